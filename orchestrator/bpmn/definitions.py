@@ -1,0 +1,398 @@
+"""What a model says, free of XML and of vendor dialects.
+
+Definitions are frozen, cached, and shared by every instance and thread. Nothing that belongs to one run is ever stored
+here: that lives on tracks, frames and waiters. They compare by identity, so they are cheap to use as keys.
+
+A text that a model may either write out or compute (a name, a code, a type) is an `Expression`; a literal one is a
+constant expression.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Self, TypeVar, dataclass_transform
+
+from orchestrator.expressions import Expression
+
+T = TypeVar("T")
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False, field_specifiers=(field,))
+def definition(cls: type[T]) -> type[T]:
+    return dataclass(frozen=True, kw_only=True, eq=False)(cls)
+
+
+# Data
+
+
+@definition
+class Assignment:
+    """One input or output mapping. A target of several parts merges into the object that its first part names."""
+
+    target: tuple[str, ...]
+    source: Expression
+
+
+@definition
+class KeyRule:
+    """How to find the value of one correlation key, in a payload or in variables: one expression per part."""
+
+    key: str
+    parts: tuple[Expression, ...]
+
+
+@definition
+class MessageKeys:
+    """The keys that one file derives from the payloads of one message name."""
+
+    iteration: tuple[KeyRule, ...] = ()
+    conversation: tuple[KeyRule, ...] = ()
+
+
+# Event definitions
+
+
+@definition
+class Message:
+    name: Expression
+    key: Expression | None = None  # A catch's own key, or the key that a throw sends.
+    iteration_key: str | None = None  # The correlation key that derives the envelope's side of `key`.
+
+
+@definition
+class Signal:
+    name: Expression
+
+
+class TimerKind(StrEnum):
+    DURATION = "duration"
+    DATE = "date"
+    CYCLE = "cycle"
+
+
+@definition
+class Timer:
+    """In a model this is a template. Only its clones are ever armed."""
+
+    id: str
+    kind: TimerKind
+    expression: Expression
+
+    def clone(self, fresh_id: str) -> Self:
+        return replace(self, id=fresh_id)
+
+
+@definition
+class Condition:
+    expression: Expression
+
+
+@definition
+class Error:
+    code: Expression | None = None  # None on a catch takes every error.
+    code_variable: str | None = None
+    message_variable: str | None = None
+
+
+@definition
+class Escalation:
+    code: Expression | None = None  # None on a catch takes every escalation.
+    code_variable: str | None = None
+
+
+@definition
+class Compensation:
+    activity_id: str | None = None  # On a throw: undo only this activity.
+    include_interrupted: bool = False
+
+
+@definition
+class Link:
+    target_id: str | None = None  # On a throw: the catch event that it jumps to.
+
+
+@definition
+class Cancel:
+    pass
+
+
+@definition
+class Terminate:
+    pass
+
+
+EventDefinition = Message | Signal | Timer | Condition | Error | Escalation | Compensation | Link | Cancel | Terminate
+
+
+# Parts of activities
+
+
+@definition
+class Job:
+    """Work for the Celery task that `type` names."""
+
+    type: Expression
+    attempts: Expression | None = None  # All of them, the first included. None is the default number.
+    headers: Mapping[str, str] = field(default_factory=dict)
+    result_variable: str | None = None  # Where the result goes as a whole, instead of being merged.
+
+
+@definition
+class IterationEvent:
+    """An event that a multi-instance activity throws as its iterations finish."""
+
+    event: EventDefinition
+    first_only: bool = False
+    condition: Expression | None = None
+
+
+@definition
+class MultiInstance:
+    """One iteration per element of `collection`, or else `cardinality` of them."""
+
+    sequential: bool
+    collection: Expression | None = None
+    cardinality: Expression | None = None
+    item: str | None = None
+    index_variable: str | None = None  # A further name for the iteration's position, counted from 0.
+    output_element: Expression | None = None
+    output_collection: str | None = None
+    completion_condition: Expression | None = None
+    events: tuple[IterationEvent, ...] = ()
+
+
+@definition
+class StandardLoop:
+    """Repeats while `condition` holds, at most `maximum` times. With only a maximum it runs that often."""
+
+    condition: Expression | None = None
+    test_before: bool = False
+    maximum: int | None = None
+
+
+# Flow nodes
+
+
+@definition
+class Flow:
+    id: str
+    source_id: str
+    target_id: str
+    line: int = 0
+    condition: Expression | None = None
+    is_default: bool = False
+
+
+@definition
+class Node:
+    id: str
+    label: str  # How messages name it: its type and its name or id, as in `timer "Wait for payment"`.
+    name: str | None = None
+    line: int = 0
+    scope_id: str | None = None  # The sub-process around it; None directly in the process.
+    incoming: tuple[Flow, ...] = ()
+    outgoing: tuple[Flow, ...] = ()  # In the order in which conditions are tried.
+    inputs: tuple[Assignment, ...] = ()  # In order; each sees those before it.
+    outputs: tuple[Assignment, ...] = ()
+    keeps_result: bool = False  # The whole payload or result is written as well as `outputs`.
+
+
+@definition
+class Event(Node):
+    events: tuple[EventDefinition, ...] = ()
+    needs_all: bool = False  # A parallel multiple catch.
+
+
+@definition
+class StartEvent(Event):
+    interrupting: bool = True  # In an event sub-process.
+
+
+@definition
+class CatchEvent(Event):
+    pass
+
+
+@definition
+class BoundaryEvent(Event):
+    attached_to: str
+    interrupting: bool = True
+
+
+@definition
+class ThrowEvent(Event):
+    """An intermediate throw event. With a `job`, that does the sending and `events` holds no message."""
+
+    job: Job | None = None
+
+
+@definition
+class EndEvent(ThrowEvent):
+    pass
+
+
+@definition
+class Activity(Node):
+    loop: MultiInstance | StandardLoop | None = None
+    boundary_ids: tuple[str, ...] = ()
+    compensation_id: str | None = None  # The activity that its compensation boundary event is associated with.
+    for_compensation: bool = False
+    start_quantity: int = 1
+    completion_quantity: int = 1
+
+
+@definition
+class Task(Activity):
+    """A plain or manual task: nothing to do."""
+
+
+@definition
+class JobTask(Activity):
+    """Any task that a worker performs: service, send, business rule, or a script in another language."""
+
+    job: Job
+
+
+@definition
+class SendTask(Activity):
+    """A send task whose message the engine sends itself."""
+
+    message: Message
+
+
+@definition
+class ReceiveTask(Activity):
+    message: Message
+    instantiates: bool = False
+
+
+@definition
+class ScriptTask(Activity):
+    expression: Expression
+    result_variable: str | None = None
+
+
+@definition
+class DecisionTask(Activity):
+    """Evaluates a deployed decision, and is `job` while there is none by that id."""
+
+    decision_id: Expression
+    job: Job
+    version: int | None = None
+    same_deployment: bool = False
+    result_variable: str | None = None
+    result_shape: str | None = None  # Camunda 7's singleEntry, singleResult, collectEntries or resultList.
+
+
+@definition
+class UserTask(Activity):
+    assignee: Expression | None = None
+    candidate_users: Expression | None = None  # A list, or text with commas.
+    candidate_groups: Expression | None = None
+    due: Expression | None = None  # A date and time, or a duration from now.
+    form_key: Expression | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+@definition
+class CallActivity(Activity):
+    """The called process gets the locals that `inputs` make; `outputs` read its variables when it has ended."""
+
+    process_id: Expression
+    version: int | None = None
+    version_tag: str | None = None
+    same_deployment: bool = False  # The version that came in the caller's file, where there is one.
+    business_key: Expression | None = None
+    passes_all: bool = True  # It also gets every other variable that the caller sees.
+    returns_all: bool = True  # Without `outputs`, all its variables are the result.
+
+
+@definition
+class Contents:
+    """What lies directly in a process or sub-process."""
+
+    node_ids: tuple[str, ...] = ()
+    start_ids: tuple[str, ...] = ()  # Where tracks begin when it is entered plainly, without an event.
+    event_sub_process_ids: tuple[str, ...] = ()
+
+
+@definition
+class SubProcess(Activity):
+    """Its own data objects are among `inputs`, so that they are local to it."""
+
+    contents: Contents
+
+
+@definition
+class EventSubProcess(SubProcess):
+    """`contents.start_ids` are its start events, which hold the triggers."""
+
+
+@definition
+class Transaction(SubProcess):
+    pass
+
+
+@definition
+class AdHocSubProcess(SubProcess):
+    """Runs those of `contents.start_ids` that `active_elements` lists, or else all of them."""
+
+    active_elements: Expression | None = None
+    sequential: bool = False
+    completion_condition: Expression | None = None
+    cancels_remaining: bool = True
+
+
+@definition
+class ExclusiveGateway(Node):
+    pass
+
+
+@definition
+class ParallelGateway(Node):
+    pass
+
+
+@definition
+class InclusiveGateway(Node):
+    pass
+
+
+@definition
+class ComplexGateway(Node):
+    activation_condition: Expression | None = None
+
+
+@definition
+class EventGateway(Node):
+    """Its outgoing flows lead to catch events and receive tasks, the arms."""
+
+    instantiates: bool = False
+    needs_all: bool = False  # An instantiating parallel gateway: the first arm starts, and the others then wait.
+
+
+# Processes
+
+
+@definition
+class Process:
+    id: str
+    name: str | None = None
+    line: int = 0
+    executable: bool = True
+    version_tag: str | None = None
+    contents: Contents
+    nodes: Mapping[str, Node]  # At every depth, in document order.
+    defaults: tuple[Assignment, ...] = ()  # Initial values of data objects, for variables that the start did not give.
+    message_keys: Mapping[str, MessageKeys] = field(default_factory=dict)  # By message name.
+    data_keys: tuple[KeyRule, ...] = ()  # Conversation keys that an instance learns from its own variables.
+    # The nodes at which an event starts an instance: start events with a message, signal or timer, instantiating
+    # receive tasks, and the arms of instantiating gateways.
+    entry_ids: tuple[str, ...] = ()
+
+
+def events_of(node: Node) -> tuple[EventDefinition, ...]:
+    """What a node catches or throws."""
+    if isinstance(node, ReceiveTask | SendTask):
+        return (node.message,)
+    return node.events if isinstance(node, Event) else ()

@@ -1,0 +1,57 @@
+"""The errors that the product raises, and the one that a job raises at it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+class OrchestratorError(Exception):
+    """The base of every error that the product raises on purpose."""
+
+
+class InvalidInput(OrchestratorError):
+    """An argument or setting cannot be used. Nothing was stored."""
+
+
+class NotFound(OrchestratorError):
+    """The process, instance, waiter, message or incident does not exist, or no longer does."""
+
+
+class Unavailable(OrchestratorError):
+    """The database is out of reach or has the wrong schema. The same client works again once that is mended."""
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """One finding in a model file. An error cannot run; a warning can, but perhaps not as it was meant to."""
+
+    severity: Literal["error", "warning"]
+    element_id: str | None
+    line: int
+    message: str
+    file: str | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}" if self.file else f"line {self.line}"
+        return f"{place}: {'warning: ' if self.severity == 'warning' else ''}{self.message}"
+
+
+class ModelError(OrchestratorError):
+    """A file is not a model, or cannot run. `problems` holds every finding."""
+
+    def __init__(self, message: str, problems: Iterable[Problem] = ()) -> None:
+        super().__init__(message)
+        self.problems = tuple(problems)
+
+
+class BpmnError(Exception):
+    """Raised by a job to take the model's error path. `variables` are bound where the error is caught."""
+
+    def __init__(self, code: str, message: str = "", variables: Mapping[str, Any] | None = None) -> None:
+        super().__init__(code, message, variables)
+        self.code = code
+        self.message = message
+        self.variables = variables
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}" if self.message else str(self.code)

@@ -1,0 +1,183 @@
+"""When timers are due: durations, dates, repeating intervals and cron. Every result is in UTC.
+
+A cycle keeps no counter. Its occurrences follow from its text and the time at which it was armed, so it cannot drift,
+and those missed during downtime count as used.
+"""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cronsim import CronSim, CronSimError
+
+from orchestrator.bpmn.definitions import TimerKind
+from orchestrator.bpmn.durations import (
+    Duration,
+    ScheduleError,
+    guess_duration,
+    is_duration,
+    moment_of,
+    out_of_range,
+    quoted,
+)
+
+__all__ = ["ScheduleError", "first_due", "next_due", "parse_moment"]
+
+_ZONE_SUFFIX = re.compile(r"(?:\[([\w/+-]{1,64})\]|@([\w/+-]{1,64}))$", re.ASCII)
+_REPEATS = re.compile(r"R(-1|\d{0,18})/", re.ASCII | re.IGNORECASE)
+# A slash before a date or a duration, as opposed to one in the name of a zone.
+_PART_SEPARATOR = re.compile(r"/(?=\d|[-+]?P[-+\dT])", re.IGNORECASE)
+_LONGEST_CRON = 1000
+_CRON_MACROS = {
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+    "@monthly": "0 0 1 * *",
+    "@weekly": "0 0 * * 0",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@hourly": "0 * * * *",
+}
+
+
+def first_due(kind: TimerKind, text: str, armed_at: datetime, zone: ZoneInfo) -> datetime | None:
+    """When a timer first fires, which may be in the past. None if it never does."""
+    text = text.strip()
+    if kind is TimerKind.CYCLE:
+        if _REPEATS.match(text):
+            return _parse_interval(text, armed_at, zone).first()
+        return _next_cron(text, zone, armed_at)
+    if _REPEATS.match(text):
+        raise ScheduleError(f"{quoted(text)} is a cycle, not a {kind}. Make the timer a cycle.")
+    if kind is TimerKind.DATE:
+        return parse_moment(text, zone)
+    if re.match(r"\d{4}-\d\d-\d\d", text):
+        raise ScheduleError(f"{quoted(text)} is a date, not a duration. Make the timer a date.")
+    return Duration.parse(text).after(armed_at, zone)
+
+
+def next_due(text: str, armed_at: datetime, zone: ZoneInfo, after: datetime) -> datetime | None:
+    """A cycle's first occurrence strictly after `after`. None if it has no more."""
+    text = text.strip()
+    if _REPEATS.match(text):
+        return _parse_interval(text, armed_at, zone).first_after(after)
+    return _next_cron(text, zone, max(armed_at.astimezone(UTC), after.astimezone(UTC)))
+
+
+def parse_moment(text: str, zone: ZoneInfo) -> datetime:
+    """An ISO 8601 date, or date and time. An offset counts before a named zone, and that before `zone`."""
+    return _resolve(*_parse_written(text.strip(), zone))
+
+
+def _parse_written(text: str, zone: ZoneInfo) -> tuple[datetime, ZoneInfo]:
+    """The time as it is written, with or without an offset, and the zone whose calendar applies to it."""
+    suffix = _ZONE_SUFFIX.search(text[-80:])
+    try:
+        written = datetime.fromisoformat(text.removesuffix(suffix[0] if suffix else "").upper())
+    except ValueError:
+        if is_duration(text):
+            raise ScheduleError(f"{quoted(text)} is a duration, not a date. Make the timer a duration.") from None
+        raise ScheduleError(f"{quoted(text)} is not an ISO 8601 date. Write one like 2031-07-01T12:00:00Z.") from None
+    if not suffix:
+        return written, zone
+    name = suffix[1] or suffix[2]
+    try:
+        return written, ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ScheduleError(f"{quoted(name)} is not a time zone. Write one like Europe/Berlin.") from None
+
+
+def _resolve(written: datetime, zone: ZoneInfo) -> datetime:
+    try:
+        return written.astimezone(UTC) if written.tzinfo else moment_of(written, zone)
+    except OverflowError:
+        raise out_of_range() from None
+
+
+@dataclass(frozen=True, slots=True)
+class _Interval:
+    """Occurrence n is `start` + n * `step`, for n from `first_number` up to, but without, `stop_number`."""
+
+    start: datetime  # Without an offset it is a wall time, which keeps its hour even if the first day skips that.
+    step: Duration
+    zone: ZoneInfo
+    first_number: int
+    stop_number: int | None
+    end: datetime | None
+
+    def first(self) -> datetime | None:
+        return self._due(self.first_number)
+
+    def first_after(self, moment: datetime) -> datetime | None:
+        # Months and days have no fixed length to divide by, so double the number and then bisect.
+        low, high = self.first_number, self.first_number
+        while self._has_passed(high, moment):
+            low, high = high + 1, 2 * high + 1
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if self._has_passed(middle, moment) else (low, middle)
+        return self._due(low)
+
+    def _has_passed(self, number: int, moment: datetime) -> bool:
+        try:
+            due = self._due(number)
+        except ScheduleError:  # Beyond the calendar, and so later than any moment.
+            return False
+        return due is not None and due <= moment
+
+    def _due(self, number: int) -> datetime | None:
+        if self.stop_number is not None and number >= self.stop_number:
+            return None
+        add = self.step.after if self.start.tzinfo else self.step.after_wall_time
+        due = add(self.start, self.zone, number)
+        return due if self.end is None or due <= self.end else None
+
+
+def _parse_interval(text: str, armed_at: datetime, zone: ZoneInfo) -> _Interval:
+    """Read Rn/step, Rn/start/step, Rn/step/end, Rn/start/step/end or Rn/start/second occurrence."""
+    repeats, rest = text.split("/", 1)
+    count = None if repeats[1:] in ("", "-1") else int(repeats[1:])
+    parts = _PART_SEPARATOR.split(rest, maxsplit=3)
+    start, first_number = armed_at, 1
+    if len(parts) > 1 and parts[0][:1].isdigit():
+        (start, zone), first_number = _parse_written(parts.pop(0), zone), 0
+    if len(parts) > 2:
+        raise ScheduleError(f"{quoted(text)} has too many parts. Write one like R3/PT10M or R/2031-07-01T09:00/P1D.")
+    if first_number == 0 and re.match(r"\d{4}-", parts[0]):
+        step = Duration(elapsed=parse_moment(parts[0], zone) - _resolve(start, zone))
+    else:
+        step = Duration.parse(parts[0])
+
+    if step.months < 0 or step.days < 0 or step.elapsed < timedelta():
+        raise ScheduleError(f"{quoted(text)} repeats backwards. Give it a positive interval.")
+    if count is None and step == Duration():
+        raise ScheduleError(f"{quoted(text)} repeats for ever without a pause. Give it an interval, as in R/PT1M.")
+    end = parse_moment(parts[1], zone) if len(parts) == 2 else None
+    return _Interval(start, step, zone, first_number, None if count is None else first_number + count, end)
+
+
+def _next_cron(text: str, zone: ZoneInfo, after: datetime) -> datetime:
+    fields = _cron_fields(text)
+    try:
+        # cronsim is given wall time, because with six fields it would fire twice in a repeated hour.
+        for wall_time in CronSim(" ".join(fields), after.astimezone(zone).replace(tzinfo=None)):
+            if (due := moment_of(wall_time, zone)) > after:
+                return due
+    except CronSimError as error:
+        raise ScheduleError(
+            f"{quoted(text)} is not a cron expression: {str(error).lower()}. Write one like 0 9 * * MON-FRI."
+        ) from None
+    except (OverflowError, ValueError):
+        raise out_of_range() from None
+    raise ScheduleError(f"{quoted(text)} names a day that never comes. Check its day and month.")
+
+
+def _cron_fields(text: str) -> list[str]:
+    fields = _CRON_MACROS.get(text.lower(), text).replace("?", "*").split(maxsplit=7)
+    if fields[6:] == ["*"]:  # Quartz's field for the year.
+        fields.pop()
+    if len(fields) in (5, 6) and len(text) <= _LONGEST_CRON and text.isascii():
+        return fields
+    interval = text if is_duration(text) else guess_duration(text.lower().removeprefix("every "))
+    remedy = f"Write R/{interval}." if interval else "Write one like R3/PT10M, or cron with five or six fields."
+    raise ScheduleError(f"{quoted(text)} is neither an ISO 8601 cycle nor a cron expression. {remedy}")

@@ -1,0 +1,1 @@
+"""The parts of `orchestrator.bpmn.reader`. XML and vendor dialects end here."""

@@ -25,7 +25,7 @@ Rules = dict[tuple[type, type], Callable[[Any, Any], Any]]
 
 _NUMBERS = (int, Decimal)
 _DURATIONS = (DaysDuration, MonthsDuration)
-_FRACTIONAL_POWER_STEPS = 100  # It takes a logarithm and an exponential to 34 digits.
+TRANSCENDENTAL_STEPS = 200  # What a logarithm or an exponential to 34 digits costs.
 
 
 def negate(value: Any) -> Any:
@@ -130,7 +130,7 @@ def add(left: Any, right: Any, run: Run) -> Any:
 
 def power(base: Any, exponent: Any, run: Run) -> Any:
     if type(exponent) is not int or exponent.bit_length() > 16:
-        run.spend(_FRACTIONAL_POWER_STEPS)
+        run.spend(TRANSCENDENTAL_STEPS)
     return _power(base, exponent, run)
 
 

@@ -36,6 +36,17 @@ def place(value: Any) -> tuple[str, Any] | None:
     return None
 
 
+def places_in_line(values: list[Any], run: Run) -> list[Any] | None:
+    """Keys to sort the values by, if they have an order."""
+    run.spend(len(values))
+    places = [found for value in values if (found := place(value))]
+    if len(places) < len(values) or len({line for line, _ in places}) > 1:
+        return None
+    if values and type(values[0]) is str:
+        run.read_text(sum(map(len, values)))
+    return [position for _, position in places]
+
+
 def order(left: Any, right: Any, run: Run) -> int | None:
     """Negative, zero or positive."""
     if type(left) is not int or type(right) is not int:
@@ -85,6 +96,8 @@ def fingerprint(value: Any, run: Run, depth: int = 0) -> Hashable:
         return "context", frozenset([(key, fingerprint(item, run, depth)) for key, item in value.items()])
     if type(value) is Range:
         return _shape(value), fingerprint([value.start, value.end], run, depth)
+    if type(value) is str:
+        run.read_text(len(value))
     return place(value) or (kind_of(value), value)
 
 

@@ -19,7 +19,11 @@ from orchestrator.expressions.properties import property_of
 from orchestrator.expressions.scope import Code, Scope
 
 _OPERATORS: dict[str, Operator] = {**ARITHMETIC, **COMPARISONS, **JUEL_OPERATORS}
-_PREFIXES: dict[str, Callable[[Any], Any]] = {"-": negate, "fails": lambda value: value is not True, **JUEL_PREFIXES}
+_PREFIXES: dict[str, Callable[[Any], Any]] = {
+    "-": negate,
+    "not": lambda value: None if value is None else not value,
+    **JUEL_PREFIXES,
+}
 
 
 def steps_of(node: syntax.Node) -> int:
@@ -142,6 +146,8 @@ def _between(node: syntax.Between) -> Code:
 def _in(node: syntax.In) -> Code:
     subject = compile_node(node.subject)
     tests = [_test(test, node.in_table) for test in node.tests]
+    # In a table, null must stay null, or `not(< 1, > 5)` would match an input that is no number.
+    keeps_null = node.in_table or len(tests) == 1
 
     def evaluate(scope: Scope) -> bool | None:
         value = subject(scope)
@@ -150,7 +156,7 @@ def _in(node: syntax.In) -> Code:
             answer = test(value, scope)
             if answer is True:
                 return True
-            if answer is not False and len(tests) == 1:
+            if answer is not False and keeps_null:
                 result = None
         return result
 

@@ -34,7 +34,7 @@ class _Builder:
     def unary_tests(self, parts: Parts) -> Node:
         match parts:
             case [syntax.Call(callee=syntax.Name(name="not"), arguments=tests, names=())] if tests:
-                return syntax.Prefix("fails", syntax.In(syntax.Name(syntax.INPUT), tests, in_table=True))
+                return syntax.Prefix("not", syntax.In(syntax.Name(syntax.INPUT), tests, in_table=True))
         return syntax.In(syntax.Name(syntax.INPUT), tuple(parts), in_table=True)
 
     def bound(self, parts: Parts) -> Node:

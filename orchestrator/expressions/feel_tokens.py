@@ -136,6 +136,8 @@ class Tokens:
         word, (start, end) = match[0], match.span()
         if self._previous == "." or self._known_name_end(match):
             return None
+        if word in ("and", "or") and self._previous not in _VALUE_ENDS and self._text.startswith("(", end):
+            return None  # The former names of `all` and `any`.
         if word in _CONSTANTS:
             return Token("VALUE", _CONSTANTS[word], start, end)
         if instance_of := _INSTANCE_OF.match(self._text, start):

@@ -79,7 +79,7 @@ def loop_with_partial(domains: Sequence[Domain], body: Code, steps: int, may_kee
         try:
             for inner in _passes(domains, scope, steps, prepaid=True):
                 if may_keep:
-                    scope.run.spend(len(results) // 4)
+                    scope.run.copy_items(len(results))
                 results.append(body(inner.inner({"partial": results.copy() if may_keep else results})))
         except _NotIterable:
             return None

@@ -11,6 +11,7 @@ from orchestrator.settings import Limits
 
 _CHARACTERS_BUILT_PER_STEP = 16
 _CHARACTERS_READ_PER_STEP = 128
+_ITEMS_COPIED_PER_STEP = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +48,9 @@ class Run:
         if length > limits.max_payload_bytes:
             raise ExpressionError(f"a string is longer than {limits.describe('max_payload_bytes')}")
         self.spend(length // _CHARACTERS_BUILT_PER_STEP)
+
+    def copy_items(self, count: int) -> None:
+        self.spend(count // _ITEMS_COPIED_PER_STEP)
 
     def descend(self, depth: int, size: int) -> int:
         """Pays for entering a list or context, and gives the depth inside it."""

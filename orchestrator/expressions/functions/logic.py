@@ -32,6 +32,12 @@ def _get_or_else(run: Run, value: Any, default: Any) -> Any:
     return default if value is None else value
 
 
+@built_in("fromAi(value: Any, description?: Any, type?: Any, schema?: Any, options?: Any)")
+def _from_ai(run: Run, value: Any, *description: Any) -> Any:
+    """Only a mark for Camunda's AI connector, which reads it from the model."""
+    return value
+
+
 @built_in("assert(value: Any, condition: Any, cause?: string)")
 def _assert(run: Run, value: Any, condition: Any, cause: str | None) -> Any:
     if condition is not True:

@@ -1,0 +1,86 @@
+"""Functions on numbers."""
+
+import decimal
+import random
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+from orchestrator.expressions import numbers
+from orchestrator.expressions.arithmetic import TRANSCENDENTAL_STEPS, Duration, amount, negate
+from orchestrator.expressions.functions.registry import built_in
+from orchestrator.expressions.numbers import DECIMALS, Number
+from orchestrator.expressions.scope import Run
+
+_SCALES = range(-6111, 6177)  # The exponents of a decimal128.
+_ROUNDINGS = {
+    "decimal(n: number, scale: number)": decimal.ROUND_HALF_EVEN,
+    "floor(n: number, scale?: number)": decimal.ROUND_FLOOR,
+    "ceiling(n: number, scale?: number)": decimal.ROUND_CEILING,
+    "round up(n: number, scale?: number)": decimal.ROUND_UP,
+    "round down(n: number, scale?: number)": decimal.ROUND_DOWN,
+    "round half up(n: number, scale?: number)": decimal.ROUND_HALF_UP,
+    "round half down(n: number, scale?: number)": decimal.ROUND_HALF_DOWN,
+}
+_MODES = ("UP", "DOWN", "CEILING", "FLOOR", "HALF_UP", "HALF_DOWN", "HALF_EVEN")
+_SIGNED = "number|days and time duration|years and months duration"
+
+
+def _round(mode: str, run: Run, number: Number, scale: Number | None) -> Number | None:
+    places = numbers.truncated(scale or 0)
+    return numbers.rounded(number, places, mode) if places in _SCALES else None
+
+
+for _signature, _mode in _ROUNDINGS.items():
+    built_in(_signature)(partial(_round, _mode))
+
+
+@built_in("decimal(n: number, scale: number, mode: string)")
+def _round_by_name(run: Run, number: Number, scale: Number, mode: str) -> Number | None:
+    return _round(f"ROUND_{mode.upper()}", run, number, scale) if mode[:20].upper() in _MODES else None
+
+
+@built_in(f"abs(n: {_SIGNED})", f"abs(number: {_SIGNED})")
+def _abs(run: Run, value: Number | Duration) -> Any:
+    return negate(value) if (amount(value) if isinstance(value, Duration) else value) < 0 else value
+
+
+@built_in("modulo(dividend: number, divisor: number)")
+def _modulo(run: Run, dividend: Number, divisor: Number) -> Number | None:
+    """With the sign of the divisor."""
+    rest = numbers.remainder(dividend, divisor)
+    return numbers.add(rest, divisor) if rest and (rest < 0) != (divisor < 0) else rest
+
+
+@built_in("sqrt(number: number)")
+def _sqrt(run: Run, number: Number) -> Number | None:
+    run.spend(TRANSCENDENTAL_STEPS // 10)
+    return numbers.checked(DECIMALS.sqrt(DECIMALS.plus(number)))
+
+
+@built_in("log(number: number)")
+def _log(run: Run, number: Number) -> Number | None:
+    run.spend(TRANSCENDENTAL_STEPS)
+    near = DECIMALS.plus(number)
+    return numbers.checked(DECIMALS.ln(near)) if near > 0 else None
+
+
+@built_in("exp(number: number)")
+def _exp(run: Run, number: Number) -> Number | None:
+    run.spend(TRANSCENDENTAL_STEPS)
+    return numbers.checked(DECIMALS.exp(DECIMALS.plus(number)))
+
+
+@built_in("odd(number: number)")
+def _odd(run: Run, number: Number) -> bool:
+    return numbers.remainder(number, 2) in (1, -1)
+
+
+@built_in("even(number: number)")
+def _even(run: Run, number: Number) -> bool:
+    return numbers.remainder(number, 2) == 0
+
+
+@built_in("random number()")
+def _random_number(run: Run) -> Decimal:
+    return Decimal(repr(random.random()))

@@ -1,0 +1,65 @@
+"""Call activities: which process they call, and which variables go in and come back."""
+
+from orchestrator.bpmn.definitions import Activity, CallActivity
+from orchestrator.bpmn.reading.bindings import binding_of
+from orchestrator.bpmn.reading.fields import activity_fields
+from orchestrator.bpmn.reading.formulas import name_or_expression, text_or_expression, unwrapped
+from orchestrator.bpmn.reading.layout import Layout
+from orchestrator.bpmn.reading.mappings import Mappings, passed_variables
+from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, Tag
+from orchestrator.bpmn.reading.tasks import TASK_READERS
+from orchestrator.expressions import Expression
+
+
+def call_activity(tag: Tag, layout: Layout) -> Activity:
+    zeebe = tag.zeebe("calledElement")
+    reference = tag.get("calledElement")
+    body = None if zeebe else tag.find(reference, TASK_READERS)
+    if body and body.element.getparent() is tag.source.root.element:
+        tag.source.followed.setdefault(body.element, body)
+        return TASK_READERS[body.kind](tag, body, layout)
+
+    prefix, _, local_name = reference.partition(":")
+    called = (zeebe.get("processId") if zeebe else "") or (local_name if prefix in tag.element.nsmap else reference)
+    target = tag.find(called, ["process"])
+    if not called:
+        tag.error("it names no process to call. Set the id of one.")
+    elif target and target.get("isExecutable").lower() in ("false", "0"):
+        tag.warn(
+            f"it calls {target.label}, which is not executable and so is not deployed with it. Mark it executable."
+        )
+
+    ins, outs = (tag.extensions(CLASSIC_PREFIXES, kind) for kind in ("in", "out"))
+    business_keys = [transfer.get("businessKey") for transfer in ins]
+    inherits = tag.classic("inheritVariables")
+    if zeebe:
+        passes_all = zeebe.flag("propagateAllParentVariables", default=True)
+        returns_all = zeebe.flag("propagateAllChildVariables", default=True)
+    elif ins or outs or inherits or tag.source.is_classic:
+        # With local="true" only the activity's own variables go in, and those always do.
+        passing = [transfer.get("variables") == "all" and not transfer.flag("local") for transfer in ins]
+        returning = [transfer.get("variables") == "all" for transfer in outs]
+        passes_all, returns_all = any(passing) or inherits == "true", any(returning)
+    else:
+        passes_all = returns_all = True
+
+    binding = binding_of(tag, zeebe, "calledElement")
+    fields = activity_fields(tag, layout, Mappings(passed_variables(ins), passed_variables(outs), returns_all))
+    fields["keeps_result"] &= returns_all
+    return CallActivity(
+        **fields,
+        process_id=name_or_expression(tag, "the process that it calls", called),
+        version=binding.version,
+        version_tag=binding.version_tag,
+        same_deployment=binding.same_deployment,
+        business_key=_business_key(tag, next(filter(None, business_keys), tag.classic("businessKey"))),
+        passes_all=passes_all,
+        returns_all=returns_all,
+    )
+
+
+def _business_key(tag: Tag, text: str) -> Expression | None:
+    # This idiom hands the caller's own key down, and a called process is addressed by its root's key anyway.
+    if unwrapped(text) in ("execution.processBusinessKey", "execution.businessKey"):
+        return None
+    return text_or_expression(tag, "its business key", text)

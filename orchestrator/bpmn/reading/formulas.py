@@ -1,0 +1,76 @@
+"""Expressions in a model. One that does not parse is reported and read as null, so that reading can go on."""
+
+import re
+from collections.abc import Callable
+
+from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.reading.tags import Tag
+from orchestrator.expressions import Expression, ExpressionError, constant, parse_expression, parse_text
+
+NULL = constant(None)
+_MARKS = ("=", "${", "#{")
+_OWN_LANGUAGES = re.compile(r"feel|juel|/dmn/|\buel\b", re.IGNORECASE)
+
+
+def is_marked(text: str) -> bool:
+    return text.lstrip().startswith(_MARKS)
+
+
+def expression(tag: Tag, what: str, text: str) -> Expression | None:
+    """Text in a place where only an expression can stand. None if it is blank."""
+    return _parse(tag, what, text, parse_expression) if text.strip() else None
+
+
+def text_or_expression(tag: Tag, what: str, text: str) -> Expression | None:
+    """Text that stands for itself unless it is marked as an expression. None if it is empty."""
+    return _parse(tag, what, text, parse_text) if text else None
+
+
+def name_or_expression(tag: Tag, what: str, text: str) -> Expression:
+    """A name, code or type, which the store has to hold."""
+    parsed = _parse(tag, what, text, parse_text)
+    tag.bounded(what, parsed.literal or "")
+    return parsed
+
+
+def formal(tag: Tag | None, what: str) -> Expression | None:
+    """The content of one of the standard's expression elements."""
+    if tag is None or not tag.text:
+        return None
+    language = tag.get("language")
+    if not language or is_marked(tag.text) or _OWN_LANGUAGES.search(language):
+        return expression(tag, what, tag.text)
+    try:
+        parse_expression(tag.text)
+    except ExpressionError:
+        tag.error(f"{what} is written in {quoted(language)}, which is not executed. Rewrite it in FEEL.")
+        return NULL
+    tag.warn(f"{what} is declared as {quoted(language)} but is read as FEEL. Check it, and begin it with =.")
+    return expression(tag, what, tag.text)
+
+
+def without_java(text: str) -> bool:
+    """Whether an expression can be evaluated here, as opposed to being a call into an application's beans."""
+    try:
+        return not parse_expression(text).unsupported
+    except ExpressionError:
+        return not re.search(r"\w\s*\(", text)
+
+
+def unwrapped(text: str) -> str:
+    """The name in `${name}`, `#{name}` or `=name`."""
+    wrapped = re.fullmatch(r"[$#]\{(.*)\}|=(.*)", text, re.DOTALL)
+    return (wrapped[1] or wrapped[2] or "").strip() if wrapped else text
+
+
+def _parse(tag: Tag, what: str, text: str, parse: Callable[[str], Expression]) -> Expression:
+    try:
+        parsed = parse(text)
+    except ExpressionError as error:
+        tag.error(f"{what} cannot be read: {' '.join(str(error).split())}")
+        return NULL
+    for function in sorted(parsed.unknown_functions):
+        tag.warn(f"{what} calls the unknown function {quoted(function)}. Check its spelling, or compute it in a job.")
+    if parsed.unsupported:
+        tag.warn(f"{what} calls Java, which fails when it is evaluated: {quoted(text)}. Rewrite it without the call.")
+    return parsed

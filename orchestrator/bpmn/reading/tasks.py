@@ -1,0 +1,146 @@
+"""Tasks. Each reader gets the node and its `body`: the node again, or the global task that a call activity names."""
+
+import re
+from collections.abc import Callable
+
+from orchestrator.bpmn.definitions import (
+    Activity,
+    DecisionTask,
+    JobTask,
+    ReceiveTask,
+    ScriptTask,
+    SendTask,
+    Task,
+)
+from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.reading.bindings import binding_of
+from orchestrator.bpmn.reading.fields import activity_fields
+from orchestrator.bpmn.reading.formulas import NULL, expression, is_marked, name_or_expression
+from orchestrator.bpmn.reading.jobs import job_of, names_worker, result_variable_of
+from orchestrator.bpmn.reading.layout import Layout
+from orchestrator.bpmn.reading.mappings import Mappings, field_text, injected_fields, variable_name
+from orchestrator.bpmn.reading.messages import caught_message, names_message, thrown_message
+from orchestrator.bpmn.reading.starts import instantiates
+from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, Tag
+from orchestrator.bpmn.reading.user_tasks import user_task
+from orchestrator.expressions import ExpressionError, parse_expression
+
+_RESULT_SHAPES = ("singleEntry", "singleResult", "collectEntries", "resultList")
+
+
+def _plain_task(tag: Tag, body: Tag, layout: Layout) -> Activity:
+    return Task(**activity_fields(tag, layout))
+
+
+def _service_task(tag: Tag, body: Tag, layout: Layout) -> Activity:
+    if body.classic("type") == "dmn":
+        return _business_rule_task(tag, body, layout)
+    if not names_worker(body) and (computed := expression(body, "its expression", body.classic("expression"))):
+        return ScriptTask(**activity_fields(tag, layout), expression=computed, result_variable=result_variable_of(body))
+    return JobTask(**activity_fields(tag, layout, Mappings(injected_fields(body))), job=job_of(body))
+
+
+def _send_task(tag: Tag, body: Tag, layout: Layout) -> Activity:
+    if names_message(body) and not names_worker(body) and not body.classic("expression"):
+        return SendTask(**activity_fields(tag, layout), message=thrown_message(body))
+    return _service_task(tag, body, layout)
+
+
+def _receive_task(tag: Tag, body: Tag, layout: Layout) -> Activity:
+    return ReceiveTask(
+        **activity_fields(tag, layout), message=caught_message(body), instantiates=instantiates(tag, layout)
+    )
+
+
+def _script_task(tag: Tag, body: Tag, layout: Layout) -> Activity:
+    fields = activity_fields(tag, layout)
+    if zeebe := body.zeebe("script"):
+        computed = expression(body, "its script", zeebe.get("expression"))
+        if not computed:
+            body.error("its script has no expression. Write one, such as =total * 2.")
+        result = variable_name(body, "its result variable", zeebe.get("resultVariable"))
+        return ScriptTask(**fields, expression=computed or NULL, result_variable=result)
+
+    script, resource = body.child_text("script"), body.classic("resource")
+    language = body.get("scriptFormat") or body.get("scriptLanguage")
+    headers = {"scriptFormat": language, "script": script, "resource": resource}
+    headers = {name: value for name, value in headers.items() if value}
+    if names_worker(body):
+        return JobTask(**fields, job=job_of(body, headers=headers))
+    if not script and not resource:
+        body.warn("it has no script, so it does nothing. Write one, or make it a plain task.")
+        return Task(**fields)
+    if script and _is_feel(script, language):
+        computed = expression(body, "its script", script)
+        return ScriptTask(**fields, expression=computed or NULL, result_variable=result_variable_of(body))
+    job = job_of(body, headers=headers)
+    reason = "in another file" if not script else f"in {quoted(language)}" if language else "not FEEL"
+    body.warn(
+        f"its script is {reason}, so it is a job. "
+        f"Write a Celery task named {quoted(body.id)}, or rewrite the script in FEEL."
+    )
+    return JobTask(**fields, job=job)
+
+
+def _is_feel(script: str, language: str) -> bool:
+    if language or is_marked(script):
+        return not language or re.search(r"\bfeel\b", language, re.IGNORECASE) is not None
+    try:
+        return not parse_expression(script).unknown_functions
+    except ExpressionError:
+        return False
+
+
+def _business_rule_task(tag: Tag, body: Tag, layout: Layout) -> Activity:
+    zeebe = body.zeebe("calledDecision")
+    if zeebe:
+        decision = zeebe.get("decisionId")
+        result = variable_name(body, "its result variable", zeebe.get("resultVariable"))
+        shape = None
+    elif decision := body.classic("decisionRef"):
+        result = result_variable_of(body)
+        shape = body.classic("mapDecisionResult") or "resultList"
+        if shape not in _RESULT_SHAPES:
+            body.error(f"mapDecisionResult is {quoted(shape)}. Write one of {', '.join(_RESULT_SHAPES)}.")
+    elif body.classic("type") == "dmn":
+        fields = body.extensions(CLASSIC_PREFIXES, "field")
+        decision = {field.get("name"): field_text(field) for field in fields}.get("decisionTableReferenceKey", "")
+        result, shape = None, "singleResult"
+    else:
+        return _service_task(tag, body, layout)
+    if not decision:
+        body.error("it names no decision. Set the decision's id.")
+
+    binding = binding_of(body, zeebe, "decisionRef")
+    if binding.version_tag:
+        body.warn("decisions are not looked up by version tag, so it uses the latest. Bind it to the deployment.")
+    return DecisionTask(
+        **activity_fields(tag, layout),
+        decision_id=name_or_expression(body, "its decision", decision),
+        job=job_of(body),
+        version=binding.version,
+        same_deployment=binding.same_deployment,
+        result_variable=result,
+        result_shape=shape,
+    )
+
+
+TASK_READERS: dict[str, Callable[[Tag, Tag, Layout], Activity]] = {
+    "task": _plain_task,
+    "manualTask": _plain_task,
+    "serviceTask": _service_task,
+    "sendTask": _send_task,
+    "receiveTask": _receive_task,
+    "scriptTask": _script_task,
+    "businessRuleTask": _business_rule_task,
+    "userTask": user_task,
+    "globalTask": _plain_task,
+    "globalManualTask": _plain_task,
+    "globalScriptTask": _script_task,
+    "globalBusinessRuleTask": _business_rule_task,
+    "globalUserTask": user_task,
+}
+
+
+def task(tag: Tag, layout: Layout) -> Activity:
+    return TASK_READERS[tag.kind](tag, tag, layout)

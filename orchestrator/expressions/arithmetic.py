@@ -25,6 +25,7 @@ Rules = dict[tuple[type, type], Callable[[Any, Any], Any]]
 
 _NUMBERS = (int, Decimal)
 _DURATIONS = (DaysDuration, MonthsDuration)
+_BITS_PER_STEP = 64
 TRANSCENDENTAL_STEPS = 200  # What a logarithm or an exponential to 34 digits costs.
 
 
@@ -90,6 +91,9 @@ def _backwards(rules: Rules) -> Rules:
 def _operator(rules: Rules) -> Operator:
     def apply(left: Any, right: Any, run: Run) -> Any:
         rule = rules.get((type(left), type(right)))
+        bits = (left.bit_length() if type(left) is int else 0) + (right.bit_length() if type(right) is int else 0)
+        if bits > 2 * _BITS_PER_STEP:
+            run.spend(bits // _BITS_PER_STEP)
         try:
             return None if rule is None else rule(left, right)
         except OutOfRange:
@@ -129,8 +133,7 @@ def add(left: Any, right: Any, run: Run) -> Any:
 
 
 def power(base: Any, exponent: Any, run: Run) -> Any:
-    if type(exponent) is not int or exponent.bit_length() > 16:
-        run.spend(TRANSCENDENTAL_STEPS)
+    run.spend(min(exponent.bit_length(), TRANSCENDENTAL_STEPS) if type(exponent) is int else TRANSCENDENTAL_STEPS)
     return _power(base, exponent, run)
 
 

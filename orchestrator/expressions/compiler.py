@@ -37,7 +37,7 @@ def compile_node(node: syntax.Node) -> Code:
     raise TypeError(f"{type(node).__name__} has no value of its own")
 
 
-def _compile_all(nodes: tuple[syntax.Node, ...]) -> list[Code]:
+def compile_all(nodes: tuple[syntax.Node, ...]) -> list[Code]:
     return [compile_node(node) for node in nodes]
 
 
@@ -55,13 +55,13 @@ def _name(node: syntax.Name) -> Code:
 
 @compile_node.register
 def _list(node: syntax.List) -> Code:
-    items = _compile_all(node.items)
+    items = compile_all(node.items)
     return lambda scope: [item(scope) for item in items]
 
 
 @compile_node.register
 def _context(node: syntax.Context) -> Code:
-    entries = list(zip(node.keys, _compile_all(node.values), strict=True))
+    entries = list(zip(node.keys, compile_all(node.values), strict=True))
     if len(set(node.keys)) < len(node.keys):
         return lambda scope: None
     if not node.chained:
@@ -98,7 +98,7 @@ def _bound(node: syntax.Bound) -> Code:
 
 @compile_node.register
 def _operation(node: syntax.Operation) -> Code:
-    first, *others = _compile_all(node.operands)
+    first, *others = compile_all(node.operands)
     rest = [(_OPERATORS[operator], operand) for operator, operand in zip(node.operators, others, strict=True)]
     if len(rest) == 1:
         [(apply, second)] = rest
@@ -121,14 +121,15 @@ def _prefix(node: syntax.Prefix) -> Code:
 
 @compile_node.register
 def _junction(node: syntax.Junction) -> Code:
-    operands, decisive = _compile_all(node.operands), node.decisive
+    operands = compile_all(node.operands)
+    decisive: bool = node.decisive
 
     def evaluate(scope: Scope) -> bool | None:
         result: bool | None = not decisive
         for operand in operands:
             value = operand(scope)
             if value is decisive:
-                return decisive
+                return node.decisive
             if type(value) is not bool:
                 result = None
         return result
@@ -138,7 +139,7 @@ def _junction(node: syntax.Junction) -> Code:
 
 @compile_node.register
 def _between(node: syntax.Between) -> Code:
-    subject, low, high = _compile_all((node.subject, node.low, node.high))
+    subject, low, high = compile_all((node.subject, node.low, node.high))
     return lambda scope: within(subject(scope), Range(low(scope), high(scope), True, True), scope.run)
 
 
@@ -189,7 +190,7 @@ def _instance_of(node: syntax.InstanceOf) -> Code:
 
 @compile_node.register
 def _choice(node: syntax.Choice) -> Code:
-    branches = list(zip(_compile_all(node.conditions), _compile_all(node.results), strict=True))
+    branches = list(zip(compile_all(node.conditions), compile_all(node.results), strict=True))
     otherwise = compile_node(node.otherwise)
 
     def evaluate(scope: Scope) -> Any:
@@ -204,7 +205,7 @@ def _choice(node: syntax.Choice) -> Code:
 def _domains(node: syntax.For | syntax.Quantified) -> tuple[list[iteration.Domain], int]:
     """The domains, and the cost of a pass, which includes finding the inner domains again."""
     domains = [
-        iteration.Domain(domain.name, compile_node(domain.source), domain.end and compile_node(domain.end))
+        iteration.Domain(domain.name, compile_node(domain.source), compile_node(domain.end) if domain.end else None)
         for domain in node.domains
     ]
     return domains, steps_of(node.body) + sum(steps_of(domain) - 2 for domain in node.domains[1:])
@@ -247,7 +248,7 @@ def _lambda(node: syntax.Lambda) -> Code:
 
 @compile_node.register
 def _call(node: syntax.Call) -> Code:
-    arguments, names = _compile_all(node.arguments), node.names
+    arguments, names = compile_all(node.arguments), node.names
     callee = _callee(node.callee)
 
     def evaluate(scope: Scope) -> Any:

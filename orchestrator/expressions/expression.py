@@ -44,17 +44,17 @@ def parse_expression(text: str) -> Expression:
 
 def parse_text(text: str) -> Expression:
     """For places where text can stand: unmarked text is itself."""
-    return _marked(text) or _compiled(text, syntax.Literal(text))
+    return _marked(text) or from_tree(text, syntax.Literal(text))
 
 
 def feel(text: str, known_names: Collection[str] = ()) -> Expression:
     """FEEL without a marker. `known_names` may contain keywords and symbols, and may name functions."""
-    return _compiled(text, parse_feel(_within_length(text), 0, known_names), known_names)
+    return from_tree(text, parse_feel(_within_length(text), 0, known_names), known_names)
 
 
 def unary_tests(text: str, known_names: Collection[str] = ()) -> Expression:
     """A decision table's condition on the input `?`."""
-    return _compiled(text, parse_unary_tests(_within_length(text), known_names), known_names)
+    return from_tree(text, parse_unary_tests(_within_length(text), known_names), known_names)
 
 
 def constant(value: Any) -> Expression:
@@ -64,23 +64,23 @@ def constant(value: Any) -> Expression:
     if isinstance(value, dict):
         return context_of({key: constant(item) for key, item in value.items()})
     written = quoted(value) if isinstance(value, str) else write_scalar(value)
-    return _compiled(f'=@"{written}"' if isinstance(value, Temporal) else f"={written}", syntax.Literal(value))
+    return from_tree(f'=@"{written}"' if isinstance(value, Temporal) else f"={written}", syntax.Literal(value))
 
 
 def variable(name: str) -> Expression:
-    return _compiled(f"=`{name}`", syntax.Name(name))
+    return from_tree(f"=`{name}`", syntax.Name(name))
 
 
 def list_of(expressions: Iterable[Expression]) -> Expression:
     items = list(expressions)
-    return _compiled(f"=[{', '.join(map(_as_part, items))}]", syntax.List(tuple(item.tree for item in items)))
+    return from_tree(f"=[{', '.join(map(_as_part, items))}]", syntax.List(tuple(item.tree for item in items)))
 
 
 def context_of(entries: Mapping[str, Expression]) -> Expression:
     """Unlike those of a FEEL context, these entries do not see each other."""
     written = ", ".join(f"{quoted(key)}: {_as_part(entry)}" for key, entry in entries.items())
     tree = syntax.Context(tuple(entries), tuple(entry.tree for entry in entries.values()), chained=False)
-    return _compiled(f"={{{written}}}", tree)
+    return from_tree(f"={{{written}}}", tree)
 
 
 def _as_part(expression: Expression) -> str:
@@ -89,9 +89,9 @@ def _as_part(expression: Expression) -> str:
 
 def _marked(text: str) -> Expression | None:
     if text.lstrip().startswith("="):
-        return _compiled(text, parse_feel(_within_length(text), text.index("=") + 1))
+        return from_tree(text, parse_feel(_within_length(text), text.index("=") + 1))
     if OPENING.search(text):
-        return _compiled(text, parse_juel(_within_length(text)))
+        return from_tree(text, parse_juel(_within_length(text)))
     return None
 
 
@@ -101,7 +101,7 @@ def _within_length(text: str) -> str:
     return text
 
 
-def _compiled(text: str, tree: syntax.Node, known_names: Collection[str] = ()) -> Expression:
+def from_tree(text: str, tree: syntax.Node, known_names: Collection[str] = ()) -> Expression:
     if tree.depth() > MAX_DEPTH:
         raise ExpressionError(f"the expression is nested more deeply than the limit of {MAX_DEPTH} levels")
     try:

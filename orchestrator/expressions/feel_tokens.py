@@ -6,6 +6,7 @@ in it is recognised when it is known: built in, declared by a decision model, or
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from orchestrator.expressions.errors import syntax_error
 from orchestrator.expressions.grammar import Token
@@ -17,6 +18,8 @@ _PART = r"[\w?$'\u2019\u00b7\u0300-\u036f\u0900-\u0eff\U0001f000-\U0001faff]"
 _START = r"(?![\d'\u2019])"
 _WORD = re.compile(rf"{_START}{_PART}+")
 _NEXT_WORD = re.compile(rf"\s+({_PART}+)")
+_PIECE = re.compile(rf"(\s*+)({_PART}+|\S|\Z)")
+_MAX_PIECES_OF_NAME = 32
 _KEY = re.compile(rf"{_START}{_PART}(?:{_PART}|[\s.+*-]|/(?![/*]))*+(?=:)")
 _GAP = re.compile(r"(?:[\s\u200b\ufeff]+|//[^\n\r]*|/\*.*?\*/)*+", re.DOTALL)
 _NUMBER = re.compile(r"(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
@@ -48,7 +51,7 @@ class Tokens:
     def __init__(self, text: str, start: int, known_names: Iterable[str] = ()) -> None:
         self._text = text
         self._position = start
-        self._known: dict[str, set[str]] = {}  # By first word.
+        self._known: dict[str, bool] = {}  # Every beginning of a known name, and whether it is a whole one.
         self._awaited = {"return": 0, "satisfies": 0}  # Outside their constructs these are ordinary words.
         self._previous = self._before_previous = ""
         self._open_types = 0
@@ -62,8 +65,9 @@ class Tokens:
             yield token
 
     def _learn(self, name: str) -> None:
-        if (word := _WORD.match(name)) and word.end() < len(name):
-            self._known.setdefault(word[0], set()).add(name)
+        if not _WORD.fullmatch(name):
+            for beginning, end in _beginnings(name, 0):
+                self._known[beginning] = self._known.get(beginning) or end == len(name)
 
     def _skip_gap(self, position: int) -> int:
         gap = _GAP.match(self._text, position)
@@ -155,9 +159,13 @@ class Tokens:
         return Token(word, word, start, end)
 
     def _known_name_end(self, word: re.Match[str]) -> int:
-        start = word.start()
-        ends = [start + len(name) for name in self._known.get(word[0], ()) if self._text.startswith(name, start)]
-        return max((end for end in ends if not self._text[end : end + 1].isalnum()), default=0)
+        longest = 0
+        if word[0] in self._known:
+            for beginning, end in _beginnings(self._text, word.start()):
+                if beginning not in self._known:
+                    break
+                longest = end if self._known[beginning] else longest
+        return longest
 
     def _name(self, word: re.Match[str]) -> Token:
         end = self._known_name_end(word) or word.end()
@@ -166,6 +174,14 @@ class Tokens:
                 break
             end = following.end()
         return Token("NAME", " ".join(self._text[word.start() : end].split()), word.start(), end)
+
+
+def _beginnings(text: str, start: int) -> Iterator[tuple[str, int]]:
+    """Ever longer runs of words and symbols from `start`, with single spaces, and where each ends."""
+    beginning = ""
+    for piece in islice(_PIECE.finditer(text, start), _MAX_PIECES_OF_NAME):
+        beginning += f" {piece[2]}" if piece[1] else piece[2]
+        yield beginning, piece.end()
 
 
 def _unescape(body: str) -> str:

@@ -25,8 +25,18 @@ _TOKEN = re.compile(
 _QUALIFIED_CALL = re.compile(rf"{_IDENTIFIER}:{_IDENTIFIER}(?=\s*\()")
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _WORDS = {
-    **{"and": "&&", "or": "||", "not": "!", "empty": "empty", "div": "/", "mod": "%"},
-    **{"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="},
+    "and": "&&",
+    "or": "||",
+    "not": "!",
+    "empty": "empty",
+    "div": "/",
+    "mod": "%",
+    "eq": "==",
+    "ne": "!=",
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
 }
 
 

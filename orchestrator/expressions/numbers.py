@@ -101,8 +101,9 @@ def divide(left: Number, right: Number) -> Number | None:
 def power(base: Number, exponent: Number) -> Number | None:
     if not base and exponent <= 0:
         return None if exponent else 1
-    if type(base) is int and type(exponent) is int and 0 <= exponent * base.bit_length() <= _WHOLE_LIMIT.bit_length():
-        return _bounded(base**exponent) if exponent >= 0 else None
+    factor, count = whole(base), whole(exponent)
+    if factor and count is not None and count >= 0 and count * (factor.bit_length() - 1) <= _WHOLE_LIMIT.bit_length():
+        return _bounded(factor**count)
     return checked(DECIMALS.power(DECIMALS.plus(base), DECIMALS.plus(exponent)))
 
 

@@ -62,7 +62,7 @@ def _any(run: Run, items: list[Any]) -> bool | None:
 
 
 def _fold(combine: Callable[[Number, Number], Number | None], items: list[Number]) -> Number | None:
-    result = items[0] if items else None
+    result: Number | None = items[0] if items else None
     for item in items[1:]:
         result = None if result is None else combine(result, item)
     return result

@@ -1,0 +1,109 @@
+"""The XML of one decision or business knowledge model: finds its parts, parses its texts and collects its problems."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Literal
+
+from orchestrator.bpmn.document import Element, line_of
+from orchestrator.errors import Problem
+from orchestrator.expressions import Expression, ExpressionError, syntax
+from orchestrator.expressions.expression import feel, parse_text, unary_tests
+
+CAMUNDA_7 = "http://camunda.org/schema/1.0/dmn"
+NOTHING = syntax.Literal(None)  # Stands in for what could not be read, so that reading can go on.
+
+_FEEL = re.compile(r"feel", re.IGNORECASE)
+
+
+def local_name(element: Element) -> str:
+    return str(element.tag).rpartition("}")[2]
+
+
+def children(element: Element, *names: str) -> list[Element]:
+    return [part for part in element if local_name(part) in names]
+
+
+def child(element: Element | None, *names: str) -> Element | None:
+    return None if element is None else next((part for part in element if local_name(part) in names), None)
+
+
+def attribute(element: Element | None, name: str) -> str:
+    return "" if element is None else " ".join(element.get(name, "").split())
+
+
+def text_of(element: Element | None) -> str:
+    text = child(element, "text")
+    return "" if text is None else (text.text or "").strip()
+
+
+@dataclass(slots=True)
+class Source:
+    id: str
+    label: str
+    file: str | None
+    is_camunda_7: bool
+    language: str  # The file's default.
+    known_names: Collection[str] = ()
+    problems: list[Problem] = field(default_factory=list)
+    # A large table repeats few texts many times.
+    _parsed: dict[tuple[object, str, str], Expression] = field(default_factory=dict)
+
+    @property
+    def has_errors(self) -> bool:
+        return any(problem.severity == "error" for problem in self.problems)
+
+    def error(self, element: Element, message: str) -> None:
+        self._report("error", element, message)
+
+    def warn(self, element: Element, message: str) -> None:
+        self._report("warning", element, message)
+
+    def expression(self, element: Element | None, what: str) -> syntax.Node | None:
+        """None when there is no text."""
+        text = text_of(element)
+        return self._read(element, text.removeprefix("="), what, feel) if element is not None and text else None
+
+    def condition(self, element: Element, what: str) -> syntax.Node:
+        text = text_of(element)
+        return syntax.Literal(True) if text in ("", "-") else self._read(element, text, what, unary_tests)
+
+    def _report(self, severity: Literal["error", "warning"], element: Element, message: str) -> None:
+        self.problems.append(Problem(severity, self.id, line_of(element), f"{self.label}: {message}", self.file))
+
+    def _read(
+        self, element: Element, text: str, what: str, parse: Callable[[str, Collection[str]], Expression]
+    ) -> syntax.Node:
+        language = attribute(element, "expressionLanguage") or self.language
+        if language and language.lower() != "juel" and not _FEEL.search(language):
+            self.error(element, f'{what} is in the language "{language}", which cannot run here. Write it in FEEL.')
+            return NOTHING
+        try:
+            if (key := (parse, language, text)) not in self._parsed:
+                self._parsed[key] = self._parse(text, language, parse)
+        except ExpressionError as error:
+            self.error(element, f"{what}: {error}. Correct the expression.")
+            return NOTHING
+        expression = self._parsed[key]
+        for name in expression.unknown_functions:
+            self.warn(element, f"{what} calls the unknown function {name}(), which gives null. Check its spelling.")
+        for call in expression.unsupported:
+            self.warn(element, f"{what} has {call}, which fails when it is reached. Write it in FEEL.")
+        return expression.tree
+
+    def _parse(self, text: str, language: str, parse: Callable[[str, Collection[str]], Expression]) -> Expression:
+        if text.startswith(("${", "#{")):
+            return parse_text(text)
+        if language.lower() == "juel":
+            return parse_text(f"${{{text}}}")
+        spaced = " ".join(text.split())
+        try:
+            return parse(text, [name for name in self.known_names if name in spaced])
+        except ExpressionError as error:
+            # Until version 7.13, Camunda read everything but a rule's conditions as JUEL, without saying so.
+            if not self.is_camunda_7 or language or parse is unary_tests:
+                raise
+            try:
+                return parse_text(f"${{{text}}}")
+            except ExpressionError:
+                raise error from None

@@ -150,9 +150,9 @@ def _link(members: list[Tag], layout: Layout) -> None:
             by_reference[identifier].append(catch.id)
         for source in link.children("source"):
             by_source[source.text.rpartition(":")[2] or link.id].append(catch.id)
-        by_name[link.get("name") or catch.get("name")].append(catch.id)
+        by_name[_link_name(catch, link)].append(catch.id)
     for throw, link in _links(members, "intermediateThrowEvent"):
-        name = link.get("name") or throw.get("name")
+        name = _link_name(throw, link)
         targets = (
             by_reference.get(link.child_text("target").rpartition(":")[2])
             or (link.id and by_source.get(link.id))
@@ -164,6 +164,11 @@ def _link(members: list[Tag], layout: Layout) -> None:
             throw.error(f"several events in its scope catch the link {quoted(name)}. Give each link its own name.")
         else:
             throw.error(f"no event in its scope catches the link {quoted(name)}. Add one, or correct the name.")
+
+
+def _link_name(event: Tag, link: Tag) -> str:
+    # Where a link goes by its label, the two ends may be wrapped differently.
+    return " ".join((link.get("name") or event.get("name")).split())
 
 
 def _links(members: list[Tag], kind: str) -> list[tuple[Tag, Tag]]:

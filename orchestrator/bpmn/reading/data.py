@@ -17,7 +17,6 @@ from orchestrator.expressions import Expression, constant, parse_expression, var
 
 _PORTS = frozenset({"dataInput", "dataOutput", "inputDataItem", "outputDataItem"})
 _VARIABLES = _PORTS | {"dataObject", "dataObjectReference", "property"}
-_STORES = frozenset({"dataStore", "dataStoreReference"})
 # bpmn.io gives an activity this property as the end of an association that is only drawn.
 _PLACEHOLDER = "__targetRef_placeholder"
 _NUMBER_TYPES = frozenset({"int", "integer", "long", "short", "double", "float", "decimal"})
@@ -127,8 +126,8 @@ def _renamed_output(association: Tag) -> list[Assignment]:
 def _renaming(association: Tag, port_end: str, variable_end: str) -> tuple[str, str] | None:
     """The names of the node's own input or output and of the variable, if the association is more than a drawing."""
     for reference in (association.child_text(port_end), association.child_text(variable_end)):
-        if reference and not association.find(reference, _VARIABLES | _STORES):
-            association.warn(f"a data association passes nothing, because {quoted(reference)} is no data. Redraw it.")
+        if reference and reference.rpartition(":")[2] not in association.source.by_id:
+            association.warn(f"a data association passes nothing, as the file has no {quoted(reference)}. Redraw it.")
     port = association.find(association.child_text(port_end), _PORTS | {"property"})
     port_name = port.get("name") if port else ""
     name = variable_of(association, association.child_text(variable_end))

@@ -83,8 +83,9 @@ def throw_event(tag: Tag, layout: Layout) -> ThrowEvent:
             inputs += passed_variables(definition.extensions(CLASSIC_PREFIXES, "in"))
         if trigger_of(definition) != "message" or (not job and names_message(definition)):
             events.append(thrown(definition, layout))
-    if any(isinstance(event, Cancel) for event in events) and not _in_transaction(tag, layout):
-        tag.error("it cancels a transaction, but lies in none. Move it into one, or throw an error.")
+    parent = layout.parent(tag)
+    if any(isinstance(event, Cancel) for event in events) and not (parent and parent.kind == "transaction"):
+        tag.error("it cancels a transaction, but does not lie directly in one. Move it there, or throw an error.")
     node = EndEvent if is_end else ThrowEvent
     return node(**node_fields(tag, layout, Mappings(inputs)), events=tuple(events), job=job)
 
@@ -122,10 +123,3 @@ def _interrupts(tag: Tag, attribute: str, events: tuple[EventDefinition, ...]) -
         tag.warn(f"it interrupts although {attribute} is false, as errors always do. Use an escalation to carry on.")
         return True
     return interrupting
-
-
-def _in_transaction(tag: Tag, layout: Layout) -> bool:
-    scope = layout.parent(tag)
-    while scope and scope.kind != "transaction":
-        scope = layout.parent(scope)
-    return scope is not None

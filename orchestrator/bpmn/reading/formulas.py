@@ -73,4 +73,6 @@ def _parse(tag: Tag, what: str, text: str, parse: Callable[[str], Expression]) -
         tag.warn(f"{what} calls the unknown function {quoted(function)}. Check its spelling, or compute it in a job.")
     if parsed.unsupported:
         tag.warn(f"{what} calls Java, which fails when it is evaluated: {quoted(text)}. Rewrite it without the call.")
+    if tag.source.is_classic and "loopCounter" in parsed.names:
+        tag.warn(f"{what} reads loopCounter, which counts from 1 here and from 0 in Camunda 7 and Flowable. Check it.")
     return parsed

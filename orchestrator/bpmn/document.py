@@ -122,7 +122,6 @@ def _parse(text: str, file: str | None, limits: Limits) -> Element:
         huge_tree=True,
         remove_comments=True,
         remove_pis=True,
-        collect_ids=False,
         recover=True,
     )
     root: Element | None

@@ -30,7 +30,8 @@ from orchestrator.bpmn.definitions import (
 )
 
 _PRIME = 2**61 - 1
-# How far a track can get from a node. Between these lies the position of the loop that it must return to.
+# How far a track can get from a node. Between these lies the position of the loop that it must return to, or of its
+# last join before it ends the scope.
 _REACHES_AN_END = -1.0
 _ENDS_THE_SCOPE = math.inf
 
@@ -99,7 +100,7 @@ class _TokenCount:
             else:
                 self._send(node, event, self._some_of(tokens))
         horizons = [self._horizon_onward(node), *(self._horizon_via(node, event) for event in interrupting)]
-        completing, *interrupted = self._divided(tokens, horizons)
+        completing, *interrupted = self._divided(node, tokens, horizons)
         for event, share in zip(interrupting, interrupted, strict=True):
             self._send(node, event, share)
 
@@ -109,7 +110,7 @@ class _TokenCount:
         horizons = [self._horizon_via(node, target) for target in alternatives]
         if always and not any(flow.is_default for flow in node.outgoing):
             horizons.append(_REACHES_AN_END)  # It may be that no condition holds.
-        for target, share in zip(alternatives, self._divided(completing, horizons), strict=False):
+        for target, share in zip(alternatives, self._divided(node, completing, horizons), strict=False):
             self._send(node, target, share)
 
     def _outcomes(self, node: Node) -> tuple[list[Node], list[Node]]:
@@ -126,10 +127,12 @@ class _TokenCount:
             (alternatives if flow.condition or flow.is_default else always).append(self._graph.nodes[flow.target_id])
         return always, alternatives
 
-    def _divided(self, tokens: _Tokens, horizons: list[float]) -> list[_Tokens]:
+    def _divided(self, node: Node, tokens: _Tokens, horizons: list[float]) -> list[_Tokens]:
         """One share for each outcome. The shares of those that get furthest add up to the whole."""
-        shares = [self._some_of(tokens) for _ in horizons]
         furthest = min(horizons, default=None)
+        if furthest != _REACHES_AN_END and len(set(horizons) - {_ENDS_THE_SCOPE}) > 1:
+            tokens = self._unknown(node)  # There is no telling which outcome is the way on.
+        shares = [self._some_of(tokens) for _ in horizons]
         if places := [place for place, horizon in enumerate(horizons) if horizon == furthest]:
             others = sum(shares[place].amount for place in places[1:])
             shares[places[0]] = _Tokens((tokens.amount - others) % _PRIME, tokens.origin)
@@ -149,7 +152,7 @@ class _TokenCount:
         escapes = (self._horizon_via(node, event) for event in self._graph.boundaries(node))
         horizon = min([self._horizon_onward(node), *escapes])
         # Getting to a join counts for more than ending the scope before it, even if the scope is ended after it.
-        return min(horizon, len(self._graph.order)) if _is_parallel_join(node) else horizon
+        return self._graph.position[node.id] if _is_parallel_join(node) and horizon == _ENDS_THE_SCOPE else horizon
 
     def _horizon_onward(self, node: Node) -> float:
         if isinstance(node, EndEvent) and has_event(node, Terminate, Error, Cancel):

@@ -21,6 +21,8 @@ def call_activity(tag: Tag, layout: Layout) -> Activity:
 
     prefix, _, local_name = reference.partition(":")
     called = (zeebe.get("processId") if zeebe else "") or (local_name if prefix in tag.element.nsmap else reference)
+    if tag.classic("calledElementType") not in ("", "key"):
+        tag.warn("calledElement is taken as the id in the model, whatever calledElementType says. Name that id.")
     target = tag.find(called, ["process"])
     if not called:
         tag.error("it names no process to call. Set the id of one.")

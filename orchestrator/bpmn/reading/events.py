@@ -97,7 +97,9 @@ def _allowed(tag: Tag, place: str) -> list[Tag]:
             definitions.append(definition)
         else:
             allowed = ", ".join(_ALLOWED[place])
-            tag.error(f"{place} cannot have a {definition.kind}. Remove it, or use one of these: {allowed}.")
+            tag.error(
+                f"{place} cannot have the trigger {trigger_of(definition)}. Remove it, or use one of these: {allowed}."
+            )
     return definitions
 
 

@@ -26,6 +26,17 @@ def text_or_expression(tag: Tag, what: str, text: str) -> Expression | None:
     return _parse(tag, what, text, parse_text) if text else None
 
 
+def zeebe_text(tag: Tag, what: str, text: str) -> Expression | None:
+    """Camunda 8 has no JUEL, so text in which `${` begins no template, such as a snippet of code, is still text."""
+    if not is_marked(text):
+        try:
+            parse_text(text)
+        except ExpressionError as error:
+            tag.warn(f"{what} is taken as plain text, because it cannot be read as a template: {error}")
+            return constant(text)
+    return text_or_expression(tag, what, text)
+
+
 def name_or_expression(tag: Tag, what: str, text: str) -> Expression:
     """A name, code or type, which the store has to hold."""
     parsed = _parse(tag, what, text, parse_text)

@@ -7,7 +7,7 @@ from typing import Self
 
 from orchestrator.bpmn.definitions import Assignment
 from orchestrator.bpmn.durations import quoted
-from orchestrator.bpmn.reading.formulas import NULL, expression, text_or_expression
+from orchestrator.bpmn.reading.formulas import NULL, expression, text_or_expression, zeebe_text
 from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, ZEEBE, Tag
 from orchestrator.expressions import Expression, ExpressionError, context_of, list_of, variable
 
@@ -85,7 +85,7 @@ def _zeebe_assignment(mapping: Tag) -> Assignment | None:
         mapping.error(f"an {mapping.kind} mapping has no target. Name the variable that it sets.")
         return None
     what = f"the {mapping.kind} {quoted(target)}"
-    return Assignment(target=target_path(mapping, target), source=text_or_expression(mapping, what, text) or NULL)
+    return Assignment(target=target_path(mapping, target), source=zeebe_text(mapping, what, text) or NULL)
 
 
 def _assignment(tag: Tag, name: str, source: Expression | None) -> Assignment | None:

@@ -47,7 +47,8 @@ def thrown_message(tag: Tag) -> Message:
     message = tag.follow(tag.get("messageRef"), "message")
     publication = tag.zeebe("publishMessage") or node.zeebe("publishMessage")
     key = expression(node, "its correlation key", publication.get("correlationKey")) if publication else None
-    return Message(name=_name(message) if message else NULL, key=key or _subscription_key(message, node))
+    subscribed = _subscription_key(message, node)
+    return Message(name=_name(message) if message else NULL, key=key or subscribed)
 
 
 def _name(message: Tag) -> Expression:

@@ -103,9 +103,7 @@ def _business_rule_task(tag: Tag, body: Tag, layout: Layout) -> Activity:
         if shape not in _RESULT_SHAPES:
             body.error(f"mapDecisionResult is {quoted(shape)}. Write one of {', '.join(_RESULT_SHAPES)}.")
     elif body.classic("type") == "dmn":
-        fields = body.extensions(CLASSIC_PREFIXES, "field")
-        decision = {field.get("name"): field_text(field) for field in fields}.get("decisionTableReferenceKey", "")
-        result, shape = None, "singleResult"
+        decision, result, shape = _flowable_decision(body), None, "singleResult"
     else:
         return _service_task(tag, body, layout)
     if not decision:
@@ -123,6 +121,15 @@ def _business_rule_task(tag: Tag, body: Tag, layout: Layout) -> Activity:
         result_variable=result,
         result_shape=shape,
     )
+
+
+def _flowable_decision(body: Tag) -> str:
+    fields = {field.get("name"): field_text(field) for field in body.extensions(CLASSIC_PREFIXES, "field")}
+    decision = fields.pop("decisionTableReferenceKey", "")
+    for name, value in fields.items():
+        if value not in ("", "false") and name != "fallbackToDefaultTenant":
+            body.warn(f"its field {quoted(name)} is not executed. Remove it.")
+    return decision
 
 
 TASK_READERS: dict[str, Callable[[Tag, Tag, Layout], Activity]] = {

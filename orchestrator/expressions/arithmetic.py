@@ -25,6 +25,8 @@ Rules = dict[tuple[type, type], Callable[[Any, Any], Any]]
 
 _NUMBERS = (int, Decimal)
 _DURATIONS = (DaysDuration, MonthsDuration)
+_CALENDAR_TYPES = frozenset({Date, DateTime})
+_CALENDAR_STEPS = 10
 _BITS_PER_STEP = 64
 TRANSCENDENTAL_STEPS = 200  # What a logarithm or an exponential to 34 digits costs.
 
@@ -94,6 +96,8 @@ def _operator(rules: Rules) -> Operator:
         bits = (left.bit_length() if type(left) is int else 0) + (right.bit_length() if type(right) is int else 0)
         if bits > 2 * _BITS_PER_STEP:
             run.spend(bits // _BITS_PER_STEP)
+        if type(left) in _CALENDAR_TYPES or type(right) in _CALENDAR_TYPES:
+            run.spend(_CALENDAR_STEPS)
         try:
             return None if rule is None else rule(left, right)
         except OutOfRange:

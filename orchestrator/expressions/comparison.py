@@ -1,4 +1,4 @@
-"""FEEL's equality, order and membership. Values that cannot be compared give null."""
+"""FEEL's equality, order, membership and logic. Values that cannot be compared give null."""
 
 from collections.abc import Callable, Hashable, Iterable
 from decimal import Decimal
@@ -145,3 +145,13 @@ def satisfies(value: Any, test: Any, run: Run) -> bool | None:
     if any(within(value, item, run) if type(item) is Range else equal(value, item, run) for item in test):
         return True
     return equal(value, test, run) is True
+
+
+def decided_by(decisive: bool, values: Iterable[Any]) -> bool | None:
+    """Three-valued `or` when true decides, and `and` when false does. Reads no further than it must."""
+    all_booleans = True
+    for value in values:
+        if value is decisive:
+            return decisive
+        all_booleans = all_booleans and type(value) is bool
+    return not decisive if all_booleans else None

@@ -10,7 +10,7 @@ from typing import Any
 
 from orchestrator.expressions import iteration, syntax
 from orchestrator.expressions.arithmetic import ARITHMETIC, Operator, negate
-from orchestrator.expressions.comparison import COMPARISONS, order, satisfies, within
+from orchestrator.expressions.comparison import COMPARISONS, decided_by, order, satisfies, within
 from orchestrator.expressions.errors import ExpressionError
 from orchestrator.expressions.functions import BUILT_INS
 from orchestrator.expressions.juel_operators import JUEL_OPERATORS, JUEL_PREFIXES
@@ -122,19 +122,7 @@ def _prefix(node: syntax.Prefix) -> Code:
 @compile_node.register
 def _junction(node: syntax.Junction) -> Code:
     operands = compile_all(node.operands)
-    decisive: bool = node.decisive
-
-    def evaluate(scope: Scope) -> bool | None:
-        result: bool | None = not decisive
-        for operand in operands:
-            value = operand(scope)
-            if value is decisive:
-                return node.decisive
-            if type(value) is not bool:
-                result = None
-        return result
-
-    return evaluate
+    return lambda scope: decided_by(node.decisive, (operand(scope) for operand in operands))
 
 
 @compile_node.register
@@ -152,14 +140,8 @@ def _in(node: syntax.In) -> Code:
 
     def evaluate(scope: Scope) -> bool | None:
         value = subject(scope)
-        result: bool | None = False
-        for test in tests:
-            answer = test(value, scope)
-            if answer is True:
-                return True
-            if answer is not False and keeps_null:
-                result = None
-        return result
+        answer = decided_by(True, (test(value, scope) for test in tests))
+        return answer if keeps_null else answer is True
 
     return evaluate
 
@@ -169,7 +151,8 @@ def _test(node: syntax.Node, in_table: bool) -> Callable[[Any, Scope], Any]:
         compare, endpoint = COMPARISONS[node.operator], compile_node(node.endpoint)
         return lambda value, scope: compare(value, endpoint(scope), scope.run)
     code = compile_node(node)
-    if node.mentions(syntax.INPUT):
+    # In a cell such as `"a" in ?`, the input is the list to look in, and no condition.
+    if node.mentions(syntax.INPUT) and (in_table or not isinstance(node, syntax.Name | syntax.Path)):
         return lambda value, scope: code(scope.inner({syntax.INPUT: value}))
     is_condition = in_table and not isinstance(node, syntax.Literal)
 
@@ -248,7 +231,7 @@ def _lambda(node: syntax.Lambda) -> Code:
 
 @compile_node.register
 def _call(node: syntax.Call) -> Code:
-    arguments, names = compile_all(node.arguments), node.names
+    arguments, names = compile_all(_without_computed_cause(node)), node.names
     callee = _callee(node.callee)
 
     def evaluate(scope: Scope) -> Any:
@@ -258,6 +241,16 @@ def _call(node: syntax.Call) -> Code:
         return function.call(scope.run, [argument(scope) for argument in arguments], names)
 
     return evaluate
+
+
+def _without_computed_cause(call: syntax.Call) -> tuple[syntax.Node, ...]:
+    """The cause of an `assert` ends up in incidents and logs, where no variable's value may."""
+    if not isinstance(call.callee, syntax.Name) or call.callee.name != "assert":
+        return call.arguments
+    names = call.names or ("value", "condition", "cause")
+    causes = [argument for name, argument in zip(names, call.arguments, strict=False) if name == "cause"]
+    computed = [cause for cause in causes if not isinstance(cause, syntax.Literal)]
+    return tuple(syntax.Literal("") if argument in computed else argument for argument in call.arguments)
 
 
 def _callee(node: syntax.Node) -> Code:

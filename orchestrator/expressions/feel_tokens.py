@@ -54,6 +54,7 @@ class Tokens:
         self._known: dict[str, bool] = {}  # Every beginning of a known name, and whether it is a whole one.
         self._awaited = {"return": 0, "satisfies": 0}  # Outside their constructs these are ordinary words.
         self._previous = self._before_previous = ""
+        self._follows_value = self._in_parameters = False
         self._open_types = 0
         for name in (*_BUILT_IN_NAMES, *known_names):
             self._learn(name)
@@ -62,6 +63,9 @@ class Tokens:
         while (start := self._skip_gap(self._position)) < len(self._text):
             token = self._token(start)
             self._position, self._before_previous, self._previous = token.end, self._previous, token.kind
+            self._follows_value = token.kind in _VALUE_ENDS and not self._in_parameters
+            if token.kind in ("(", ")"):
+                self._in_parameters = token.kind == "(" and self._before_previous == "function"
             yield token
 
     def _learn(self, name: str) -> None:
@@ -108,24 +112,18 @@ class Tokens:
         if symbol in _COMPARISONS:
             return Token("COMPARE", _COMPARISONS[symbol], start, end)
         # An interval may turn its brackets outward, as in ]1..10[.
-        follows_value = self._previous in _VALUE_ENDS
-        if symbol == "]" and not follows_value and self._previous != "[":
+        if symbol == "]" and not self._follows_value and self._previous not in ("[", "function"):
             return Token("OUTWARD_START", symbol, start, end)
-        if symbol == "[" and follows_value and not self._value_begins(end) and not self._in_signature(start):
+        if symbol == "[" and self._follows_value and not self._value_begins(end):
             return Token("OUTWARD_END", symbol, start, end)
         return Token(symbol, symbol, start, end)
 
-    def _in_signature(self, start: int) -> bool:
-        """Whether this is the empty list in `function() []`."""
-        return self._previous == ")" and self._text.startswith("]", self._skip_gap(start + 1))
-
     def _in_type(self) -> bool:
-        if self._previous == "function":
+        """Whether a `<` here opens the parameters of a type."""
+        if self._previous == "function" or self._open_types or self._in_parameters:
             return True
-        if self._previous != "NAME":
-            return False
-        generic = self._text.endswith(("list", "range", "context"), 0, self._position)
-        return bool(self._open_types) or (generic and self._before_previous in ("instance of", ":"))
+        is_generic = self._text.endswith(("list", "range", "context"), 0, self._position)
+        return is_generic and self._before_previous == "instance of"
 
     def _value_begins(self, position: int) -> bool:
         position = self._skip_gap(position)
@@ -140,7 +138,7 @@ class Tokens:
         word, (start, end) = match[0], match.span()
         if self._previous == "." or self._known_name_end(match):
             return None
-        if word in ("and", "or") and self._previous not in _VALUE_ENDS and self._text.startswith("(", end):
+        if word in ("and", "or") and not self._follows_value and self._text.startswith("(", end):
             return None  # The former names of `all` and `any`.
         if word in _CONSTANTS:
             return Token("VALUE", _CONSTANTS[word], start, end)
@@ -148,10 +146,10 @@ class Tokens:
             return Token("instance of", word, start, instance_of.end())
         if word in _AWAITS and self._value_begins(end):
             self._awaited[_AWAITS[word]] += 1
-        elif self._awaited.get(word) and self._previous in _VALUE_ENDS:
+        elif self._awaited.get(word) and (self._follows_value or self._previous == "function"):
             self._awaited[word] -= 1
         elif word == "function":
-            is_type = self._previous == "instance of" or self._open_types
+            is_type = self._previous in ("instance of", "->") or self._open_types or self._in_parameters
             if not is_type and not self._text.startswith(("(", "<"), self._skip_gap(end)):
                 return None
         elif word not in _INFIX and word != "if":

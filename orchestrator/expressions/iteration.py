@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.expressions.comparison import decided_by
 from orchestrator.expressions.kinds import Range
 from orchestrator.expressions.numbers import is_number, truncated, whole
 from orchestrator.expressions.scope import Code, Scope
@@ -90,9 +91,8 @@ def loop_with_partial(domains: Sequence[Domain], body: Code, steps: int, may_kee
 
 def quantified(domains: Sequence[Domain], body: Code, steps: int, decisive: bool) -> Code:
     def evaluate(scope: Scope) -> bool | None:
-        answers = (body(inner) is True for inner in _passes(domains, scope, steps, prepaid=False))
         try:
-            return any(answers) if decisive else all(answers)
+            return decided_by(decisive, map(body, _passes(domains, scope, steps, prepaid=False)))
         except _NotIterable:
             return None
 

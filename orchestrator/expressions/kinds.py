@@ -67,7 +67,7 @@ class Closure(Function):
         return result
 
 
-_KINDS: dict[type, str] = {
+KINDS: dict[type, str] = {
     type(None): "null",
     bool: "boolean",
     int: "number",
@@ -93,7 +93,7 @@ _SPELLINGS = {
 
 def kind_of(value: Any) -> str:
     """The name of the value's type in FEEL."""
-    return _KINDS.get(type(value), "unknown value")
+    return KINDS.get(type(value), "unknown value")
 
 
 def is_instance(value: Any, kind: Type, run: Run) -> bool:

@@ -113,7 +113,11 @@ def negate(number: Number) -> Number:
 
 def remainder(left: Number, right: Number) -> Number | None:
     """With the sign of the dividend."""
-    result = checked(WIDE.remainder(left, right)) if right else None
+    if not right:
+        return None
+    if type(left) is int and type(right) is int:
+        return -(-left % abs(right)) if left < 0 else left % abs(right)
+    result = checked(WIDE.remainder(left, right))
     return None if result is None else simplest(result)
 
 

@@ -58,6 +58,8 @@ def _translate(pattern: str, flags: str) -> str | None:
     while match := (_INSIDE if open_classes else _OUTSIDE).match(pattern, position):
         piece, position, size = match[0], match.end(), 1
         if piece[0] == "\\":
+            if open_classes and piece[1:].isdigit():
+                return None
             size = len(piece) if piece.startswith(r"\Q") else 1
             piece = _escape(piece)
         elif piece.endswith(("[", "[^")):

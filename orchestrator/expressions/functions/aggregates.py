@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from orchestrator.expressions import numbers
-from orchestrator.expressions.comparison import places_in_line
+from orchestrator.expressions.comparison import decided_by, places_in_line
 from orchestrator.expressions.functions.registry import built_in
 from orchestrator.expressions.numbers import DECIMALS, Number
 from orchestrator.expressions.scope import Run
@@ -44,28 +44,27 @@ def _max(run: Run, items: list[Any]) -> Any:
     return items[places.index(max(places))] if places else None
 
 
-def _decided_by(decisive: bool, run: Run, items: list[Any]) -> bool | None:
-    run.spend(len(items))
-    if any(item is decisive for item in items):
-        return decisive
-    return not decisive if all(type(item) is bool for item in items) else None
-
-
 @_aggregate("all", "and")
 def _all(run: Run, items: list[Any]) -> bool | None:
-    return _decided_by(False, run, items)
+    run.spend(len(items))
+    return decided_by(False, items)
 
 
 @_aggregate("any", "or")
 def _any(run: Run, items: list[Any]) -> bool | None:
-    return _decided_by(True, run, items)
+    run.spend(len(items))
+    return decided_by(True, items)
 
 
 def _fold(combine: Callable[[Number, Number], Number | None], items: list[Number]) -> Number | None:
-    result: Number | None = items[0] if items else None
+    if not items:
+        return None
+    total = items[0]
     for item in items[1:]:
-        result = None if result is None else combine(result, item)
-    return result
+        if (combined := combine(total, item)) is None:
+            return None
+        total = combined
+    return total
 
 
 @_statistic("sum")

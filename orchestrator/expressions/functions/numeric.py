@@ -12,6 +12,7 @@ from orchestrator.expressions.functions.registry import built_in
 from orchestrator.expressions.numbers import DECIMALS, Number
 from orchestrator.expressions.scope import Run
 
+_DIGITS_PER_STEP = 20
 _SCALES = range(-6111, 6177)  # The exponents of a decimal128.
 _ROUNDINGS = {
     "decimal(n: number, scale: number)": decimal.ROUND_HALF_EVEN,
@@ -26,7 +27,13 @@ _MODES = ("UP", "DOWN", "CEILING", "FLOOR", "HALF_UP", "HALF_DOWN", "HALF_EVEN")
 _SIGNED = "number|days and time duration|years and months duration"
 
 
+def _pay_for_digits(run: Run, *operands: Number) -> None:
+    """Exact operations take longer the further the digits are from the decimal point."""
+    run.spend(sum(abs(Decimal(operand).adjusted()) for operand in operands) // _DIGITS_PER_STEP)
+
+
 def _round(mode: str, run: Run, number: Number, scale: Number | None) -> Number | None:
+    _pay_for_digits(run, number)
     places = numbers.truncated(scale or 0)
     return numbers.rounded(number, places, mode) if places in _SCALES else None
 
@@ -48,6 +55,7 @@ def _abs(run: Run, value: Number | Duration) -> Any:
 @built_in("modulo(dividend: number, divisor: number)")
 def _modulo(run: Run, dividend: Number, divisor: Number) -> Number | None:
     """With the sign of the divisor."""
+    _pay_for_digits(run, dividend, divisor)
     rest = numbers.remainder(dividend, divisor)
     return numbers.add(rest, divisor) if rest and (rest < 0) != (divisor < 0) else rest
 
@@ -73,12 +81,12 @@ def _exp(run: Run, number: Number) -> Number | None:
 
 @built_in("odd(number: number)")
 def _odd(run: Run, number: Number) -> bool:
-    return numbers.remainder(number, 2) in (1, -1)
+    return _modulo(run, number, 2) == 1
 
 
 @built_in("even(number: number)")
 def _even(run: Run, number: Number) -> bool:
-    return numbers.remainder(number, 2) == 0
+    return _modulo(run, number, 2) == 0
 
 
 @built_in("random number()")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from orchestrator.expressions.kinds import Function, kind_of
+from orchestrator.expressions.kinds import KINDS, Function
 from orchestrator.expressions.scope import Run
 from orchestrator.expressions.temporal import OutOfRange
 
@@ -21,17 +21,17 @@ _UNFIT: Any = object()
 @dataclass(frozen=True, slots=True)
 class _Parameter:
     name: str
-    kinds: frozenset[str]
+    types: frozenset[type]
     optional: bool
     collects: bool
 
     def fit(self, value: Any) -> Any:
         """The standard lets a list of one stand for its item, and an item for a list of one."""
-        if kind_of(value) in self.kinds or "Any" in self.kinds:
+        if type(value) in self.types:
             return value
-        if type(value) is list and len(value) == 1 and kind_of(value[0]) in self.kinds:
+        if type(value) is list and len(value) == 1 and type(value[0]) in self.types:
             return value[0]
-        return [value] if "list" in self.kinds and value is not None else _UNFIT
+        return [value] if list in self.types and value is not None else _UNFIT
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,4 +96,5 @@ def built_in(*signatures: str) -> Callable[[Implementation], Implementation]:
 
 def _parameter(text: str) -> _Parameter:
     name, _, kinds = text.partition(": ")
-    return _Parameter(name.rstrip("?."), frozenset(kinds.split("|")), "?" in name, name.endswith("..."))
+    types = frozenset(python_type for python_type, kind in KINDS.items() if kinds == "Any" or kind in kinds.split("|"))
+    return _Parameter(name.rstrip("?."), types, "?" in name, name.endswith("..."))

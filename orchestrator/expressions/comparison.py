@@ -151,7 +151,8 @@ def decided_by(decisive: bool, values: Iterable[Any]) -> bool | None:
     """Three-valued `or` when true decides, and `and` when false does. Reads no further than it must."""
     all_booleans = True
     for value in values:
-        if value is decisive:
+        if type(value) is not bool:
+            all_booleans = False
+        elif value is decisive:
             return decisive
-        all_booleans = all_booleans and type(value) is bool
     return not decisive if all_booleans else None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from orchestrator.expressions import numbers
 from orchestrator.expressions.comparison import decided_by, places_in_line
@@ -11,7 +11,7 @@ from orchestrator.expressions.numbers import DECIMALS, Number
 from orchestrator.expressions.scope import Run
 
 Aggregate = Callable[[Run, list[Any]], Any]
-Statistic = Callable[[list[Number]], Any]
+Statistic = TypeVar("Statistic", bound=Callable[[list[Number]], Any])
 
 
 def _aggregate(*names: str) -> Callable[[Aggregate], Aggregate]:

@@ -1,0 +1,1 @@
+"""The store: tables, every query, and the migrations. Installed as `orchestrator.models`."""

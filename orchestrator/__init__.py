@@ -1,0 +1,49 @@
+"""A BPMN process engine on Celery: durable waits for correlated messages and timers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.errors import (
+    BpmnError,
+    InvalidInput,
+    ModelError,
+    NotFound,
+    OrchestratorError,
+    Problem,
+    StillActive,
+    Unavailable,
+)
+
+if TYPE_CHECKING:
+    from orchestrator.client import Client
+    from orchestrator.service.checking import check
+    from orchestrator.service.handlers import Job, current_job
+
+__all__ = [
+    "BpmnError",
+    "Client",
+    "InvalidInput",
+    "Job",
+    "ModelError",
+    "NotFound",
+    "OrchestratorError",
+    "Problem",
+    "StillActive",
+    "Unavailable",
+    "check",
+    "current_job",
+]
+
+# Imported on first use, so that `orchestrator --help` and a task module need not load SQLAlchemy or lxml.
+_HOMES = {
+    "Client": "orchestrator.client",
+    "check": "orchestrator.service.checking",
+    "Job": "orchestrator.service.handlers",
+    "current_job": "orchestrator.service.handlers",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'orchestrator' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -21,6 +21,10 @@ class Unavailable(OrchestratorError):
     """The database is out of reach or has the wrong schema. The same client works again once that is mended."""
 
 
+class StillActive(OrchestratorError, TimeoutError):
+    """`wait` ran out of time before the instance ended."""
+
+
 @dataclass(frozen=True, slots=True)
 class Problem:
     """One finding in a model file. An error cannot run; a warning can, but perhaps not as it was meant to."""

@@ -1,0 +1,84 @@
+"""How subscriptions and routes are spelled in the indexes, and how ids are spelled for users."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from orchestrator.engine.envelope import Envelope
+from orchestrator.engine.routing import Route
+from orchestrator.engine.state import Instance, Kind, Pin
+from orchestrator.models.columns import digest, short_hash
+
+# A pin's high bits stand for its key and its low bits for the value, so "any value of this key" is one index range.
+PIN_VALUES = 2**44
+
+
+@lru_cache(maxsize=1024)
+def name_hash(kind: Kind, name: str | None) -> int:
+    return short_hash(kind.value, name)
+
+
+def key_hash(key: str | None) -> int:
+    return 0 if key is None else short_hash(key)
+
+
+def pin_hash(pin: Pin | None) -> int:
+    if pin is None:
+        return 0
+    start = short_hash(pin.key) // PIN_VALUES * PIN_VALUES or PIN_VALUES
+    return start if pin.value is None else start + (short_hash(pin.value) % PIN_VALUES or 1)
+
+
+def any_value(pin: int) -> int:
+    return pin - pin % PIN_VALUES
+
+
+def target_of(envelope: Envelope) -> int:
+    """Whom an envelope is addressed to; 0 is anyone."""
+    if envelope.instance_id is not None:
+        return short_hash("instance", envelope.instance_id)
+    return 0 if envelope.business_key is None else short_hash("business", envelope.business_key)
+
+
+def targets_of(*instances: Instance) -> set[int]:
+    """Every target under which these instances can be addressed."""
+    businesses = {short_hash("business", each.business_key) for each in instances if each.business_key is not None}
+    return {0, *(short_hash("instance", each.id) for each in instances), *businesses}
+
+
+class Address(NamedTuple):
+    """A route, as stored."""
+
+    name_hash: int
+    key_hash: int
+    pin: int
+    target: int
+
+    @property
+    def last_pin(self) -> int:
+        return self.pin + PIN_VALUES - 1 if self.pin and self.pin == any_value(self.pin) else self.pin
+
+
+def address_of(envelope: Envelope, route: Route) -> Address:
+    return Address(
+        name_hash(Kind.MESSAGE, envelope.name), key_hash(route.key), pin_hash(route.pin), target_of(envelope)
+    )
+
+
+def start_slot(process_id: str, key: str) -> bytes:
+    return digest(process_id, key)
+
+
+def start_address(process_id: str, key: str) -> Address:
+    """The route of a message that is held until the instance with its start key has ended."""
+    return Address(short_hash("start", process_id), key_hash(key), 0, 0)
+
+
+def public_id(tree: int, number: int) -> str:
+    """The id of a track, waiter or incident."""
+    return f"{tree}-{number}"
+
+
+def parse_public_id(text: object) -> tuple[int, int] | None:
+    found = re.fullmatch(r"([1-9][0-9]{0,17})-([1-9][0-9]{0,17})", text) if isinstance(text, str) else None
+    return (int(found[1]), int(found[2])) if found else None

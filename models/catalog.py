@@ -1,0 +1,132 @@
+"""Looking up what is deployed. Definitions are parsed once per process, and answers kept until the next deployment."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection, Row, func, select
+
+from orchestrator.bpmn.definitions import MessageKeys, Process
+from orchestrator.bpmn.document import load
+from orchestrator.bpmn.reader import read
+from orchestrator.dmn.definitions import Decision
+from orchestrator.dmn.reader import is_dmn, read_decisions
+from orchestrator.engine.deployed import DeployedProcess
+from orchestrator.engine.state import Kind
+from orchestrator.models.addresses import name_hash
+from orchestrator.models.columns import digest
+from orchestrator.models.tables import catches, definitions, resources, start_events
+from orchestrator.settings import Limits
+
+T = TypeVar("T")
+
+# What was deployed stays readable, even if the limits have been lowered since.
+_NO_LIMITS = Limits(max_model_bytes=2**40, max_name_length=2**40, max_depth=2**20)
+
+
+@dataclass(frozen=True, slots=True)
+class Entrance:
+    """A message or signal start of a process's latest version."""
+
+    deployed: DeployedProcess
+    element_id: str
+    event: int
+
+
+@dataclass(slots=True)
+class CatalogCache:
+    """Shared by a store's threads. A race costs at most a second parse."""
+
+    files: dict[Hashable, Any] = field(default_factory=dict)
+    processes: dict[Hashable, Any] = field(default_factory=dict)
+    answers: dict[Hashable, Any] = field(default_factory=dict)
+
+
+def _remembered(memory: dict[Hashable, Any], room: int, key: Hashable, find: Callable[[], T]) -> T:
+    try:
+        found: T = memory[key]
+    except KeyError:
+        if len(memory) >= room:
+            memory.clear()
+        found = memory[key] = find()
+    return found
+
+
+class Catalog:
+    def __init__(self, connection: Connection, cache: CatalogCache, read_version: Callable[[], int]) -> None:
+        self._connection = connection
+        self._cache = cache
+        self._read_version = read_version
+
+    @cached_property
+    def version(self) -> int:
+        return self._read_version()
+
+    def process(self, key: int) -> DeployedProcess:
+        def find() -> DeployedProcess:
+            row = self._connection.execute(select(definitions).where(definitions.c.seq == key)).one()
+            return DeployedProcess(key, row.resource, row.version, self._file(row.resource)[row.id])
+
+        return _remembered(self._cache.processes, 1000, key, find)
+
+    def find_process(
+        self, process_id: str, version: int | None = None, tag: str | None = None, resource: int | None = None
+    ) -> DeployedProcess | None:
+        row = self._definition("process", process_id, version, tag, resource)
+        return self.process(row.seq) if row else None
+
+    def find_decision(self, decision_id: str, version: int | None, resource: int | None) -> Decision | None:
+        row = self._definition("decision", decision_id, version, None, resource)
+        return self._file(row.resource)[row.id] if row else None
+
+    def declarations(self, message_name: str) -> Sequence[MessageKeys]:
+        """Each way in which a deployed version derives keys from this message. Empty if none knows the name."""
+
+        def find() -> list[MessageKeys]:
+            query = select(func.max(catches.c.definition)).group_by(catches.c.signature)
+            keys = self._connection.scalars(query.where(catches.c.name_hash == name_hash(Kind.MESSAGE, message_name)))
+            return [self.process(key).keys_of(message_name) for key in sorted(keys)]
+
+        return self._answer(("declarations", message_name), find)
+
+    def entrances(self, kind: Kind, name: str) -> Sequence[Entrance]:
+        """Oldest process first."""
+
+        def find() -> list[Entrance]:
+            earlier = definitions.alias()
+            age = select(func.min(earlier.c.seq)).where(earlier.c.id_digest == start_events.c.process_digest)
+            query = select(start_events).where(start_events.c.name_hash == name_hash(kind, name))
+            rows = self._connection.execute(query.order_by(age.scalar_subquery(), start_events.c.seq)).all()
+            return [Entrance(self.process(row.definition), row.element_id, row.event) for row in rows]
+
+        return self._answer((kind, name), find)
+
+    def _definition(
+        self, kind: str, name: str, version: int | None, tag: str | None, resource: int | None
+    ) -> Row[Any] | None:
+        def find() -> Row[Any] | None:
+            query = select(definitions).where(definitions.c.id_digest == digest(kind, name))
+            if version is not None:
+                query = query.where(definitions.c.version == min(version, 2**31 - 1))
+            if tag is not None:
+                query = query.where(definitions.c.version_tag == tag)
+            if resource is not None:  # The one from that file, or else the latest.
+                query = query.order_by((definitions.c.resource == resource).desc())
+            return self._connection.execute(query.order_by(definitions.c.version.desc()).limit(1)).first()
+
+        return self._answer((kind, name, version, tag, resource), find)
+
+    def _answer(self, question: Hashable, find: Callable[[], T]) -> T:
+        return _remembered(self._cache.answers, 10_000, (self.version, question), find)
+
+    def _file(self, resource: int) -> dict[str, Any]:
+        def parse() -> dict[str, Any]:
+            content = self._connection.execute(select(resources.c.content).where(resources.c.seq == resource))
+            document = load(content.scalar_one(), _NO_LIMITS)
+            found: Sequence[Process | Decision] = (
+                read_decisions(document).decisions if is_dmn(document) else read(document, _NO_LIMITS).processes
+            )
+            return {each.id: each for each in found}
+
+        return _remembered(self._cache.files, 500, resource, parse)

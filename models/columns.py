@@ -1,0 +1,85 @@
+"""Column types and SQL pieces that behave alike on PostgreSQL and SQLite."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from hashlib import blake2b
+from typing import Any
+
+from sqlalchemy import BigInteger, Boolean, ColumnElement, DateTime, Dialect, Integer, Text, TypeDecorator, bindparam
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+Serial = BigInteger().with_variant(Integer(), "sqlite")
+
+_UNSTORABLE = re.compile("[\x00\x01\ud800-\udfff]")
+_ESCAPED = re.compile("\x01([0-9a-f]{4})")
+
+
+class AnyText(TypeDecorator[str]):
+    """Text from users. PostgreSQL refuses NUL and UTF-8 half a surrogate pair, so those are escaped with U+0001."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and _UNSTORABLE.sub(lambda found: f"\x01{ord(found[0]):04x}", value)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
+        return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value) if value and "\x01" in value else value
+
+
+class Instant(TypeDecorator[datetime]):
+    """An aware time, always in UTC."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+class _Numbers(TypeDecorator[Iterable[int]]):
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Iterable[int] | None, dialect: Dialect) -> str:
+        numbers = ",".join(map(str, value or ()))
+        return f"[{numbers}]" if dialect.name == "sqlite" else f"{{{numbers}}}"
+
+
+class _Among(FunctionElement[bool]):
+    type = Boolean()
+    inherit_cache = True
+
+
+@compiles(_Among)
+def _among_array(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, numbers = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"{column} = ANY(CAST({numbers} AS BIGINT[]))"
+
+
+@compiles(_Among, "sqlite")
+def _among_json(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, numbers = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"{column} IN (SELECT value FROM json_each({numbers}))"
+
+
+def among(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
+    """`column IN (…)` with one parameter for any number of integers, so that the statement is prepared once."""
+    return _Among(column, bindparam(parameter, type_=_Numbers())).as_comparison(1, 2)
+
+
+def digest(*parts: str | None) -> bytes:
+    """An identity for text that is too long for an index entry. Stored, so the recipe can never change."""
+    text = "".join("-" if part is None else f"{len(part)}:{part}" for part in parts)
+    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).digest()
+
+
+def short_hash(*parts: str | None) -> int:
+    """A positive 63-bit hash that narrows a search. What it finds is always compared in full."""
+    return int.from_bytes(digest(*parts)[:8]) >> 1 or 1

@@ -1,0 +1,97 @@
+"""Writing what a deployment adds, and the timers that start processes."""
+
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import Row, delete, func, insert, select, update
+
+from orchestrator.bpmn.definitions import MessageKeys
+from orchestrator.bpmn.document import Document
+from orchestrator.engine.state import Kind
+from orchestrator.models.addresses import name_hash
+from orchestrator.models.columns import digest, short_hash
+from orchestrator.models.tables import catalog, catches, definitions, resources, start_events
+from orchestrator.models.transaction import Transaction
+
+
+class Latest(NamedTuple):
+    version: int
+    digest: str
+
+
+class StartEvent(NamedTuple):
+    element_id: str
+    event: int
+    kind: Kind
+    name: str | None = None
+    cycle: str | None = None
+    due_at: datetime | None = None
+
+
+def lock_catalog(tx: Transaction) -> None:
+    """Deployments take turns."""
+    tx.change(update(catalog).values(version=catalog.c.version))
+    tx.read_clock()
+
+
+def latest(tx: Transaction, kind: str, name: str) -> Latest | None:
+    row = tx.first(
+        select(definitions.c.version, resources.c.digest)
+        .join(resources, resources.c.seq == definitions.c.resource)
+        .where(definitions.c.id_digest == digest(kind, name))
+        .order_by(definitions.c.version.desc())
+        .limit(1)
+    )
+    return Latest(row.version, row.digest) if row else None
+
+
+def add_resource(tx: Transaction, document: Document) -> int:
+    tx.change(update(catalog).values(version=catalog.c.version + 1))
+    row = {"digest": document.digest, "file": document.file, "content": document.content, "deployed_at": tx.now}
+    return int(tx.scalar(insert(resources).values(row).returning(resources.c.seq)))
+
+
+def add_definition(tx: Transaction, kind: str, name: str, version: int, tag: str | None, resource: int) -> int:
+    row = {"kind": kind, "id": name, "id_digest": digest(kind, name), "version": version, "version_tag": tag}
+    return int(tx.scalar(insert(definitions).values(**row, resource=resource).returning(definitions.c.seq)))
+
+
+def add_catch(tx: Transaction, definition: int, name: str, keys: MessageKeys) -> None:
+    rules = [
+        [(rule.key, [part.text for part in rule.parts]) for rule in each]
+        for each in (keys.iteration, keys.conversation)
+    ]
+    row = {"name_hash": name_hash(Kind.MESSAGE, name), "name": name, "signature": short_hash(ascii(rules))}
+    tx.change(insert(catches).values(**row, definition=definition))
+
+
+def processes_catching(tx: Transaction, name: str) -> list[str]:
+    """The processes whose latest version knows this message."""
+    others = definitions.alias()
+    newest = select(func.max(others.c.version)).where(others.c.id_digest == definitions.c.id_digest)
+    query = (
+        select(definitions.c.id)
+        .join(catches, catches.c.definition == definitions.c.seq)
+        .where(catches.c.name_hash == name_hash(Kind.MESSAGE, name), definitions.c.version == newest.scalar_subquery())
+        .order_by(definitions.c.seq)
+    )
+    return [row.id for row in tx.all(query)]
+
+
+def replace_start_events(tx: Transaction, process_id: str, definition: int, events: list[StartEvent]) -> None:
+    process = digest("process", process_id)
+    tx.change(delete(start_events).where(start_events.c.process_digest == process))
+    for event in events:
+        row = event._asdict()
+        row |= {"name_hash": name_hash(row.pop("kind"), event.name), "wake_at": event.due_at, "armed_at": tx.now}
+        tx.change(insert(start_events).values(**row, process_digest=process, definition=definition))
+
+
+def lock_start_timer(tx: Transaction, seq: int) -> Row[Any] | None:
+    row = tx.first(select(start_events).where(start_events.c.seq == seq).with_for_update())
+    tx.read_clock()
+    return row
+
+
+def move_start_timer(tx: Transaction, seq: int, due_at: datetime | None) -> None:
+    tx.change(update(start_events).where(start_events.c.seq == seq).values(due_at=due_at, wake_at=due_at, rung_at=None))

@@ -1,0 +1,77 @@
+"""Turning a database URL into a SQLAlchemy engine that fails within seconds when its server does."""
+
+import sqlite3
+from pathlib import Path
+from time import monotonic, sleep
+from typing import Any
+
+from sqlalchemy import URL, Engine, StaticPool, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+from orchestrator.errors import InvalidInput
+
+SQLITE_BUSY_SECONDS = 30
+
+_POSTGRESQL_DEFAULTS = {
+    "connect_timeout": 3,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 10_000,
+    "application_name": "orchestrator",
+    "client_encoding": "utf8",
+}
+
+
+def parse_url(text: str) -> URL:
+    example = "Write postgresql://user:password@host/database or sqlite:///path."
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        raise InvalidInput(f"The database URL (ORCHESTRATOR_DATABASE_URL) cannot be read. {example}") from None
+    backend = url.get_backend_name()
+    if backend in ("postgresql", "postgres"):
+        return url.set(drivername="postgresql+psycopg")  # Whichever driver the user's own application has.
+    if backend == "sqlite":
+        return url.set(drivername="sqlite")
+    raise InvalidInput(f"The database must be PostgreSQL or SQLite, not {backend}. {example}")
+
+
+def place_of(url: URL) -> str:
+    """The database as messages name it, without anything secret."""
+    if url.get_backend_name() == "sqlite":
+        return url.database or "memory"
+    host = (url.host or str(url.query.get("host", "localhost"))).rpartition("@")[2]
+    return f"{host}{f':{url.port}' if url.port else ''}/{url.database or ''}"
+
+
+def in_memory(url: URL) -> bool:
+    return url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:")
+
+
+def open_engine(url: URL) -> Engine:
+    # The store writes BEGIN and COMMIT itself. Parameters hold payloads, so errors must not show them.
+    options: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True}
+    if url.get_backend_name() == "postgresql":
+        given = {name: value for name, value in _POSTGRESQL_DEFAULTS.items() if name not in url.query}
+        return create_engine(url, connect_args=given, pool_size=5, max_overflow=45, pool_timeout=10, **options)
+    options["connect_args"] = {"timeout": SQLITE_BUSY_SECONDS, "check_same_thread": False}
+    if in_memory(url):
+        return create_engine(url, poolclass=StaticPool, **options)
+    engine = create_engine(url, max_overflow=-1, **options)
+    event.listen(engine, "do_connect", lambda *_: Path(url.database or "").parent.mkdir(parents=True, exist_ok=True))
+    event.listen(engine, "connect", _use_write_ahead_log)
+    return engine
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection, record: object) -> None:
+    # Changing the journal mode does not wait for other connections, as other statements do.
+    deadline = monotonic() + SQLITE_BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or monotonic() > deadline:
+                raise
+            sleep(0.01)

@@ -1,0 +1,236 @@
+"""The queries behind the client's lists. Each returns one page, oldest first, with the cursor of every record."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from sqlalchemy import ColumnElement, Row, Select, Table, bindparam, false, select
+
+from orchestrator import records
+from orchestrator.bpmn.definitions import UserTask
+from orchestrator.engine.agenda import Operation
+from orchestrator.engine.frames import Variables
+from orchestrator.engine.jobs import job_of
+from orchestrator.engine.state import Frame, Kind, Value, Waiter
+from orchestrator.models import addresses, rows, tables, trees
+from orchestrator.models.addresses import public_id
+from orchestrator.models.blobs import Blobs
+from orchestrator.models.columns import among, digest, short_hash
+from orchestrator.models.transaction import Transaction
+from orchestrator.models.tree import StoredTree
+from orchestrator.values import Document, decode, exported
+
+T = TypeVar("T")
+
+_i, _w, _m, _d = tables.instances.c, tables.waiters.c, tables.messages.c, tables.definitions.c
+
+
+@dataclass(frozen=True, slots=True)
+class Page(Generic[T]):
+    items: list[T]
+    next: int | None  # The cursor to go on from, if there may be more.
+
+
+class Listing:
+    def __init__(self, tx: Transaction, *, decimals: bool, after: int = 0, limit: int = 200) -> None:
+        self._tx = tx
+        self._decimals = decimals
+        self._after = after
+        self._limit = limit
+        self._exported: dict[Value, Any] = {}
+
+    def instances(
+        self,
+        instance_id: str | None = None,
+        process_id: str | None = None,
+        state: str | None = None,
+        business_key: str | None = None,
+    ) -> Page[records.Instance]:
+        tracks = tables.tracks
+        query = select(tables.instances, tracks.c.state.label("track")).join(
+            tracks, (tracks.c.tree == _i.tree) & (tracks.c.id == _i.number)
+        )
+        if instance_id is not None:
+            query = query.where(_i.id_digest == digest(instance_id))
+        if process_id is not None:
+            query = query.where(_of_process(process_id))
+        if state is not None:
+            query = query.where(_i.state == state)
+        if business_key is not None:
+            query = query.where(_i.business_hash == short_hash(business_key), _i.business_key == business_key)
+        found = self._page(query, _i.seq)
+        blobs = {row.tree: Blobs(self._tx, row.tree) for row in found}
+        return self._result(found, [self._instance(row, blobs[row.tree]) for row in found])
+
+    def _instance(self, row: Row[Any], blobs: Blobs) -> records.Instance:
+        instance = rows.instance_from(row, self._tx.catalog)
+        return records.Instance(
+            id=instance.id,
+            process_id=instance.deployed.process.id,
+            version=instance.deployed.version,
+            business_key=instance.business_key,
+            state=instance.state.value,
+            started_at=instance.started_at,
+            ended_at=instance.ended_at,
+            caller_id=instance.caller_id,
+            conversation=instance.conversation,
+            variables=self._document(rows.variables_from(row.track, blobs.unpack)),
+        )
+
+    def waiters(
+        self,
+        instance_id: str | None = None,
+        process_id: str | None = None,
+        kind: str | None = None,
+        name: str | None = None,
+        key: str | None = None,
+        since_before: datetime | None = None,
+    ) -> Page[records.Waiter]:
+        query = select(tables.waiters).where(*self._in_instance(tables.waiters, instance_id))
+        if process_id is not None:
+            query = query.join(tables.instances, _its_instance(tables.waiters)).where(_of_process(process_id))
+        if kind is not None:
+            query = query.where(_w.kind == kind)
+        if name is not None:
+            query = query.where(_w.name == name)
+        if key is not None:
+            query = query.where(_w.key_hash == addresses.key_hash(key), _w.key == key, _w.kind == Kind.MESSAGE.value)
+        if since_before is not None:
+            query = query.where(_w.since <= since_before)
+        found = self._page(query, _w.seq)
+        viewed = trees.view(self._tx, {row.tree for row in found})
+        for row in found:
+            viewed[row.tree].waiters.adopt([row])
+        return self._result(
+            found, [self._waiter(viewed[row.tree], viewed[row.tree].waiters.loaded[row.id]) for row in found]
+        )
+
+    def _waiter(self, tree: StoredTree, waiter: Waiter) -> records.Waiter:
+        instance, notes = tree.instance(waiter.instance), waiter.notes
+        node = instance.deployed.process.nodes[waiter.element_id]
+        variables, work = None, None
+        if waiter.kind in (Kind.JOB, Kind.USER_TASK):
+            track = None if notes.get("attempt") else tree.track(waiter.track)
+            variables = self._document(Variables(tree, track).snapshot() if track else waiter.frame)
+            work = node if isinstance(node, UserTask) else job_of(instance, waiter)
+        return records.Waiter(
+            id=public_id(tree.id, waiter.id),
+            instance_id=instance.id,
+            process_id=instance.deployed.process.id,
+            track_id=public_id(tree.id, waiter.track),
+            element_id=waiter.element_id,
+            kind=waiter.kind.value,
+            since=waiter.since,
+            name=waiter.name,
+            key=waiter.key if waiter.kind is Kind.MESSAGE else None,
+            due_at=None if notes.get("running") else waiter.due_at,
+            timer_definition_id=notes.get("timer"),
+            variables=variables,
+            attempt=notes.get("attempt"),
+            running=notes.get("running", False),
+            last_error=notes.get("error"),
+            headers=dict(work.headers) if work else {},
+            assignee=notes.get("assignee"),
+            candidate_users=tuple(notes.get("candidate_users", ())),
+            candidate_groups=tuple(notes.get("candidate_groups", ())),
+            form_key=notes.get("form_key"),
+        )
+
+    def messages(
+        self, message_id: str | None = None, name: str | None = None, state: str | None = None
+    ) -> Page[records.Message]:
+        query = select(tables.messages)
+        if message_id is not None:
+            query = query.where(_m.id_digest == digest(message_id))
+        if name is not None:
+            query = query.where(_m.name == name)
+        if state is not None:
+            query = query.where(_m.state == state)
+        found = self._page(query, _m.seq)
+        receivers = self._receivers(row.seq for row in found if row.on_many == "each")
+        items = [
+            records.Message(
+                id=row.id,
+                name=row.name,
+                key=row.key,
+                business_key=row.business_key,
+                instance_id=row.instance_id,
+                state=row.state,
+                reason=row.reason,
+                accepted_at=row.accepted_at,
+                expires_at=row.expires_at,
+                receivers=(row.receiver,) if row.receiver else tuple(receivers[row.seq]),
+                payload=exported(decode(row.payload), self._decimals),
+            )
+            for row in found
+        ]
+        return self._result(found, items)
+
+    def _receivers(self, seqs: Iterable[int]) -> dict[int, list[str]]:
+        receipts, receivers = tables.receipts.c, defaultdict(list)
+        query = select(receipts.message, receipts.instance_id).where(among(receipts.message, "seqs"))
+        for row in self._tx.all(query.order_by(receipts.tree), seqs=wanted) if (wanted := list(seqs)) else ():
+            receivers[row.message].append(row.instance_id)
+        return receivers
+
+    def incidents(self, instance_id: str | None = None) -> Page[records.Incident]:
+        incidents = tables.incidents
+        query = select(incidents, _i.id.label("instance_id")).join(tables.instances, _its_instance(incidents))
+        found = self._page(query.where(*self._in_instance(incidents, instance_id)), incidents.c.seq)
+        items = [
+            records.Incident(
+                id=public_id(row.tree, row.id),
+                instance_id=row.instance_id,
+                track_id=public_id(row.tree, Operation.restore(decode(row.operation)).track),
+                element_id=row.element_id,
+                code=row.code,
+                message=row.message,
+                since=row.since,
+            )
+            for row in found
+        ]
+        return self._result(found, items)
+
+    def history(self, instance_id: str) -> Page[records.HistoryEntry]:
+        """A page is a number of transactions, each with all its entries."""
+        history = tables.history
+        query = select(history, history.c.id.label("seq")).where(*self._in_instance(history, instance_id))
+        found = self._page(query, history.c.id)
+        items = [
+            records.HistoryEntry(
+                at=row.at, track_id=public_id(row.tree, track), element_id=element_id, event=event, detail=detail
+            )
+            for row in found
+            for track, element_id, event, detail in decode(row.entries)
+        ]
+        return self._result(found, items)
+
+    def _in_instance(self, table: Table, instance_id: str | None) -> list[ColumnElement[bool]]:
+        if instance_id is None:
+            return []
+        place = trees.locate(self._tx, instance_id)
+        return [table.c.tree == place[0], table.c.instance == place[1]] if place else [false()]
+
+    def _page(self, query: Select[Any], order: ColumnElement[int]) -> Sequence[Row[Any]]:
+        after = bindparam("after", self._after, type_=order.type)
+        return self._tx.all(query.where(order > after).order_by(order).limit(self._limit))
+
+    def _result(self, found: Sequence[Row[Any]], items: list[T]) -> Page[T]:
+        return Page(items, found[-1].seq if len(found) == self._limit else None)
+
+    def _document(self, frame: Frame) -> Document:
+        # The records of a page share a value that their frames share: 10,000 jobs may all see one long list.
+        for value in frame.values():
+            if value not in self._exported:
+                self._exported[value] = exported(value.get(), self._decimals)
+        return {name: self._exported[value] for name, value in frame.items()}
+
+
+def _its_instance(table: Table) -> ColumnElement[bool]:
+    return (_i.tree == table.c.tree) & (_i.number == table.c.instance)
+
+
+def _of_process(process_id: str) -> ColumnElement[bool]:
+    return _i.definition.in_(select(_d.seq).where(_d.id_digest == digest("process", process_id)))

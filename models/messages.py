@@ -1,0 +1,298 @@
+"""Messages: storing them, finding them by route, and changing their state."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import Row, bindparam, select, update
+from sqlalchemy.dialects import postgresql, sqlite
+
+from orchestrator.engine.envelope import Envelope, OnMany
+from orchestrator.engine.routing import routes_of
+from orchestrator.engine.state import Instance, Kind, Value, Waiter
+from orchestrator.expressions import Environment
+from orchestrator.models import addresses
+from orchestrator.models.addresses import Address
+from orchestrator.models.changes import Values, Write, inserting
+from orchestrator.models.columns import among, digest, short_hash
+from orchestrator.models.tables import messages, receipts, routes
+from orchestrator.models.transaction import Transaction
+from orchestrator.models.wakeups import Deliver
+from orchestrator.values import decode, encode
+
+HELD_PAGE = 32  # Small, since each may have a payload of megabytes.
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    HELD = "held"
+    DELIVERED = "delivered"
+    AMBIGUOUS = "ambiguous"
+    EXPIRED = "expired"
+    REJECTED = "rejected"
+    FAILED = "failed"
+    REPLAYED = "replayed"
+
+
+@dataclass(slots=True, eq=False, kw_only=True)
+class StoredMessage(Envelope):
+    seq: int
+    state: State
+    line: int | None
+    catalog: int
+    held_at: datetime | None
+    suspect: bool
+    attempts: int
+
+
+_m, _r = messages.c, routes.c
+_THIS = _m.seq == bindparam("message")
+_UNSETTLED = _m.line.is_not(None)
+_INSERT = {
+    True: postgresql.insert(messages).on_conflict_do_nothing().returning(_m.seq, _m.id_digest),
+    False: sqlite.insert(messages).on_conflict_do_nothing().returning(_m.seq, _m.id_digest),
+}
+_INSERT_ROUTE = inserting(routes)
+_DELETE_ROUTES = Write("delete", routes, ("message",))
+_ADD_ROUTES = {
+    True: postgresql.insert(routes).on_conflict_do_nothing(),
+    False: sqlite.insert(routes).on_conflict_do_nothing(),
+}
+_BY_SEQ = select(messages).where(_THIS)
+_BY_ID = select(messages).where(_m.id_digest == bindparam("digest"))
+_FIRST_IN_LINE = (
+    select(_m.seq)
+    .where(_m.line == bindparam("line"), _m.seq < bindparam("message"), _m.state == bindparam("in_state"))
+    .order_by(_m.seq)
+    .limit(1)
+)
+_CHANGE = update(messages).where(_THIS, _m.state == bindparam("was"))
+_at_routes = select(_r.message).where(
+    among(_r.name_hash, "names"),
+    among(_r.key_hash, "keys"),
+    among(_r.pin, "pins"),
+    among(_r.target, "targets"),
+    _r.message > bindparam("after"),
+)
+_HELD_AT = (
+    select(messages)
+    .where(
+        _m.seq.in_(
+            _at_routes.where(select(_m.state).where(_m.seq == _r.message).correlate(routes).scalar_subquery() == "held")
+            .distinct()
+            .order_by(_r.message)
+            .limit(HELD_PAGE)
+        )
+    )
+    .order_by(_m.seq)
+)
+_FIRST_AT = (
+    select(_m.seq)
+    .join(routes, _r.message == _m.seq)
+    .where(*(_r[name] == bindparam(name) for name in Address._fields), _m.expires_at >= bindparam("now"))
+    .order_by(_r.message)
+    .limit(1)
+)
+
+
+def environment(tx: Transaction, accepted_at: datetime) -> Environment:
+    return Environment(now=accepted_at, zone=tx.settings.zone, limits=tx.settings.limits)
+
+
+def message_from(tx: Transaction, row: Row[Any]) -> StoredMessage:
+    return StoredMessage(
+        id=row.id,
+        name=row.name,
+        body=Value(decode(row.payload)),
+        environment=environment(tx, row.accepted_at),
+        expires_at=row.expires_at,
+        key=row.key,
+        business_key=row.business_key,
+        instance_id=row.instance_id,
+        on_many=OnMany(row.on_many),
+        seq=row.seq,
+        state=State(row.state),
+        line=row.line,
+        catalog=row.catalog,
+        held_at=row.held_at,
+        suspect=bool(row.suspect),
+        attempts=row.attempts,
+    )
+
+
+def addresses_of(tx: Transaction, envelope: Envelope) -> list[Address]:
+    found = routes_of(envelope, tx.catalog.declarations(envelope.name))
+    return list(dict.fromkeys(addresses.address_of(envelope, route) for route in found))
+
+
+def _line(envelope: Envelope, at: list[Address]) -> int:
+    return short_hash(envelope.business_key, *(str(part) for address in sorted(at) for part in address))
+
+
+def _row(tx: Transaction, envelope: Envelope, state: State) -> Values:
+    return {
+        "id": envelope.id,
+        "id_digest": digest(envelope.id),
+        "kind": "message",
+        "name": envelope.name,
+        "name_hash": addresses.name_hash(Kind.MESSAGE, envelope.name),
+        "key": envelope.key,
+        "business_key": envelope.business_key,
+        "instance_id": envelope.instance_id,
+        "on_many": envelope.on_many.value,
+        "payload": encode(envelope.payload),
+        "accepted_at": envelope.accepted_at,
+        "expires_at": envelope.expires_at,
+        "state": state.value,
+        "catalog": tx.catalog.version,
+        "suspect": 0,
+        "attempts": 0,
+    }
+
+
+def add(tx: Transaction, envelopes: Sequence[Envelope]) -> list[int | None]:
+    """Store envelopes as pending, in order. Where the id is already taken, the answer is None."""
+    at = [addresses_of(tx, envelope) for envelope in envelopes]
+    bell = {"wake_at": tx.now, "rung_at": None} if tx.silent else {"wake_at": None, "rung_at": tx.now}
+    new = [_row(tx, each, State.PENDING) | bell | {"line": _line(each, at[i])} for i, each in enumerate(envelopes)]
+    stored = {row.id_digest: row.seq for row in tx.connection.execute(_INSERT[tx.postgresql], new)}
+    seqs = [stored.pop(row["id_digest"], None) for row in new]
+    for seq, found in zip(seqs, at, strict=True):
+        if seq is not None:
+            tx.ring(Deliver(seq))
+            for address in found:
+                tx.changes.add(_INSERT_ROUTE, address._asdict() | {"message": seq})
+    return seqs
+
+
+def add_rejected(tx: Transaction, kind: str, envelope: Envelope, reason: str) -> bool:
+    """False if its id is taken."""
+    row = _row(tx, envelope, State.REJECTED) | {"kind": kind, "reason": reason}
+    return tx.first(_INSERT[tx.postgresql], **row) is not None
+
+
+def load(tx: Transaction, seq: int) -> StoredMessage | None:
+    row = tx.first(_BY_SEQ, message=seq)
+    return message_from(tx, row) if row else None
+
+
+def find(tx: Transaction, message_id: str) -> StoredMessage | None:
+    row = tx.first(_BY_ID, digest=digest(message_id))
+    return message_from(tx, row) if row else None
+
+
+def first_in_line(tx: Transaction, message: StoredMessage, state: State) -> int | None:
+    """The oldest message in that state with the same name and keys, if it is older than this one."""
+    seq: int | None = tx.scalar(_FIRST_IN_LINE, line=message.line, message=message.seq, in_state=state.value)
+    return seq
+
+
+def first_at(tx: Transaction, address: Address) -> int | None:
+    """The oldest message at one route that has not expired."""
+    seq: int | None = tx.scalar(_FIRST_AT, **address._asdict(), now=tx.now)
+    return seq
+
+
+def held_for(
+    tx: Transaction, subscriptions: Sequence[Waiter], parties: Collection[Instance]
+) -> Iterator[StoredMessage]:
+    """Oldest first, and possibly more than these subscriptions accept."""
+    targets = addresses.targets_of(*parties)
+    pins = {addresses.pin_hash(each.pin) for each in subscriptions}
+    search = {
+        "names": {addresses.name_hash(Kind.MESSAGE, each.name) for each in subscriptions},
+        "keys": {addresses.key_hash(each.key) for each in subscriptions},
+        "pins": pins | set(map(addresses.any_value, pins)),
+        "targets": targets,
+    }
+    after = 0
+    while True:
+        page = tx.all(_HELD_AT, after=after, **search)
+        yield from (message_from(tx, row) for row in page if row.state == State.HELD)
+        if len(page) < HELD_PAGE:
+            return
+        after = page[-1].seq
+
+
+def change(tx: Transaction, message: StoredMessage, **columns: Any) -> bool:
+    """Only if its state is still the one that was read. This is what keeps two trees from taking one message."""
+    return bool(tx.change(_CHANGE, message=message.seq, was=message.state.value, **columns))
+
+
+def count_suspicion(tx: Transaction, message: StoredMessage) -> None:
+    """One attempt per sweep, however many workers take the message up at once."""
+    tx.change(
+        update(messages).where(_m.seq == message.seq, _m.suspect == 1).values(suspect=0, attempts=_m.attempts + 1)
+    )
+
+
+def settle(
+    tx: Transaction, message: StoredMessage, state: State, *, receiver: str | None = None, reason: str | None = None
+) -> bool:
+    """Give a message its fate."""
+    done = {
+        "state": state.value,
+        "receiver": receiver,
+        "reason": reason,
+        "line": None,
+        "wake_at": None,
+        "rung_at": None,
+    }
+    if settled := change(tx, message, **done):
+        tx.changes.add(_DELETE_ROUTES, {"message": message.seq})
+        message.state = state
+    return settled
+
+
+def add_routes(tx: Transaction, message: StoredMessage, at: Iterable[Address]) -> None:
+    if new := [address._asdict() | {"message": message.seq} for address in at]:
+        tx.connection.execute(_ADD_ROUTES[tx.postgresql], new)
+
+
+def derive_again(tx: Transaction, message: StoredMessage) -> bool:
+    """Bring its line and routes up to what is deployed now. Earlier routes do no harm, and stay."""
+    at = addresses_of(tx, message)
+    message.line, message.catalog = _line(message, at), tx.catalog.version
+    if current := change(tx, message, line=message.line, catalog=message.catalog):
+        add_routes(tx, message, at)
+    return current
+
+
+def outdated(tx: Transaction, names: Iterable[str], after: int, limit: int) -> list[StoredMessage]:
+    """The pending and held messages of these names whose keys were derived before the latest deployment."""
+    query = (
+        select(messages)
+        .where(_m.state.in_([State.PENDING.value, State.HELD.value]), among(_m.name_hash, "names"))
+        .where(_m.catalog < tx.catalog.version, _m.seq > after)
+        .order_by(_m.seq)
+        .limit(limit)
+    )
+    return [message_from(tx, row) for row in tx.all(query, names={addresses.name_hash(Kind.MESSAGE, n) for n in names})]
+
+
+def wake_soon(tx: Transaction, seq: int) -> None:
+    """Have a held message routed again, even if this worker dies right after its commit."""
+    tx.change(update(messages).where(_m.seq == seq, _UNSETTLED).values(tx.ring(Deliver(seq))))
+
+
+def restamp(tx: Transaction, seq: int) -> None:
+    """Move a message's acceptance to now, keeping its ttl."""
+    if row := tx.first(select(_m.accepted_at, _m.expires_at).where(_m.seq == seq, _m.state == State.PENDING.value)):
+        expires_at = row.expires_at + (tx.now - row.accepted_at)
+        tx.change(update(messages).where(_m.seq == seq).values(accepted_at=tx.now, expires_at=expires_at))
+
+
+# Messages for each tree
+
+
+def first_receipt(tx: Transaction, message: StoredMessage) -> Row[Any] | None:
+    return tx.first(select(receipts).where(receipts.c.message == message.seq).order_by(receipts.c.tree).limit(1))
+
+
+def add_receipt(tx: Transaction, message: StoredMessage, tree: int, instance_id: str, shared: bool, tick: int) -> bool:
+    """False if that tree has been served already."""
+    insert = postgresql.insert if tx.postgresql else sqlite.insert
+    row = {"message": message.seq, "tree": tree, "instance_id": instance_id, "shared_key": int(shared), "tick": tick}
+    return tx.first(insert(receipts).values(row).on_conflict_do_nothing().returning(receipts.c.tree)) is not None

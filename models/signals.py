@@ -1,0 +1,89 @@
+"""Signals: storing them, and finding who they are owed to."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Row, bindparam, exists, literal_column, select, update
+from sqlalchemy.dialects import postgresql, sqlite
+
+from orchestrator.engine.state import Kind, Waiter
+from orchestrator.models.addresses import name_hash
+from orchestrator.models.columns import among, digest
+from orchestrator.models.tables import signals, waiters
+from orchestrator.models.transaction import Transaction
+from orchestrator.models.tree_waiters import SIGNAL_IS_OWED
+from orchestrator.models.wakeups import Broadcast
+from orchestrator.values import Document, encode
+
+_s, _w = signals.c, waiters.c
+_THIS = _s.seq == bindparam("signal")
+_INSERT = {
+    True: postgresql.insert(signals).on_conflict_do_nothing().returning(_s.seq),
+    False: sqlite.insert(signals).on_conflict_do_nothing().returning(_s.seq),
+}
+_LOAD = select(signals).where(_THIS)
+_CHANGE = update(signals).where(_THIS)
+_OWED = (
+    select(_w.seq, _w.tree)
+    .join_from(waiters, signals, SIGNAL_IS_OWED)
+    .where(_THIS, _w.seq > bindparam("after"))
+    .order_by(_w.seq)
+    .limit(bindparam("limit"))
+)
+_OWED_TO_TREE = exists().where(SIGNAL_IS_OWED, _w.tree == bindparam("tree")).correlate(signals)
+_FIRST_PENDING = (
+    select(_s.seq, _s.tick, _s.accepted_at)
+    .where(_s.pending == literal_column("1"), _s.tick < bindparam("before"), _OWED_TO_TREE)
+    .order_by(_s.tick, _s.seq)
+    .limit(1)
+)
+_SINCE = (
+    select(_s.seq).where(among(_s.name_hash, "names"), _s.tick > bindparam("tick"), _OWED_TO_TREE).order_by(_s.tick)
+)
+
+
+def add(tx: Transaction, signal_id: str, name: str, payload: Document, origin: tuple[int, int] = (0, 0)) -> int | None:
+    """None if the id is already taken."""
+    moment = tx.read_clock()
+    row = {"id": signal_id, "id_digest": digest(signal_id), "name": name, "name_hash": name_hash(Kind.SIGNAL, name)}
+    row |= {"payload": encode(payload), "accepted_at": moment.at, "tick": moment.tick, "started": 0, "pending": 1}
+    row |= {"origin_tree": origin[0], "origin_instance": origin[1], "wake_at" if tx.silent else "rung_at": moment.at}
+    seq: int | None = tx.scalar(_INSERT[tx.postgresql], **row)
+    if seq is not None:
+        tx.ring(Broadcast(seq))
+    return seq
+
+
+def load(tx: Transaction, seq: int) -> Row[Any] | None:
+    return tx.first(_LOAD, signal=seq)
+
+
+def claim_starts(tx: Transaction, seq: int) -> bool:
+    """True for exactly one caller."""
+    return bool(tx.change(_CHANGE.where(_s.started == 0), signal=seq, started=1))
+
+
+def owed(tx: Transaction, seq: int, after: int, limit: int) -> Sequence[Row[Any]]:
+    """The `seq` and `tree` of waiters that have yet to get the signal."""
+    return tx.all(_OWED, signal=seq, after=after, limit=limit)
+
+
+def first_pending(tx: Transaction, tree: int, before_tick: int = 2**62) -> Row[Any] | None:
+    """The oldest signal that is still on its way to a waiter of this tree."""
+    return tx.first(_FIRST_PENDING, tree=tree, before=before_tick)
+
+
+def missed_by(tx: Transaction, tree: int, opened: Sequence[Waiter]) -> list[int]:
+    """The signals that were accepted while the step that opened these waiters was running."""
+    names = {name_hash(Kind.SIGNAL, each.name) for each in opened}
+    return [row.seq for row in tx.all(_SINCE, tree=tree, names=names, tick=min(each.tick for each in opened))]
+
+
+def schedule(tx: Transaction, seq: int, *, pending: bool, wake_at: datetime | None, rung_at: datetime | None) -> None:
+    tx.change(_CHANGE, signal=seq, pending=int(pending), wake_at=wake_at, rung_at=rung_at)
+
+
+def restamp(tx: Transaction, seq: int) -> None:
+    """Move a signal's acceptance to now."""
+    tx.change(_CHANGE.where(_s.started == 0), signal=seq, accepted_at=tx.now, tick=tx.moment.tick)

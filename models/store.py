@@ -1,0 +1,201 @@
+"""The database as the rest of the product sees it: something that runs a function in a transaction."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from threading import RLock
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import Connection, event, select
+from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError, SQLAlchemyError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+
+from orchestrator.errors import InvalidInput, Unavailable
+from orchestrator.models import schema
+from orchestrator.models.catalog import CatalogCache
+from orchestrator.models.clock import Clock, system_clock
+from orchestrator.models.engines import in_memory, open_engine, parse_url, place_of
+from orchestrator.models.tables import catalog
+from orchestrator.models.transaction import Conflict, Transaction
+from orchestrator.settings import Settings
+
+T = TypeVar("T")
+
+ATTEMPTS = 50
+_DEADLOCK = "40P01"
+_CONNECTION_ENDED = ("25P03", "25006")  # Idle for too long, or now a read-only replica.
+_SCHEMA_CHANGED = ("42P01", "42703")
+
+# Every engine query has an index, and a plan made while a table was small must not outlive that. The timeout frees a
+# tree whose worker has frozen. All of it is local to the transaction, as PgBouncer needs.
+_POSTGRESQL_WRITE = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; "
+    "SET LOCAL idle_in_transaction_session_timeout = '60s'"
+)
+_POSTGRESQL_READ = (
+    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
+)
+
+
+_COMMIT_WORK: WeakKeyDictionary[Connection, list[Callable[[Connection], None]]] = WeakKeyDictionary()
+
+
+def _do_commit_work(connection: Connection) -> None:
+    while _COMMIT_WORK[connection]:
+        _COMMIT_WORK[connection].pop(0)(connection)
+
+
+class Store:
+    """Safe across threads and forks. It connects on first use. A `silent` one has no broker to publish to."""
+
+    def __init__(self, settings: Settings, clock: Clock | None = None, *, silent: bool = False) -> None:
+        url = parse_url(settings.database_url)
+        self.settings = settings
+        self.place = place_of(url)
+        self.sqlite = url.get_backend_name() == "sqlite"
+        self.engine = open_engine(url)
+        self._silent = silent
+        self._private = in_memory(url)
+        self._clock = clock or (system_clock if self.sqlite else None)
+        self._cache = CatalogCache()
+        self._id: str | None = None  # Known once the schema has been checked.
+        self._process = os.getpid()
+        self._turn = RLock()
+
+    def write(self, work: Callable[[Transaction], T]) -> T:
+        """Run and commit, starting over after a conflict, a deadlock or a stale connection."""
+        return self._run(work, "BEGIN IMMEDIATE" if self.sqlite else _POSTGRESQL_WRITE, writes=True)
+
+    def read(self, work: Callable[[Transaction], T]) -> T:
+        """Run on one snapshot."""
+        return self._run(work, "BEGIN" if self.sqlite else _POSTGRESQL_READ, writes=False)
+
+    def join(self, connection: object, work: Callable[[Transaction], T]) -> T:
+        """Run inside a user's transaction, which they commit or roll back."""
+        from sqlalchemy.orm import Session, scoped_session
+
+        if not isinstance(connection, Connection | Session | scoped_session):
+            raise InvalidInput(
+                f"connection must be a SQLAlchemy Connection or Session, not {type(connection).__name__}."
+            )
+        with self._translated():
+            self._check_schema()
+            theirs = connection if isinstance(connection, Connection) else connection.connection()
+            try:
+                same = theirs.scalar(select(catalog.c.store_id)) == self._id
+            except DBAPIError as error:
+                if _code(error) not in _SCHEMA_CHANGED and "no such table" not in str(error.orig):
+                    raise
+                same = False
+            if not same:
+                raise InvalidInput(f"connection is not to the orchestrator's database, which is at {self.place}.")
+            tx = Transaction(theirs, self.settings, self._cache, self._clock, silent=True)
+            result = work(tx)
+            tx.changes.apply(theirs)
+            if tx.before_commit:
+                self._on_commit(theirs, tx.before_commit)
+            return result
+
+    def _on_commit(self, connection: Connection, work: Callable[[Transaction], None]) -> None:
+        # Listeners cannot be removed while they are being called, so each connection gets one pair for good.
+        if connection not in _COMMIT_WORK:
+            _COMMIT_WORK[connection] = []
+            event.listen(connection, "commit", _do_commit_work)
+            event.listen(connection, "rollback", lambda theirs: _COMMIT_WORK[theirs].clear())
+        _COMMIT_WORK[connection].append(
+            lambda theirs: work(Transaction(theirs, self.settings, self._cache, self._clock, silent=True))
+        )
+
+    def upgrade(self) -> str | None:
+        """Migrate to the current schema, and return the revision that the database had."""
+        with self._translated(), self._connection(writes=True) as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED")
+            found = schema.upgrade(connection, self.place)
+            connection.exec_driver_sql("COMMIT")
+            return found
+
+    def close(self) -> None:
+        self.engine.dispose()
+        self._id = None
+
+    def _run(self, work: Callable[[Transaction], T], begin: str, *, writes: bool) -> T:
+        with self._translated():
+            self._check_schema()
+            reconnected = False
+            for _ in range(ATTEMPTS):
+                committing = False
+                try:
+                    with self._connection(writes=writes) as connection:
+                        connection.exec_driver_sql(begin)
+                        tx = Transaction(connection, self.settings, self._cache, self._clock, silent=self._silent)
+                        result = work(tx)
+                        tx.changes.apply(connection)
+                        committing = writes  # If the commit's answer is lost, the work may be done: never repeat it.
+                        connection.exec_driver_sql("COMMIT")
+                        return result
+                except Conflict:
+                    pass
+                except DBAPIError as error:
+                    stale = error.connection_invalidated and not (committing or reconnected)
+                    if not stale and _code(error) != _DEADLOCK:
+                        raise
+                    reconnected = reconnected or stale
+        raise Unavailable(f"The database at {self.place} is too contended: {ATTEMPTS} attempts met other transactions.")
+
+    @contextmanager
+    def _connection(self, *, writes: bool) -> Iterator[Connection]:
+        if self._process != os.getpid():
+            self.engine.dispose(close=False)  # The parent's sockets stay the parent's.
+            self._process, self._turn = os.getpid(), RLock()
+        # SQLite has one writer, and a lock here is fairer than its polling.
+        turn: AbstractContextManager[object] = (
+            self._turn if self._private or (self.sqlite and writes) else nullcontext()
+        )
+        with turn, self.engine.connect() as connection:
+            try:
+                yield connection
+            except BaseException:
+                if not connection.invalidated:
+                    with suppress(SQLAlchemyError):
+                        connection.exec_driver_sql("ROLLBACK")
+                raise
+
+    def _check_schema(self) -> None:
+        if self._id is not None:
+            return
+        with self._connection(writes=False) as connection:
+            found = schema.revision(connection)
+            if self._private and found is None:
+                schema.create(connection)
+                found = schema.HEAD
+        if self.sqlite and found != schema.HEAD:
+            self.upgrade()
+        else:
+            schema.require_current(found, self.place)
+        with self._connection(writes=False) as connection:
+            self._cache, self._id = CatalogCache(), connection.scalar(select(catalog.c.store_id))
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except PoolTimeout:
+            raise Unavailable(f"All connections to the database at {self.place} are busy.") from None
+        except DBAPIError as error:
+            cause = str(error.orig).strip().partition("\n")[0].rpartition("failed: ")[2]
+            if _code(error) in _SCHEMA_CHANGED:
+                self._id = None
+                raise Unavailable(
+                    f"The database at {self.place} has another schema now ({cause}). Run `orchestrator db upgrade`."
+                ) from None
+            lost = error.connection_invalidated or _code(error) in (*_CONNECTION_ENDED, "42501")
+            if lost or isinstance(error, OperationalError | InterfaceError) or "not a database" in cause:
+                raise Unavailable(f"The database at {self.place} cannot be used: {cause}.") from None
+            raise
+        except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
+            raise Unavailable(f"The database at {self.place} cannot be opened: {error.strerror}.") from None
+
+
+def _code(error: DBAPIError) -> str | None:
+    return getattr(error.orig, "sqlstate", None) or getattr(error.orig, "pgcode", None)

@@ -1,0 +1,255 @@
+"""The tables. Every name begins with `orchestrator_`, so they can share a database with the user's own.
+
+A row with work still to be done has `wake_at`, when beat should ring for it, or else `rung_at`, when its Celery task
+was published; the sweep rings again for those that stay undone.
+
+A tree is known by the `seq` of its root instance, and all its rows are written under that row's lock and deleted
+together. So there are no foreign keys, which would only slow each write. JSON is stored as text, because `jsonb`
+refuses NUL. Names, ids and keys are indexed by hash, because long text overflows an index entry.
+"""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, MetaData, Table, Text, text
+
+from orchestrator.models.columns import AnyText, Instant, Serial
+
+metadata = MetaData()
+
+
+def _table(name: str, *columns: Column[Any]) -> Table:
+    # Without AUTOINCREMENT, SQLite would give a deleted row's number to a new one.
+    serial = any(column.name == "seq" for column in columns)
+    return Table(f"orchestrator_{name}", metadata, *columns, sqlite_autoincrement=serial)
+
+
+def _index(table: Table, purpose: str, *columns: str, unique: bool = False, where: str | None = None) -> None:
+    only = text(where) if where else None
+    indexed = [table.c[column] for column in columns]
+    Index(f"{table.name}_{purpose}", *indexed, unique=unique, postgresql_where=only, sqlite_where=only)
+
+
+def _required(name: str, kind: Any = BigInteger) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _key(name: str, kind: Any = BigInteger) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _seq() -> Column[int]:
+    return Column("seq", Serial, primary_key=True)
+
+
+def _bell() -> tuple[Column[Any], Column[Any]]:
+    return Column("wake_at", Instant), Column("rung_at", Instant)
+
+
+# What is deployed
+
+# One row. Each deployment raises `version`, which orders deployments and tells processes to drop what they cache.
+catalog = _table("catalog", _key("id", Integer), _required("store_id", Text), _required("version"))
+
+resources = _table(
+    "resources",
+    _seq(),
+    _required("digest", Text),
+    Column("file", AnyText),
+    _required("content", LargeBinary),
+    _required("deployed_at", Instant),
+)
+
+definitions = _table(
+    "definitions",
+    _seq(),
+    _required("kind", Text),  # process or decision
+    _required("id", AnyText),
+    _required("id_digest", LargeBinary),  # Of kind and id.
+    _required("version", Integer),
+    Column("version_tag", AnyText),
+    _required("resource"),
+)
+_index(definitions, "versions", "id_digest", "version", unique=True)
+
+# The message names that each process version knows. Equal signatures derive equal keys from a payload.
+catches = _table("catches", _key("name_hash"), _key("definition"), _required("name", AnyText), _required("signature"))
+
+# The message, signal and timer starts of each process's latest version.
+start_events = _table(
+    "start_events",
+    _seq(),
+    _required("process_digest", LargeBinary),
+    _required("definition"),
+    _required("element_id", AnyText),
+    _required("event", Integer),
+    _required("name_hash"),
+    Column("name", AnyText),
+    Column("cycle", AnyText),
+    _required("armed_at", Instant),
+    Column("due_at", Instant),
+    *_bell(),
+)
+_index(start_events, "by_name", "name_hash")
+
+# Trees
+
+instances = _table(
+    "instances",
+    _seq(),
+    Column("tree", BigInteger),  # Null only inside the transaction that inserts a root.
+    _required("number"),
+    _required("id", AnyText),
+    _required("id_digest", LargeBinary),
+    _required("definition"),
+    Column("business_key", AnyText),
+    Column("business_hash", BigInteger),
+    Column("start_key", AnyText),
+    Column("start_slot", LargeBinary),  # Of process and start key, while it is active.
+    Column("caller_id", AnyText),
+    _required("call_depth", Integer),
+    _required("state", Text),
+    _required("conversation", Text),
+    _required("started_at", Instant),
+    Column("ended_at", Instant),
+    # Of the whole tree, on its root:
+    Column("last_id", BigInteger),
+    Column("step", Text),
+    Column("earliest_due", Instant),  # No timer is due before this. It may be too early, never too late.
+    *_bell(),
+)
+_index(instances, "by_id", "id_digest", unique=True)
+_index(instances, "in_tree", "tree", "number", unique=True)
+_index(instances, "by_business_key", "business_hash", "seq", where="business_hash IS NOT NULL")
+_index(instances, "one_per_start_key", "start_slot", unique=True, where="start_slot IS NOT NULL")
+
+tracks = _table("tracks", _key("tree"), _key("id"), Column("parent", BigInteger), _required("state", Text))
+_index(tracks, "children", "tree", "parent", "id", where="parent IS NOT NULL")
+
+waiters = _table(
+    "waiters",
+    _seq(),
+    _required("tree"),
+    _required("id"),
+    _required("instance"),
+    _required("track"),
+    _required("element_id", AnyText),
+    _required("kind", Text),
+    Column("name", AnyText),
+    Column("key", AnyText),
+    _required("name_hash"),  # Of kind and name.
+    _required("key_hash"),  # 0 without a key.
+    _required("pin"),
+    _required("rank", Integer),
+    _required("since", Instant),
+    _required("tick"),
+    Column("due_at", Instant),
+    Column("lease", Integer),  # The attempt of a job that is running.
+    _required("state", Text),
+    *_bell(),
+)
+_index(waiters, "by_id", "tree", "id", unique=True)
+_index(waiters, "by_route", "key_hash", "name_hash", "pin", "seq")
+_index(waiters, "in_tree", "tree", "name_hash", "key_hash", "instance", "id")
+_index(waiters, "in_called_instance", "tree", "instance", "id", where="instance <> 1")
+_index(waiters, "timers", "tree", "due_at", "id", where="kind = 'timer'")
+
+records = _table(
+    "records", _key("tree"), _key("owner"), _key("shelf", Text), _key("position"), _required("state", Text)
+)
+
+# Large values, stored once however many frames and snapshots have them.
+blobs = _table("blobs", _key("tree"), _key("id"), _required("uses"), _required("value", Text))
+
+# Open ones only; the history has the rest.
+incidents = _table(
+    "incidents",
+    _seq(),
+    _required("tree"),
+    _required("id"),
+    _required("instance"),
+    _required("element_id", AnyText),
+    _required("code", Text),
+    _required("message", AnyText),
+    _required("since", Instant),
+    _required("operation", Text),
+)
+_index(incidents, "by_id", "tree", "id", unique=True)
+
+# One row per instance and transaction, holding all its entries.
+history = _table(
+    "history", _key("tree"), _key("instance"), _key("id"), _required("at", Instant), _required("entries", Text)
+)
+
+# Messages and signals
+
+messages = _table(
+    "messages",
+    _seq(),
+    _required("id", AnyText),
+    _required("id_digest", LargeBinary),
+    _required("kind", Text),  # message; a rejected request may also be a signal or a start.
+    _required("name", AnyText),
+    _required("name_hash"),
+    Column("key", AnyText),
+    Column("business_key", AnyText),
+    Column("instance_id", AnyText),
+    _required("on_many", Text),
+    _required("payload", Text),
+    _required("accepted_at", Instant),
+    _required("expires_at", Instant),
+    _required("state", Text),
+    Column("reason", AnyText),
+    Column("receiver", AnyText),
+    Column("line", BigInteger),  # Of name and keys, while it is pending or held. A line is served in order.
+    _required("catalog"),  # The catalog version that `line` and the routes were derived under.
+    Column("held_at", Instant),
+    _required("suspect", Integer),  # 1 if the sweep has found it undone: its delivery may have killed a worker.
+    _required("attempts", Integer),
+    *_bell(),
+)
+_index(messages, "by_id", "id_digest", unique=True)
+_index(messages, "by_state", "state", "seq")
+_index(messages, "lines", "line", "seq", where="line IS NOT NULL")
+_index(messages, "unsettled", "accepted_at", where="line IS NOT NULL")
+
+# Where the subscriptions that may accept a pending or held message would stand.
+routes = _table("routes", _key("name_hash"), _key("key_hash"), _key("pin"), _key("target"), _key("message"))
+_index(routes, "of_message", "message")
+
+# The trees that a message sent with on_many="each" has served.
+receipts = _table(
+    "receipts",
+    _key("message"),
+    _key("tree"),
+    _required("instance_id", AnyText),
+    _required("shared_key", Integer),
+    _required("tick"),
+)
+
+signals = _table(
+    "signals",
+    _seq(),
+    _required("id", AnyText),
+    _required("id_digest", LargeBinary),
+    _required("name", AnyText),
+    _required("name_hash"),
+    _required("payload", Text),
+    _required("accepted_at", Instant),
+    _required("tick"),
+    _required("origin_tree"),  # With `origin_instance`, who threw it; 0 if it came from outside.
+    _required("origin_instance"),
+    _required("started", Integer),  # 1 once the signal start events have had it.
+    _required("pending", Integer),  # 1 until a search finds no waiter that it is owed to.
+    *_bell(),
+)
+_index(signals, "by_id", "id_digest", unique=True)
+_index(signals, "by_name", "name_hash", "tick")
+_index(signals, "pending", "tick", where="pending = 1")
+
+# The waiters that have had a signal and stayed open.
+signal_receipts = _table("signal_receipts", _key("signal"), _key("tree"), _key("waiter"))
+
+RINGING = (instances, messages, signals, waiters, start_events)
+for _ringing in RINGING:
+    _index(_ringing, "to_wake", "wake_at", where="wake_at IS NOT NULL")
+    _index(_ringing, "rung", "rung_at", where="rung_at IS NOT NULL")

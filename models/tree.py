@@ -1,0 +1,267 @@
+"""The engine's `Tree` on the database: it loads on demand, reads its own writes, and flushes once.
+
+When one row is missing, the others that loaded rows point to come with it, so that a page of waiters costs a few
+statements and not a few hundred.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Row, bindparam, select
+
+from orchestrator.dmn.definitions import Decision
+from orchestrator.engine.agenda import Step
+from orchestrator.engine.deployed import DeployedProcess
+from orchestrator.engine.envelope import Envelope
+from orchestrator.engine.state import ROOT, Entry, Frame, Incident, Instance, Kind, Record, Shelf, Track, Waiter
+from orchestrator.models import messages, rows, tables
+from orchestrator.models.blobs import Blobs
+from orchestrator.models.changes import Values, Write, inserting
+from orchestrator.models.columns import among
+from orchestrator.models.transaction import Transaction
+from orchestrator.models.tree_records import TreeRecords
+from orchestrator.models.tree_tracks import TreeTracks
+from orchestrator.models.tree_waiters import TreeWaiters
+from orchestrator.models.wakeups import Advance
+from orchestrator.values import Document, encode
+
+_instances, _incidents = tables.instances, tables.incidents
+_INSTANCES = select(_instances).where(_instances.c.tree == bindparam("tree"), among(_instances.c.number, "numbers"))
+_INCIDENT = select(_incidents).where(_incidents.c.tree == bindparam("tree"), _incidents.c.id == bindparam("id"))
+_CHANGING = ("state", "start_slot", "conversation", "ended_at")
+_UPDATE_ROOT = Write(
+    "update", _instances, ("seq",), ("tree", *_CHANGING, "last_id", "step", "earliest_due", "wake_at", "rung_at")
+)
+_UPDATE_INSTANCE = Write("update", _instances, ("tree", "number"), _CHANGING)
+_INSERT_INSTANCE = inserting(_instances)
+_INSERT_INCIDENT = inserting(_incidents)
+_DELETE_INCIDENT = Write("delete", _incidents, ("tree", "id"))
+_INSERT_HISTORY = inserting(tables.history)
+_INSERT_RECEIPT = inserting(tables.signal_receipts)
+
+
+@dataclass(frozen=True, slots=True)
+class Thrown:
+    """A message or signal that the tree sends. `origin` is the instance that threw a signal."""
+
+    name: str
+    payload: Document
+    key: str | None = None
+    origin: int = 0
+
+
+class StoredTree:
+    def __init__(self, tx: Transaction, tree_id: int, root: Instance, row: Row[Any] | None = None) -> None:
+        """Without a `row`, the root has just been inserted."""
+        self.tx = tx
+        self.id = tree_id
+        self.root = root
+        self.step: Step | None = rows.step_from(row.step) if row and row.step else None
+        self.earliest_due: datetime | None = row.earliest_due if row else None
+        self.takes_held_messages = True
+        self.offered: list[Waiter] = []  # The subscriptions that have looked for held messages.
+        self.messages: list[Thrown] = []
+        self.signals: list[Thrown] = []
+
+        self._last_id: int = row.last_id if row else ROOT
+        first_new = self._last_id + 1 if row else ROOT
+        self._blobs = Blobs(tx, tree_id)
+        self.tracks = TreeTracks(tx, tree_id, self._blobs.unpack)
+        self.waiters = TreeWaiters(tx, tree_id, self._blobs.unpack, first_new)
+        self._records = TreeRecords(tx, tree_id, self._blobs.unpack, first_new)
+        self._instances = {ROOT: root}
+        self._stored_instances: dict[int, Values] = {}
+        self._stored_root = row and (rows.instance_changes(tree_id, root), row.last_id, row.step, row.earliest_due)
+        self._new_incidents: dict[int, Incident] = {}
+        self._closed_incidents: list[int] = []
+        self._history: dict[int, list[Entry]] = defaultdict(list)
+        self._signalled: list[tuple[int, int]] = []
+
+    def next_id(self) -> int:
+        self._last_id += 1
+        return self._last_id
+
+    # Instances and tracks
+
+    def instance(self, number: int) -> Instance:
+        if number not in self._instances:
+            named = {each.instance for loaded in (self.tracks.loaded, self.waiters.loaded) for each in loaded.values()}
+            for row in self.tx.all(_INSTANCES, tree=self.id, numbers={number, *named} - self._instances.keys()):
+                self._instances[row.number] = instance = rows.instance_from(row, self.tx.catalog)
+                self._stored_instances[row.number] = rows.instance_changes(self.id, instance)
+        return self._instances[number]
+
+    def add_instance(self, instance: Instance) -> None:
+        self._instances[instance.number] = instance
+
+    def track(self, track_id: int) -> Track | None:
+        if track_id not in self.tracks.loaded and track_id not in self.tracks.gone:
+            listed = [each.track for lane in self.step.lanes.values() for each in lane] if self.step else []
+            self.tracks.load_lineages(
+                [track_id, *listed[:1000], *(each.track for each in self.waiters.loaded.values())]
+            )
+        return self.tracks.loaded.get(track_id)
+
+    def children(self, track: Track, limit: int) -> list[Track]:
+        return self.tracks.children(track, limit)
+
+    def add_track(self, track: Track) -> None:
+        self.tracks.add(track)
+
+    def remove_track(self, track: Track) -> None:
+        self.tracks.remove(track)
+
+    # Waiters
+
+    def waiter(self, waiter_id: int) -> Waiter | None:
+        self.waiters.load([waiter_id])
+        return self.waiters.loaded.get(waiter_id)
+
+    def waiters_of(self, track: Track) -> list[Waiter]:
+        if any(each not in self.waiters.loaded for each in track.waiters):
+            self.waiters.load(each for loaded in self.tracks.loaded.values() for each in loaded.waiters)
+        return [self.waiters.loaded[each] for each in track.waiters]
+
+    def waiters_named(
+        self, kind: Kind, name: str, instance: int, *, key: str | None, after: int, limit: int
+    ) -> list[Waiter]:
+        return self.waiters.named(kind, name, instance, key, after, limit)
+
+    def keyed_waiters_named(self, kind: Kind, name: str, instance: int, *, after: int, limit: int) -> list[Waiter]:
+        return self.waiters.keyed(kind, name, instance, after, limit)
+
+    def subscriptions_between(self, first: int, last: int, limit: int) -> list[Waiter]:
+        return self.waiters.subscriptions_between(first, last, limit)
+
+    def awaiting_signal(self, signal: int, *, after: int, limit: int) -> list[Waiter]:
+        return self.waiters.awaiting_signal(signal, after, limit)
+
+    def due_timers(self, until: datetime) -> Iterator[Waiter]:
+        return self.waiters.due_timers(until, any_stored=self.earliest_due is not None and self.earliest_due <= until)
+
+    def has_timer_before(self, moment: datetime) -> bool:
+        first = next(self.due_timers(moment), None)
+        return first is not None and first.due_at != moment
+
+    def add_waiter(self, waiter: Waiter) -> None:
+        self.waiters.add(waiter)
+
+    def remove_waiter(self, waiter: Waiter, closed_by: str) -> None:
+        self.waiters.remove(waiter)
+
+    def note_signalled(self, signal: int, waiter: Waiter) -> None:
+        self._signalled.append((signal, waiter.id))
+
+    def release_jobs(self, first: int, limit: int) -> int | None:
+        self.waiters.release_jobs(first, first + limit - 1)
+        return first + limit if first + limit <= self._last_id else None
+
+    # Records, incidents and history
+
+    def record(self, owner: int, shelf: Shelf, position: int) -> Record | None:
+        return self._records.get(owner, shelf, position)
+
+    def newest_records(self, owner: int, shelf: Shelf, limit: int, before: int | None = None) -> list[Record]:
+        return self._records.newest(owner, shelf, limit, 2**62 if before is None else before)
+
+    def take_records(self, owner: int, shelf: Shelf) -> Iterator[Record]:
+        return self._records.take(owner, shelf)
+
+    def add_record(self, record: Record) -> None:
+        self._records.add(record)
+
+    def remove_record(self, record: Record) -> None:
+        self._records.remove(record)
+
+    def incident(self, incident_id: int) -> Incident | None:
+        row = self.tx.first(_INCIDENT, tree=self.id, id=incident_id)
+        return rows.incident_from(row) if row else None
+
+    def add_incident(self, incident: Incident) -> None:
+        self._new_incidents[incident.id] = incident
+
+    def remove_incident(self, incident_id: int) -> None:
+        if not self._new_incidents.pop(incident_id, None):
+            self._closed_incidents.append(incident_id)
+
+    def log(self, instance: int, entry: Entry) -> None:
+        self._history[instance].append(entry)
+
+    # The world outside the tree
+
+    def held_for(self, subscriptions: Sequence[Waiter]) -> Iterator[Envelope]:
+        self.offered += subscriptions
+        if subscriptions and self.takes_held_messages:
+            yield from messages.held_for(self.tx, subscriptions, self.parties(subscriptions))
+
+    def parties(self, subscriptions: Sequence[Waiter]) -> set[Instance]:
+        """The instances by whose id or business key these subscriptions can be addressed."""
+        return {self.root, *(self.instance(each.instance) for each in subscriptions)}
+
+    def claim(self, envelope: Envelope, receiver: Instance) -> bool:
+        assert isinstance(envelope, messages.StoredMessage)
+        return messages.settle(self.tx, envelope, messages.State.DELIVERED, receiver=receiver.id)
+
+    def send_message(self, name: str, key: str | None, payload: Document) -> None:
+        self.messages.append(Thrown(name, payload, key=key))
+
+    def send_signal(self, name: str, payload: Document, origin: int) -> None:
+        self.signals.append(Thrown(name, payload, origin=origin))
+
+    def find_process(
+        self, process_id: str, version: int | None, tag: str | None, resource: int | None
+    ) -> DeployedProcess | None:
+        return self.tx.catalog.find_process(process_id, version, tag, resource)
+
+    def find_decision(self, decision_id: str, version: int | None, resource: int | None) -> Decision | None:
+        return self.tx.catalog.find_decision(decision_id, version, resource)
+
+    # Writing
+
+    def flush(self) -> None:
+        """Hand everything that has changed to the transaction."""
+        self.tracks.flush(self._pack)
+        for waiter in self.waiters.flush(self._pack, withhold_jobs=self.step is not None):
+            if waiter.kind is Kind.TIMER and waiter.due_at:
+                self.earliest_due = min(waiter.due_at, self.earliest_due or waiter.due_at)
+            elif self.step and waiter.kind is Kind.JOB and waiter.due_at is None:
+                # A worker could do nothing with it before the step ends.
+                self.step.unreleased = min(waiter.id, self.step.unreleased or waiter.id)
+        self._records.flush(self._pack)
+        self._blobs.flush()
+        self._flush_events()
+        self._flush_instances()
+
+    def _pack(self, frame: Frame) -> dict[str, Any]:
+        return self._blobs.pack(frame, self.next_id) if frame else {}
+
+    def _flush_events(self) -> None:
+        changes = self.tx.changes
+        for incident in self._new_incidents.values():
+            changes.add(_INSERT_INCIDENT, rows.incident_row(self.id, incident))
+        for incident_id in self._closed_incidents:
+            changes.add(_DELETE_INCIDENT, {"tree": self.id, "id": incident_id})
+        for signal, waiter_id in self._signalled:
+            changes.add(_INSERT_RECEIPT, {"signal": signal, "tree": self.id, "waiter": waiter_id})
+        for instance, entries in self._history.items():
+            text = encode([list(entry) for entry in entries])
+            row = {"tree": self.id, "instance": instance, "id": self.next_id(), "at": self.tx.now, "entries": text}
+            changes.add(_INSERT_HISTORY, row)
+
+    def _flush_instances(self) -> None:
+        changes = self.tx.changes
+        for number, instance in self._instances.items():
+            if number == ROOT:
+                continue
+            if number not in self._stored_instances:
+                changes.add(_INSERT_INSTANCE, rows.instance_row(self.id, instance))
+            elif (row := rows.instance_changes(self.id, instance)) != self._stored_instances[number]:
+                changes.add(_UPDATE_INSTANCE, row)
+
+        row, step = rows.instance_changes(self.id, self.root), self.step and rows.step_text(self.step)
+        if (row, self._last_id, step, self.earliest_due) != self._stored_root:
+            row |= {"seq": self.id, "last_id": self._last_id, "step": step, "earliest_due": self.earliest_due}
+            changes.add(_UPDATE_ROOT, row | (self.tx.ring(Advance(self.id)) if step else {}))

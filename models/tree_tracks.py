@@ -1,0 +1,90 @@
+"""One tree's tracks, in one transaction."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import Row, bindparam, select
+
+from orchestrator.engine.state import Track
+from orchestrator.models import rows
+from orchestrator.models.changes import Write, inserting
+from orchestrator.models.columns import among
+from orchestrator.models.tables import tracks
+from orchestrator.models.transaction import Transaction
+
+FEW_CHILDREN = 8
+
+_IN_TREE = select(tracks).where(tracks.c.tree == bindparam("tree"))
+_first = _IN_TREE.where(among(tracks.c.id, "ids")).cte("lineage", recursive=True)
+_LINEAGES = select(
+    _first.union(select(tracks).join(_first, (tracks.c.tree == _first.c.tree) & (tracks.c.id == _first.c.parent)))
+)
+_CHILDREN = (
+    _IN_TREE.where(tracks.c.parent == bindparam("parent"), tracks.c.id > bindparam("after"))
+    .order_by(tracks.c.id)
+    .limit(bindparam("limit"))
+)
+_FAMILIES = _IN_TREE.where(tracks.c.parent.is_not(None), among(tracks.c.parent, "parents"))
+_INSERT = inserting(tracks)
+_UPDATE = Write("update", tracks, ("tree", "id"), ("parent", "state"))
+_DELETE = Write("delete", tracks, ("tree", "id"))
+
+
+class TreeTracks:
+    def __init__(self, tx: Transaction, tree: int, unpack: rows.Unpack) -> None:
+        self._tx = tx
+        self._tree = tree
+        self._unpack = unpack
+        self.loaded: dict[int, Track] = {}
+        self.gone: set[int] = set()
+        self._stored: dict[int, str] = {}
+        self._children: dict[int | None, dict[int, Track]] = defaultdict(dict)
+        self._paged_to: dict[int, int] = {}
+
+    def load_lineages(self, track_ids: Iterable[int]) -> None:
+        """Load these tracks and all those around them."""
+        if missing := {each for each in track_ids if each not in self.loaded and each not in self.gone}:
+            self.adopt(self._tx.all(_LINEAGES, tree=self._tree, ids=missing))
+            self.gone |= missing - self.loaded.keys()
+
+    def children(self, track: Track, limit: int) -> list[Track]:
+        wanted = min(limit, track.children)
+        if len(self._known_children(track)) < wanted and track.children <= FEW_CHILDREN:
+            # Its siblings are likely to be asked about next, so their small families come along.
+            parents = [each.id for each in self.loaded.values() if self._is_small_and_incomplete(each)]
+            self.adopt(self._tx.all(_FAMILIES, tree=self._tree, parents=parents))
+        while len(known := self._known_children(track)) < wanted:
+            after = self._paged_to.get(track.id, 0)
+            page = self._tx.all(_CHILDREN, tree=self._tree, parent=track.id, after=after, limit=limit)
+            self.adopt(page)
+            self._paged_to[track.id] = page[-1].id
+        return sorted(known, key=lambda each: each.id)[:limit]
+
+    def add(self, track: Track) -> None:
+        self.loaded[track.id] = self._children[track.parent][track.id] = track
+
+    def remove(self, track: Track) -> None:
+        del self.loaded[track.id], self._children[track.parent][track.id]
+        self.gone.add(track.id)
+
+    def adopt(self, found: Iterable[Row[Any]]) -> None:
+        for row in found:
+            if row.id not in self._stored:
+                self._stored[row.id] = row.state
+                self.add(rows.track_from(row, self._unpack))
+
+    def flush(self, pack: rows.Pack) -> None:
+        for track in self.loaded.values():
+            state = rows.track_state(track, pack)
+            if state != self._stored.get(track.id):
+                row = {"tree": self._tree, "id": track.id, "parent": track.parent, "state": state}
+                self._tx.changes.add(_UPDATE if track.id in self._stored else _INSERT, row)
+        for track_id in self._stored.keys() - self.loaded.keys():
+            self._tx.changes.add(_DELETE, {"tree": self._tree, "id": track_id})
+
+    def _known_children(self, track: Track) -> list[Track]:
+        return [each for each in self._children[track.id].values() if each.parent == track.id]
+
+    def _is_small_and_incomplete(self, track: Track) -> bool:
+        return 0 < track.children <= FEW_CHILDREN and len(self._known_children(track)) < track.children

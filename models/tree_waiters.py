@@ -1,0 +1,202 @@
+"""One tree's waiters, in one transaction. Searches find the stored ones first, then those added since."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from datetime import datetime
+from heapq import heappop, heappush
+from itertools import chain, islice
+from typing import Any
+
+from sqlalchemy import Executable, Row, Select, bindparam, exists, literal_column, select, tuple_, update
+
+from orchestrator.engine.state import ROOT, Kind, Waiter
+from orchestrator.engine.tree import PAGE
+from orchestrator.models import addresses, rows
+from orchestrator.models.changes import Values, Write, inserting
+from orchestrator.models.columns import Instant, among
+from orchestrator.models.tables import signal_receipts, signals, waiters
+from orchestrator.models.transaction import Transaction
+from orchestrator.models.wakeups import Fire, RunJob
+
+_w = waiters.c
+_IN_TREE = select(waiters).where(_w.tree == bindparam("tree"))
+_IS_TIMER = _w.kind == literal_column("'timer'")  # Spelled as in the partial index.
+
+# A signal is owed to the waiters of steps that began before it, outside the instance that threw it, once each.
+SIGNAL_IS_OWED = (
+    (_w.name_hash == signals.c.name_hash)
+    & (_w.key_hash == 0)
+    & (_w.pin == 0)
+    & (_w.tick < signals.c.tick)
+    & ((_w.tree != signals.c.origin_tree) | (_w.instance != signals.c.origin_instance))
+    & ~exists()
+    .where(
+        signal_receipts.c.signal == signals.c.seq, signal_receipts.c.tree == _w.tree, signal_receipts.c.waiter == _w.id
+    )
+    .correlate_except(signal_receipts)
+)
+
+
+def _paged(query: Select[Any]) -> Executable:
+    return query.where(_w.id > bindparam("after")).order_by(_w.id).limit(bindparam("limit"))
+
+
+_BY_ID = _IN_TREE.where(among(_w.id, "ids"))
+_named = _IN_TREE.where(_w.name_hash == bindparam("name_hash"), _w.instance == bindparam("instance"))
+_WITH_KEY = _paged(_named.where(_w.key_hash == bindparam("key_hash")))
+_KEYED = _paged(_named.where(_w.key_hash != 0))
+_KEYED_IN_CALLED = _paged(_named.where(_w.key_hash != 0, _w.instance != literal_column(str(ROOT))))
+_SUBSCRIPTIONS = _paged(_IN_TREE.where(_w.kind == Kind.MESSAGE.value, _w.id <= bindparam("last")))
+_AWAITING = _paged(_IN_TREE.join_from(waiters, signals, SIGNAL_IS_OWED).where(signals.c.seq == bindparam("signal")))
+_timers = _IN_TREE.where(_IS_TIMER, _w.due_at <= bindparam("until")).order_by(_w.due_at, _w.id).limit(PAGE)
+_LATER_TIMERS = _timers.where(tuple_(_w.due_at, _w.id) > tuple_(bindparam("due_at", type_=Instant), bindparam("id")))
+_NEXT_DUE = (
+    select(_w.due_at)
+    .where(_w.tree == bindparam("tree"), _IS_TIMER, _w.due_at > bindparam("after"))
+    .order_by(_w.due_at)
+    .limit(1)
+)
+_RELEASE = (
+    update(waiters)
+    .where(_w.tree == bindparam("in_tree"), _w.id.between(bindparam("first"), bindparam("last")))
+    .where(_w.kind == Kind.JOB.value, _w.wake_at.is_(None), _w.rung_at.is_(None))
+    .values(wake_at=bindparam("now"))
+)
+_INSERT = inserting(waiters)
+_UPDATE = Write("update", waiters, ("tree", "id"), ("kind", "pin", "due_at", "lease", "state", "wake_at", "rung_at"))
+_DELETE = Write("delete", waiters, ("tree", "id"))
+_ANY_KEY = object()
+
+
+class TreeWaiters:
+    """Ids from `first_new` on were handed out in this transaction, so the database has nothing under them."""
+
+    def __init__(self, tx: Transaction, tree: int, unpack: rows.Unpack, first_new: int) -> None:
+        self._tx = tx
+        self._tree = tree
+        self._unpack = unpack
+        self._first_new = first_new
+        self.loaded: dict[int, Waiter] = {}
+        self.gone: set[int] = set()
+        self.added: dict[int, Waiter] = {}
+        self._stored: dict[int, tuple[str, str, datetime | None]] = {}
+        self._added_by_name: dict[Hashable, dict[int, Waiter]] = defaultdict(dict)
+        self._added_timers: list[tuple[datetime, int]] = []
+        self._pages: dict[Hashable, list[int]] = {}
+
+    def load(self, waiter_ids: Iterable[int]) -> None:
+        if missing := {each for each in waiter_ids if each not in self.loaded and each not in self.gone}:
+            self.adopt(self._tx.all(_BY_ID, tree=self._tree, ids=missing))
+            self.gone |= missing - self.loaded.keys()
+
+    def named(self, kind: Kind, name: str, instance: int, key: str | None, after: int, limit: int) -> list[Waiter]:
+        search = {
+            "name_hash": addresses.name_hash(kind, name),
+            "instance": instance,
+            "key_hash": addresses.key_hash(key),
+        }
+        stored = self._search(_WITH_KEY, after, **search) if instance < self._first_new else ()
+        return _first(stored, self._added_by_name[kind, name, instance, key].values(), after, limit)
+
+    def keyed(self, kind: Kind, name: str, instance: int, after: int, limit: int) -> list[Waiter]:
+        query = _KEYED if instance == ROOT else _KEYED_IN_CALLED
+        search = {"name_hash": addresses.name_hash(kind, name), "instance": instance}
+        stored = self._search(query, after, **search) if instance < self._first_new else ()
+        return _first(stored, self._added_by_name[kind, name, instance, _ANY_KEY].values(), after, limit)
+
+    def subscriptions_between(self, first: int, last: int, limit: int) -> list[Waiter]:
+        added = (each for each in self.added.values() if each.kind is Kind.MESSAGE and each.id <= last)
+        return _first(self._search(_SUBSCRIPTIONS, first - 1, last=last), added, first - 1, limit)
+
+    def awaiting_signal(self, signal: int, after: int, limit: int) -> list[Waiter]:
+        return _first(self._search(_AWAITING, after, signal=signal), (), after, limit)
+
+    def due_timers(self, until: datetime, *, any_stored: bool) -> Iterator[Waiter]:
+        """In due order, with those that are added meanwhile. Each must be closed before the next is asked for."""
+        for stored in chain(self._stored_timers(until) if any_stored else (), [None]):
+            last = (stored.due_at, stored.id) if stored and stored.due_at else (until, 2**63)
+            while (added := self.first_added_timer()) and (added.due_at, added.id) < last:
+                yield added
+            if stored and stored.id in self.loaded:
+                yield stored
+
+    def first_added_timer(self) -> Waiter | None:
+        while self._added_timers and self._added_timers[0][1] not in self.added:
+            heappop(self._added_timers)
+        return self.added[self._added_timers[0][1]] if self._added_timers else None
+
+    def next_stored_due(self, after: datetime) -> datetime | None:
+        found: datetime | None = self._tx.scalar(_NEXT_DUE, tree=self._tree, after=after)
+        return found
+
+    def release_jobs(self, first: int, last: int) -> None:
+        self._tx.change(_RELEASE, in_tree=self._tree, first=first, last=last, now=self._tx.now)
+
+    def add(self, waiter: Waiter) -> None:
+        self.loaded[waiter.id] = self.added[waiter.id] = waiter
+        for index in self._indexes(waiter):
+            index[waiter.id] = waiter
+        if waiter.kind is Kind.TIMER and waiter.due_at:
+            heappush(self._added_timers, (waiter.due_at, waiter.id))
+
+    def remove(self, waiter: Waiter) -> None:
+        del self.loaded[waiter.id]
+        self.gone.add(waiter.id)
+        if self.added.pop(waiter.id, None):
+            for index in self._indexes(waiter):
+                index.pop(waiter.id, None)
+
+    def adopt(self, found: Iterable[Row[Any]]) -> None:
+        for row in found:
+            if row.id not in self._stored:
+                self._stored[row.id] = (row.state, row.kind, row.due_at)
+                self.loaded[row.id] = rows.waiter_from(row, self._unpack)
+
+    def flush(self, pack: rows.Pack, *, withhold_jobs: bool) -> list[Waiter]:
+        """Returns the waiters that are new or changed."""
+        written = []
+        for waiter in self.loaded.values():
+            state = rows.waiter_state(waiter, pack)
+            if (state, waiter.kind, waiter.due_at) != self._stored.get(waiter.id):
+                row = rows.waiter_row(self._tree, waiter, state) | self._bell(waiter, withhold_jobs)
+                self._tx.changes.add(_UPDATE if waiter.id in self._stored else _INSERT, row)
+                written.append(waiter)
+        for waiter_id in self._stored.keys() - self.loaded.keys():
+            self._tx.changes.add(_DELETE, {"tree": self._tree, "id": waiter_id})
+        return written
+
+    def _bell(self, waiter: Waiter, withhold_jobs: bool) -> Values:
+        if waiter.kind is Kind.TIMER and waiter.due_at and waiter.due_at <= self._tx.now:
+            return self._tx.ring(Fire(self._tree))
+        if waiter.kind is Kind.JOB and waiter.due_at is None and not withhold_jobs:
+            return self._tx.ring(RunJob(self._tree, waiter.id, waiter.name or ""))
+        return {"wake_at": None if waiter.kind is Kind.USER_TASK else waiter.due_at}
+
+    def _indexes(self, waiter: Waiter) -> list[dict[int, Waiter]]:
+        keys = [None] if waiter.key is None else [waiter.key, _ANY_KEY]
+        return [self._added_by_name[waiter.kind, waiter.name, waiter.instance, key] for key in keys]
+
+    def _search(self, query: Executable, after: int, **parameters: int) -> Iterator[Waiter]:
+        # The database does not change under the tree's lock, so no page is asked for twice.
+        while after + 1 < self._first_new:
+            question = (query, after, *parameters.values())
+            if question not in self._pages:
+                found = self._tx.all(query, tree=self._tree, after=after, limit=PAGE, **parameters)
+                self.adopt(found)
+                self._pages[question] = [row.id for row in found]
+            page = self._pages[question]
+            yield from (self.loaded[each] for each in page if each in self.loaded)
+            after = page[-1] if len(page) == PAGE else self._first_new
+
+    def _stored_timers(self, until: datetime) -> Iterator[Waiter]:
+        page = self._tx.all(_timers, tree=self._tree, until=until)
+        while True:
+            self.adopt(page)
+            yield from (self.loaded[row.id] for row in page if row.id in self.loaded)
+            if len(page) < PAGE:
+                return
+            page = self._tx.all(_LATER_TIMERS, tree=self._tree, until=until, due_at=page[-1].due_at, id=page[-1].id)
+
+
+def _first(stored: Iterable[Waiter], added: Iterable[Waiter], after: int, limit: int) -> list[Waiter]:
+    return list(islice(chain(stored, (each for each in added if each.id > after)), limit))

@@ -1,0 +1,62 @@
+"""The kinds of work that a row can have waiting. Each becomes one Celery task, which carries ids and never data."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Advance:
+    """Run the step that a tree has begun, or has been given as its first."""
+
+    tree: int
+    again: bool = False  # An earlier task for it was lost, perhaps with its worker.
+
+
+@dataclass(frozen=True, slots=True)
+class Deliver:
+    message: int
+
+
+@dataclass(frozen=True, slots=True)
+class Broadcast:
+    """Find the trees that a signal is owed to, from one waiter on."""
+
+    signal: int
+    after: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Notify:
+    """Give a signal to one tree."""
+
+    signal: int
+    tree: int
+
+
+@dataclass(frozen=True, slots=True)
+class Fire:
+    """Fire a tree's timers that are due."""
+
+    tree: int
+
+
+@dataclass(frozen=True, slots=True)
+class StartByTimer:
+    start_event: int
+
+
+@dataclass(frozen=True, slots=True)
+class RunJob:
+    tree: int
+    waiter: int
+    type: str
+
+
+@dataclass(frozen=True, slots=True)
+class Sweep:
+    """Ring again for what was rung before a tick and is still undone: the jobs of one type, or else all other work."""
+
+    before: int
+    job_type: str | None = None
+
+
+Wakeup = Advance | Deliver | Broadcast | Notify | Fire | StartByTimer | RunJob | Sweep

@@ -1,0 +1,113 @@
+"""The work list of one step. It is plain data, so a step that outgrows its transaction is stored and resumed.
+
+Operations wait in lanes, and a lane runs only when those above it are empty:
+
+    now      the rest of the current element, and terminations; last in, first out
+    ready    tracks that can move; first come, first served
+    joins    inclusive joins, looked at when no track is on its way
+    spawns   further iterations; last in, first out, which keeps `ready` short in nested fan-outs
+    signals  throws, which wait until every other track has reached its wait
+"""
+
+from collections import deque
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum, auto
+from typing import Any, NamedTuple, Self
+
+
+class Verb(StrEnum):
+    """Stored with unfinished steps and with incidents: a name, and the meaning of its arguments, stay for good."""
+
+    ENTER = auto()
+    PREPARE = auto()
+    OPEN = auto()
+    ARM = auto()
+    BEGIN = auto()
+    DRAINED = auto()
+    COMPLETE = auto()
+    LEAVE = auto()
+    THROW = auto()
+    SIGNAL = auto()
+    WAKE = auto()
+    RECEIVE = auto()
+    CLEAR = auto()
+    TERMINATE = auto()
+    LOOP = auto()
+    SPAWN = auto()
+    ITERATED = auto()
+    ANNOUNCE = auto()
+    NEXT = auto()
+    GATHER = auto()
+    ACTIVATE = auto()
+    REJOIN = auto()
+    COMPENSATE = auto()
+    HAND_OVER = auto()
+    LEARN = auto()
+    REPIN = auto()
+    TEST = auto()
+    RETEST = auto()
+
+
+class Operation(NamedTuple):
+    verb: Verb
+    track: int
+    arguments: tuple[Any, ...] = ()
+    steps: int = 0  # Elements entered on the way here since the last wait.
+
+    @classmethod
+    def restore(cls, stored: list[Any]) -> Self:
+        verb, track, arguments, steps = stored
+        return cls(Verb(verb), track, tuple(arguments), steps)
+
+    def store(self) -> list[Any]:
+        return [self.verb.value, self.track, self.arguments, self.steps]
+
+
+class Lane(StrEnum):
+    NOW = auto()
+    READY = auto()
+    JOINS = auto()
+    SPAWNS = auto()
+    SIGNALS = auto()
+
+
+class Moment(NamedTuple):
+    """A time, and a tick that orders events even where the clock stands still. On a real clock it is the time in µs."""
+
+    at: datetime
+    tick: int
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """All that follows from one trigger. While a tree has a step, its other triggers wait."""
+
+    began: Moment | None = None  # None until a worker takes it up.
+    lanes: dict[Lane, deque[Operation]] = field(default_factory=lambda: {lane: deque() for lane in Lane})
+    unoffered: list[list[int]] = field(default_factory=list)  # Id ranges of subscriptions yet to see held messages.
+    offering: list[int] | None = None  # The range that is seeing them now.
+    unreleased: int | None = None  # Jobs from this id on were stored before the step ended, and are not announced yet.
+
+    def add(self, lane: Lane, operation: Operation) -> None:
+        if lane is Lane.NOW or lane is Lane.SPAWNS:
+            self.lanes[lane].appendleft(operation)
+        else:
+            self.lanes[lane].append(operation)
+
+    def take(self) -> Operation | None:
+        for operations in self.lanes.values():
+            if operations:
+                return operations.popleft()
+        return None
+
+    def offer_later(self, waiter_id: int) -> None:
+        # Near ids share a range, so that a fan-out of any size is one entry.
+        if self.unoffered and self.unoffered[-1][0] <= waiter_id <= self.unoffered[-1][1] + 1000:
+            self.unoffered[-1][1] = max(self.unoffered[-1][1], waiter_id)
+        else:
+            self.unoffered.append([waiter_id, waiter_id])
+
+    @property
+    def finished(self) -> bool:
+        return not (any(self.lanes.values()) or self.unoffered or self.offering or self.unreleased is not None)

@@ -1,0 +1,70 @@
+"""Turning a catching element into waiters, wherever it stands."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from orchestrator.bpmn.definitions import Activity, Condition, EventSubProcess, Message, Node, Signal, Timer, events_of
+from orchestrator.engine import evaluation, subscriptions, timers, waiters
+from orchestrator.engine.agenda import Verb
+from orchestrator.engine.frames import condition_key, iterations_around
+from orchestrator.engine.run import Run
+from orchestrator.engine.state import Fault, Kind, Role, Track, Waiter
+
+
+def _signal(run: Run, track: Track, element_id: str, signal: Signal) -> Waiter:
+    waiter = waiters.new(run, track, Kind.SIGNAL, element_id)
+    waiter.name = evaluation.text(run, track, signal.name)
+    return waiter
+
+
+def _condition(run: Run, track: Track, element_id: str, condition: Condition) -> Waiter:
+    waiter = waiters.new(run, track, Kind.CONDITION, element_id)
+    waiter.name, waiter.key = element_id, condition_key(iterations_around(run, track))
+    run.queue(Verb.TEST, track, waiter.id)
+    return waiter
+
+
+# Errors, escalations, cancellation and compensation have no waiter: whoever throws them looks for the catch.
+WAITERS: dict[type, Callable[[Run, Track, str, Any], Waiter]] = {
+    Message: subscriptions.subscription,
+    Timer: timers.arm,
+    Signal: _signal,
+    Condition: _condition,
+}
+
+
+def arm(run: Run, track: Track, nodes: Iterable[Node], skip_event: int | None = None) -> None:
+    """Open the waiters of these elements on a track: all of them or, on a fault, none."""
+    opened: list[Waiter] = []
+    for node in nodes:
+        for index, event in enumerate(events_of(node)):
+            if type(event) not in WAITERS or index == skip_event:
+                continue
+            try:
+                waiter = WAITERS[type(event)](run, track, node.id, event)
+            except Fault as fault:
+                for earlier in opened:
+                    waiters.close(run, track, earlier, by=node.id)
+                raise Fault(fault.code, str(fault), node.id) from None
+            waiter.event = index
+            waiters.add(run, track, waiter)
+            opened.append(waiter)
+
+
+def boundary_events(run: Run, track: Track) -> list[Node]:
+    """They belong to the whole of a loop, not to each iteration."""
+    if track.role is not Role.FLOW and track.role is not Role.UNDO:
+        return []
+    node = run.node(track)
+    return [run.node(track, each) for each in node.boundary_ids] if isinstance(node, Activity) else []
+
+
+def event_sub_process_starts(run: Run, track: Track) -> list[Node]:
+    contents = None if track.role is Role.HANDLER or track.notes.get("interrupted") else run.contents(track)
+    handlers = [run.node(track, each) for each in contents.event_sub_process_ids] if contents else []
+    return [
+        run.node(track, start_id)
+        for handler in handlers
+        if isinstance(handler, EventSubProcess)
+        for start_id in handler.contents.start_ids
+    ]

@@ -1,0 +1,99 @@
+"""What happens when an event is caught, at each of the positions where a catch can stand.
+
+The payload goes to the `result` of the one track that will carry on, and from there through its frames.
+"""
+
+from orchestrator.bpmn.definitions import BoundaryEvent, Event, Node, StartEvent
+from orchestrator.engine import arming, subscriptions, timers, waiters
+from orchestrator.engine.agenda import Operation, Verb
+from orchestrator.engine.envelope import Envelope
+from orchestrator.engine.run import Run
+from orchestrator.engine.state import Fault, Frame, Kind, Role, Track, Waiter, frame_of
+
+
+def deliver(run: Run, subscription: Waiter, envelope: Envelope) -> None:
+    process = run.track(subscription.instance)
+    run.log(run.track(subscription.track), "received", envelope.id, subscription.element_id)
+    subscriptions.learn(run, process, envelope.values(run.deployed(process).keys_of(envelope.name).conversation))
+    trigger(run, subscription, frame_of(envelope.payload))
+
+
+def trigger(run: Run, waiter: Waiter, payload: Frame) -> None:
+    """What a message, signal, timer or condition waiter waited for has come."""
+    track = run.track(waiter.track)
+    node = run.node(track, waiter.element_id)
+    guards = isinstance(node, BoundaryEvent | StartEvent) and node.id != track.element_id
+    repeats = guards and isinstance(node, BoundaryEvent | StartEvent) and not node.interrupting
+
+    if isinstance(node, Event) and node.needs_all:
+        payload = waiter.frame | payload
+        waiters.close(run, track, waiter, by=node.id)
+        if rest := [other for other in run.tree.waiters_of(track) if other.element_id == node.id]:
+            rest[0].frame = rest[0].frame | payload
+            return
+        if repeats:
+            _arm_again(run, track, node)
+    elif repeats and waiter.kind is Kind.TIMER:
+        waiters.close(run, track, waiter, by=node.id)
+        if successor := timers.successor(run, track, waiter):
+            waiters.add(run, track, successor)
+
+    if guards:
+        handle(run, track, node, payload)
+    else:
+        _resume(run, track, node, payload)
+
+
+def handle(run: Run, guarded: Track, node: Node, payload: Frame) -> None:
+    """Start the path of a boundary event, or the event sub-process of a start event."""
+    if isinstance(node, BoundaryEvent):
+        _take_boundary(run, guarded, node, payload)
+    elif isinstance(node, StartEvent):
+        _start_event_sub_process(run, guarded, node, payload)
+
+
+def _resume(run: Run, track: Track, node: Node, payload: Frame) -> None:
+    waiters.settle(run, track, by=node.id)
+    if node.id != track.element_id:  # An arm of the event-based gateway that the track stands at.
+        run.finished(track)
+        run.move(track, node.id)
+        run.started(track)
+    track.result = track.result | payload
+    run.queue(Verb.COMPLETE, track)
+
+
+def _take_boundary(run: Run, guarded: Track, node: BoundaryEvent, payload: Frame) -> None:
+    parent = run.parent(guarded)
+    if node.interrupting:
+        run.then(Verb.TERMINATE, guarded, node.id)
+        waiters.close_all(run, guarded, node.id, only=lambda waiter: waiter.kind is not Kind.JOB)
+    elif payload or node.outputs:
+        # Handlers stand side by side, so a path that loops back to its own activity does not nest ever deeper.
+        inherited = parent.own if parent.role is Role.HANDLER else {}
+        parent = run.spawn(run.scope(guarded), node.id, Role.HANDLER)
+        parent.own = dict(inherited)
+    track = run.spawn(parent, node.id)
+    track.result = payload
+    run.started(track)
+    run.queue(Verb.COMPLETE, track)
+
+
+def _start_event_sub_process(run: Run, scope: Track, start: StartEvent, payload: Frame) -> None:
+    assert start.scope_id is not None
+    track = run.spawn(scope, start.scope_id)
+    track.result = payload
+    track.notes["entry"] = [start.id, None]
+    if start.interrupting:
+        scope.notes["interrupted"] = True
+        waiters.close_all(
+            run, scope, start.id, only=lambda waiter: isinstance(run.node(scope, waiter.element_id), StartEvent)
+        )
+        run.then(Verb.CLEAR, scope, start.id, track.id)
+    run.queue(Verb.ENTER, track)
+
+
+def _arm_again(run: Run, track: Track, node: Node) -> None:
+    try:
+        arming.arm(run, track, [node])
+    except Fault as fault:
+        run.stop(track, fault.code, str(fault), Operation(Verb.ARM, track.id, (node.id,)), node.id)

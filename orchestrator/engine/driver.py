@@ -1,0 +1,80 @@
+"""The loop that works through a step's operations until the step is finished or the chunk is full."""
+
+from collections.abc import Callable, Iterator
+
+from orchestrator.engine import (
+    compensation,
+    conditions,
+    held,
+    joins,
+    lifecycle,
+    loops,
+    signals,
+    subscriptions,
+    termination,
+)
+from orchestrator.engine.agenda import Operation, Verb
+from orchestrator.engine.elements import events
+from orchestrator.engine.run import Run
+from orchestrator.engine.state import Fault, Role
+
+OPERATIONS: dict[Verb, Callable[..., None]] = {
+    Verb.ENTER: lifecycle.enter,
+    Verb.PREPARE: lifecycle.prepare,
+    Verb.OPEN: lifecycle.open_scope,
+    Verb.ARM: lifecycle.arm,
+    Verb.BEGIN: lifecycle.begin,
+    Verb.DRAINED: lifecycle.drained,
+    Verb.COMPLETE: lifecycle.complete,
+    Verb.LEAVE: lifecycle.leave,
+    Verb.THROW: events.throw_next,
+    Verb.SIGNAL: events.throw_signal,
+    Verb.WAKE: signals.wake_instance,
+    Verb.RECEIVE: signals.wake_tree,
+    Verb.CLEAR: termination.clear,
+    Verb.TERMINATE: termination.terminate,
+    Verb.LOOP: loops.begin,
+    Verb.SPAWN: loops.spawn,
+    Verb.ITERATED: loops.iterated,
+    Verb.ANNOUNCE: loops.announce,
+    Verb.NEXT: loops.advance,
+    Verb.GATHER: loops.gather,
+    Verb.ACTIVATE: joins.activate,
+    Verb.REJOIN: joins.rejoin,
+    Verb.COMPENSATE: compensation.proceed,
+    Verb.HAND_OVER: compensation.hand_over,
+    Verb.LEARN: subscriptions.learn_from_data,
+    Verb.REPIN: subscriptions.repin,
+    Verb.TEST: conditions.test,
+    Verb.RETEST: conditions.retest,
+}
+
+
+def advance(run: Run) -> None:
+    """Afterwards the tree has no step, unless the budget ran out first."""
+    step = run.step
+    offers: Iterator[bool] | None = None
+    while run.budget > 0 and not step.finished:
+        if operation := step.take():
+            run.budget -= 1
+            _perform(run, operation)
+        elif step.offering or step.unoffered:
+            offers = offers or held.offer(run)
+            if not next(offers, False):
+                offers = None
+        elif step.unreleased is not None:
+            step.unreleased = run.tree.release_jobs(step.unreleased, 5 * run.settings.chunk_size)
+            run.budget = 0
+    if step.finished:
+        run.tree.step = None
+
+
+def _perform(run: Run, operation: Operation) -> None:
+    track = run.tree.track(operation.track)
+    if track is None or track.role is Role.ENDED:  # Cancelled since the operation was listed.
+        return
+    run.steps = operation.steps
+    try:
+        OPERATIONS[operation.verb](run, track, *operation.arguments)
+    except Fault as fault:
+        run.stop(track, fault.code, str(fault), operation, fault.element_id)

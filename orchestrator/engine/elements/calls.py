@@ -1,0 +1,46 @@
+"""Call activities. The called instance joins its caller's tree, under the calling track."""
+
+from uuid import uuid4
+
+from orchestrator.bpmn.definitions import CallActivity
+from orchestrator.engine import evaluation, instances
+from orchestrator.engine.agenda import Verb
+from orchestrator.engine.frames import Variables
+from orchestrator.engine.run import Run
+from orchestrator.engine.state import Code, Fault, Instance, Track
+
+
+def begin_call(run: Run, track: Track, node: CallActivity) -> None:
+    caller, process_id = run.instance(track), evaluation.text(run, track, node.process_id)
+    resource = caller.deployed.resource if node.same_deployment else None
+    called = run.tree.find_process(process_id, node.version, node.version_tag, resource)
+    if called is None:
+        version = f" in version {node.version or node.version_tag}" if node.version or node.version_tag else ""
+        raise Fault(Code.UNKNOWN_PROCESS, f'process "{process_id}" is not deployed{version}. Deploy it, then retry.')
+    if not called.process.contents.start_ids and called.process.entry_ids:
+        raise Fault(Code.UNKNOWN_PROCESS, f'process "{process_id}" has no plain start event, so it cannot be called.')
+    if caller.call_depth >= run.limits.max_depth:
+        raise Fault(Code.RUNAWAY_LOOP, f"calls are nested deeper than {run.limits.describe('max_depth')}.")
+
+    instance = Instance(
+        number=run.tree.next_id(),
+        id=str(uuid4()),
+        deployed=called,
+        started_at=run.now,
+        business_key=evaluation.optional_text(run, track, node.business_key),
+        caller_id=caller.id,
+        call_depth=caller.call_depth + 1,
+    )
+    variables = Variables(run.tree, track).snapshot() if node.passes_all else dict(track.local)
+    process = instances.process_track(instance, variables, track)
+    run.tree.add_instance(instance)
+    run.tree.add_track(process)
+    track.children += 1
+    run.log(track, "called", instance.id)
+    run.queue(Verb.ENTER, process)
+
+
+def call_returned(run: Run, track: Track, node: CallActivity) -> None:
+    if not (node.outputs or node.returns_all):
+        track.result = {}
+    run.then(Verb.COMPLETE, track)

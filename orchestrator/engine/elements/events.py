@@ -1,0 +1,100 @@
+"""Start, catch, throw and end events."""
+
+from orchestrator.bpmn.definitions import (
+    Cancel,
+    Compensation,
+    Condition,
+    Error,
+    Link,
+    Node,
+    Signal,
+    StartEvent,
+    Terminate,
+    ThrowEvent,
+    events_of,
+)
+from orchestrator.engine import arming, catching, compensation, jobs, throwing
+from orchestrator.engine.agenda import Lane, Verb
+from orchestrator.engine.run import Run
+from orchestrator.engine.state import Role, Track
+
+
+def begin_start(run: Run, track: Track, node: StartEvent) -> None:
+    """A start event that no trigger has come through. It waits for its condition, or for the rest of its events."""
+    if "caught" in track.notes or any(isinstance(event, Condition) for event in node.events):
+        begin_catch(run, track, node)
+    else:
+        run.then(Verb.COMPLETE, track)
+
+
+def begin_catch(run: Run, track: Track, node: Node) -> None:
+    before = len(track.waiters)
+    arming.arm(run, track, [node], skip_event=track.notes.get("caught"))
+    if len(track.waiters) == before:  # The far end of a link, or an event without a trigger.
+        run.then(Verb.COMPLETE, track)
+
+
+def begin_throw(run: Run, track: Track, node: ThrowEvent) -> None:
+    track.notes["thrown"] = 0
+    run.then(Verb.THROW, track)
+
+
+def handler_ended(run: Run, track: Track, node: ThrowEvent) -> None:
+    run.then(Verb.COMPENSATE, track)
+
+
+def throw_next(run: Run, track: Track) -> None:
+    """Throw the event's definitions one after another; those that end the track come last."""
+    node = run.node(track)
+    assert isinstance(node, ThrowEvent)
+    events = sorted(node.events, key=lambda each: isinstance(each, Error | Cancel | Terminate | Link))
+    if track.notes["thrown"] == len(events):
+        _finish(run, track, node)
+        return
+
+    event = events[track.notes["thrown"]]
+    if isinstance(event, Signal):
+        run.queue(Verb.SIGNAL, track, node.events.index(event), lane=Lane.SIGNALS)
+    elif isinstance(event, Compensation):
+        compensation.begin(run, track, event.activity_id, event.include_interrupted)
+    elif isinstance(event, Cancel):
+        track.notes["cancelling"] = True
+        compensation.begin(run, track, None, include_interrupted=False)
+        run.then(Verb.CLEAR, run.scope(track), node.id, track.id)
+    elif isinstance(event, Terminate):
+        run.then(Verb.THROW, track)
+        run.then(Verb.CLEAR, run.scope(track), node.id, track.id)
+    elif isinstance(event, Link):
+        assert event.target_id is not None
+        run.finished(track)
+        run.move(track, event.target_id)
+        run.queue(Verb.ENTER, track)
+        return
+    else:
+        throwing.emit(run, track, event)
+        if isinstance(event, Error):
+            run.finished(track)  # The catch is about to cancel the track with its scope.
+        else:
+            run.queue(Verb.THROW, track)
+    track.notes["thrown"] += 1
+
+
+def throw_signal(run: Run, track: Track, index: int) -> None:
+    throwing.emit(run, track, events_of(run.node(track))[index])
+    # Further pages of waiters will be put ahead of this, so every woken track moves before the thrower does.
+    run.queue(Verb.THROW, track, lane=Lane.SPAWNS)
+
+
+def _finish(run: Run, track: Track, node: ThrowEvent) -> None:
+    if track.notes.get("cancelling"):
+        transaction = run.scope(track)
+        transaction = run.parent(transaction) if transaction.role is Role.ITERATION else transaction
+        for boundary in arming.boundary_events(run, transaction):
+            if any(isinstance(event, Cancel) for event in events_of(boundary)):
+                run.finished(track)
+                catching.handle(run, transaction, boundary, {})
+                return
+    if node.job:
+        jobs.open_job(run, track, node.job)
+    else:
+        run.then(Verb.COMPLETE, track)

@@ -1,0 +1,74 @@
+"""Processes and sub-processes: where the tracks inside them begin."""
+
+from orchestrator.bpmn.definitions import Activity, AdHocSubProcess, Event, EventGateway, Node, SubProcess
+from orchestrator.engine import evaluation
+from orchestrator.engine.agenda import Verb
+from orchestrator.engine.run import Run
+from orchestrator.engine.state import Track
+
+
+def begin_sub_process(run: Run, track: Track, node: SubProcess) -> None:
+    begin_scope(run, track)
+
+
+def begin_scope(run: Run, scope: Track) -> None:
+    contents = run.contents(scope)
+    assert contents is not None
+    if entry := scope.notes.pop("entry", None):
+        _begin_at_trigger(run, scope, run.node(scope, entry[0]), entry[1])
+    else:
+        _begin_at(run, scope, list(contents.start_ids))
+
+
+def _begin_at(run: Run, scope: Track, element_ids: list[str]) -> None:
+    for element_id in element_ids:
+        run.queue(Verb.ENTER, run.spawn(scope, element_id))
+    if not scope.children:
+        run.then(Verb.COMPLETE if scope.id != scope.instance else Verb.DRAINED, scope)
+
+
+def _begin_at_trigger(run: Run, scope: Track, node: Node, event: int | None) -> None:
+    """The element has already caught its event, and its payload is bound."""
+    track = run.spawn(scope, node.id)
+    run.started(track)
+    if event is not None and isinstance(node, Event) and node.needs_all:
+        track.notes["caught"] = event
+        run.queue(Verb.BEGIN, track)
+    else:
+        run.finished(track)
+        run.queue(Verb.LEAVE, track)
+    for gateway in (run.node(scope, flow.source_id) for flow in node.incoming):
+        if isinstance(gateway, EventGateway) and gateway.instantiates and gateway.needs_all:
+            _begin_at(run, scope, [flow.target_id for flow in gateway.outgoing if flow.target_id != node.id])
+
+
+def begin_ad_hoc(run: Run, track: Track, node: AdHocSubProcess) -> None:
+    chosen = list(node.contents.start_ids)
+    if node.active_elements:
+        listed = evaluation.compute(run, track, node.active_elements).get()
+        if not isinstance(listed, list) or not all(each in chosen for each in listed):
+            raise evaluation.failure(node.active_elements, f"must be a list of ids out of {', '.join(chosen)}.")
+        chosen = list(listed)
+    at_once = 1 if node.sequential else len(chosen)
+    track.notes["remaining"] = chosen[at_once:]
+    _begin_at(run, track, chosen[:at_once])
+
+
+def next_ad_hoc(run: Run, track: Track, node: AdHocSubProcess) -> None:
+    remaining = [] if track.notes.get("done") or track.notes.get("interrupted") else track.notes["remaining"]
+    track.notes["remaining"] = remaining[1:]
+    _begin_at(run, track, remaining[:1])
+
+
+def ad_hoc_is_done(run: Run, track: Track, node: AdHocSubProcess) -> bool:
+    """Asked each time a track inside leaves an element. The condition is looked at when an activity has completed."""
+    scope = run.scope(track)
+    if scope.notes.get("done") or not node.completion_condition or not isinstance(run.node(track), Activity):
+        return bool(scope.notes.get("done"))
+    if not evaluation.holds(run, track, node.completion_condition):
+        return False
+    scope.notes["done"] = True
+    if node.cancels_remaining:
+        run.then(Verb.DRAINED, scope)
+        run.then(Verb.CLEAR, scope, node.id)
+    return True

@@ -1,0 +1,81 @@
+"""Tasks."""
+
+from datetime import datetime
+
+from orchestrator.bpmn.definitions import DecisionTask, JobTask, ScriptTask, SendTask, TimerKind, UserTask
+from orchestrator.bpmn.durations import ScheduleError
+from orchestrator.bpmn.schedules import first_due
+from orchestrator.dmn.evaluation import decide
+from orchestrator.engine import evaluation, jobs, throwing, waiters
+from orchestrator.engine.agenda import Verb
+from orchestrator.engine.frames import Variables
+from orchestrator.engine.keys import key_text
+from orchestrator.engine.run import Run
+from orchestrator.engine.state import Code, Fault, Kind, Track, Value, frame_of
+from orchestrator.expressions import Expression, ExpressionError, to_json
+
+
+def begin_job(run: Run, track: Track, node: JobTask) -> None:
+    jobs.open_job(run, track, node.job)
+
+
+def begin_send(run: Run, track: Track, node: SendTask) -> None:
+    throwing.emit(run, track, node.message)
+    run.then(Verb.COMPLETE, track)
+
+
+def begin_script(run: Run, track: Track, node: ScriptTask) -> None:
+    result = evaluation.compute(run, track, node.expression)
+    track.result = {node.result_variable: result} if node.result_variable else {}
+    run.then(Verb.COMPLETE, track)
+
+
+def begin_decision(run: Run, track: Track, node: DecisionTask) -> None:
+    decision_id = evaluation.text(run, track, node.decision_id)
+    resource = run.deployed(track).resource if node.same_deployment else None
+    decision = run.tree.find_decision(decision_id, node.version, resource)
+    if decision is None:
+        jobs.open_job(run, track, node.job)
+        return
+    try:
+        result = to_json(decide(decision, Variables(run.tree, track), run.environment, node.result_shape), run.limits)
+    except ExpressionError as error:
+        raise Fault(Code.EXPRESSION_FAILED, f'decision "{decision_id}" failed: {error}') from None
+    if node.result_variable:
+        track.result = {node.result_variable: Value(result)}
+    else:
+        track.result = frame_of(result) if isinstance(result, dict) else {decision_id: Value(result)}
+    run.then(Verb.COMPLETE, track)
+
+
+def begin_user_task(run: Run, track: Track, node: UserTask) -> None:
+    waiter = waiters.new(run, track, Kind.USER_TASK)
+    waiter.name = node.name or node.id
+    waiter.due_at = _due(run, track, node.due) if node.due else None
+    waiter.notes = {
+        "assignee": evaluation.optional_text(run, track, node.assignee),
+        "form_key": evaluation.optional_text(run, track, node.form_key),
+        "candidate_users": _names(run, track, node.candidate_users),
+        "candidate_groups": _names(run, track, node.candidate_groups),
+    }
+    waiters.add(run, track, waiter)
+
+
+def _names(run: Run, track: Track, expression: Expression | None) -> list[str]:
+    if expression is None or (value := evaluation.compute(run, track, expression).get()) is None:
+        return []
+    items = [part.strip() for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+    names = [key_text(item) or "" for item in items] if isinstance(items, list) else [""]
+    if not all(names):
+        raise evaluation.failure(expression, "must be a list of names, or names with commas between them.")
+    return names
+
+
+def _due(run: Run, track: Track, expression: Expression) -> datetime | None:
+    if (text := evaluation.optional_text(run, track, expression)) is None:
+        return None
+    kind = TimerKind.DURATION if text.lstrip("- ").startswith("P") else TimerKind.DATE
+    try:
+        return first_due(kind, text, run.began.at, run.environment.zone)
+    except ScheduleError as error:
+        raise evaluation.failure(expression, f"cannot be a due date: {error}") from None

@@ -1,0 +1,89 @@
+"""Expressions and mappings over a track's frames. Whatever goes wrong here is the incident `expression_failed`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from orchestrator.bpmn.definitions import Assignment, Node
+from orchestrator.engine.frames import Variables
+from orchestrator.engine.keys import describe, key_text
+from orchestrator.engine.run import Run
+from orchestrator.engine.state import Code, Fault, Frame, Track, Value
+from orchestrator.expressions import Expression, ExpressionError, to_json
+
+
+def failure(expression: Expression, cause: str) -> Fault:
+    text = " ".join(expression.text.split())
+    return Fault(Code.EXPRESSION_FAILED, f"`{text if len(text) <= 120 else text[:119] + '…'}` {cause}")
+
+
+def compute(run: Run, track: Track, expression: Expression, *overlays: Frame) -> Value:
+    variables = Variables(run.tree, track, *overlays)
+    if expression.variable and (value := variables.value(expression.variable)):
+        return value  # Copied by reference, so a large value is neither loaded nor stored again.
+    try:
+        return Value(to_json(expression.evaluate(variables, run.environment), run.limits))
+    except ExpressionError as error:
+        raise failure(expression, f"failed: {error}") from None
+
+
+def holds(run: Run, track: Track, condition: Expression, *overlays: Frame) -> bool:
+    result = compute(run, track, condition, *overlays).get()
+    if not isinstance(result, bool):
+        raise failure(condition, f"must be true or false, but is {describe(result)}. Check the variables it reads.")
+    return result
+
+
+def text(run: Run, track: Track, expression: Expression) -> str:
+    """A name, code or type."""
+    if expression.literal:
+        return expression.literal
+    result = compute(run, track, expression).get()
+    if (found := key_text(result)) is None:
+        raise failure(expression, f"must be text, but is {describe(result)}.")
+    if len(found) > run.limits.max_name_length:
+        raise failure(expression, f"has more characters than {run.limits.describe('max_name_length')}.")
+    return found
+
+
+def optional_text(run: Run, track: Track, expression: Expression | None) -> str | None:
+    if expression is None or compute(run, track, expression).get() in (None, ""):
+        return None
+    return text(run, track, expression)
+
+
+def whole_number(run: Run, track: Track, expression: Expression) -> int:
+    result = compute(run, track, expression).get()
+    digits = (key_text(result) or "").strip()
+    if not (digits.isascii() and digits.isdigit() and len(digits) < 19):
+        raise failure(expression, f"must be a whole number from 0 up, but is {describe(result)} that is not one.")
+    return int(digits)
+
+
+def inputs(run: Run, track: Track, assignments: Sequence[Assignment]) -> Frame:
+    made: Frame = {}
+    for assignment in assignments:
+        name, value = assignment.target[0], compute(run, track, assignment.source, made)
+        made[name] = _merged(made.get(name), assignment.target[1:], value)
+    return made
+
+
+def outputs(run: Run, track: Track, node: Node) -> tuple[Frame, Frame]:
+    """What the track's payload or result makes of the node's output mappings: the unnamed and the named writes."""
+    made: Frame = {}
+    for assignment in node.outputs:
+        name, path = assignment.target[0], assignment.target[1:]
+        value = compute(run, track, assignment.source, made, track.result)
+        made[name] = _merged(Variables(run.tree, track, made).value(name), path, value) if path else value
+    return (track.result if node.keeps_result or not node.outputs else {}), made
+
+
+def _merged(base: Value | None, path: Sequence[str], value: Value) -> Value:
+    if not path:
+        return value
+    holder: dict[str, Any] = {"": base.get() if base else None}
+    current, name = holder, ""
+    for part in path:
+        current[name] = dict(current[name]) if isinstance(current.get(name), dict) else {}
+        current, name = current[name], part
+    current[name] = value.get()
+    return Value(holder[""])

@@ -1,0 +1,40 @@
+"""The beginning and the end of an instance."""
+
+from orchestrator.engine import subscriptions
+from orchestrator.engine.agenda import Lane, Operation, Step, Verb
+from orchestrator.engine.envelope import Envelope
+from orchestrator.engine.run import Run
+from orchestrator.engine.state import ROOT, Frame, Instance, InstanceState, Role, Track, frame_of
+from orchestrator.engine.tree import Tree
+
+
+def process_track(instance: Instance, variables: Frame, caller: Track | None = None) -> Track:
+    parent, depth = (caller.id, caller.depth + 1) if caller else (None, 0)
+    process_id = instance.deployed.process.id
+    return Track(instance.number, instance.number, parent, Role.PROCESS, process_id, depth, local=variables)
+
+
+def plant(tree: Tree, variables: Frame, entry: tuple[str, int] | None = None, payload: Frame | None = None) -> None:
+    """Give a new tree its first step, without running it. `entry` is the element and event that started it."""
+    track = process_track(tree.instance(ROOT), variables)
+    if entry:
+        track.notes["entry"], track.result = list(entry), payload or {}
+    tree.add_track(track)
+    tree.step = Step()
+    tree.step.add(Lane.READY, Operation(Verb.ENTER, track.id))
+
+
+def start_by_message(run: Run, envelope: Envelope) -> None:
+    """Hand the starting message to a tree that has just been planted."""
+    process = run.track(ROOT)
+    process.result = frame_of(envelope.payload)
+    run.log(process, "received", envelope.id, process.notes["entry"][0])
+    subscriptions.learn(run, process, envelope.values(run.deployed(process).keys_of(envelope.name).conversation))
+
+
+def close(run: Run, process: Track, state: InstanceState) -> None:
+    instance = run.instance(process)
+    instance.state, instance.ended_at = state, run.now
+    if process.parent is not None:
+        run.parent(process).children -= 1
+    process.role, process.parent, process.notes, process.result = Role.ENDED, None, {}, {}

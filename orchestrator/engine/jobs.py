@@ -1,0 +1,101 @@
+"""Jobs: attempts, leases and their results.
+
+A worker claims a job for one attempt and holds a lease on it. The attempt's number fences its result: once the lease
+has run out or the job is cancelled, that result changes nothing.
+"""
+
+from datetime import timedelta
+
+from orchestrator.bpmn.definitions import DecisionTask, Job, JobTask, ThrowEvent
+from orchestrator.engine import compensation, evaluation, raising, waiters
+from orchestrator.engine.agenda import Operation, Verb
+from orchestrator.engine.frames import Variables
+from orchestrator.engine.run import Run
+from orchestrator.engine.state import Code, Fault, Frame, Instance, Kind, Track, Value, Waiter, frame_of
+from orchestrator.values import Document
+
+DEFAULT_ATTEMPTS = 3
+FIRST_BACKOFF = timedelta(seconds=2)
+LONGEST_BACKOFF = timedelta(minutes=30)
+RESERVED_PREFIXES = ("celery.", "orchestrator.")
+
+
+def open_job(run: Run, track: Track, job: Job) -> None:
+    waiter = waiters.new(run, track, Kind.JOB)
+    waiter.name = evaluation.text(run, track, job.type)
+    if waiter.name.startswith(RESERVED_PREFIXES):
+        raise evaluation.failure(job.type, "names a task of Celery or of the engine itself, which cannot be a job.")
+    attempts = evaluation.whole_number(run, track, job.attempts) if job.attempts else DEFAULT_ATTEMPTS
+    waiter.notes = {"attempt": 0, "attempts": max(attempts, 1)}
+    waiters.add(run, track, waiter)
+
+
+def job_of(instance: Instance, waiter: Waiter) -> Job | None:
+    node = instance.deployed.process.nodes[waiter.element_id]
+    return node.job if isinstance(node, JobTask | DecisionTask | ThrowEvent) else None
+
+
+def is_current(waiter: Waiter, attempt: int) -> bool:
+    return bool(waiter.notes.get("running")) and waiter.notes["attempt"] == attempt
+
+
+def claim(run: Run, waiter: Waiter) -> None:
+    """Begin the next attempt. The first one fixes the variables."""
+    track = run.track(waiter.track)
+    if not waiter.notes["attempt"]:
+        waiter.frame = Variables(run.tree, track).snapshot()
+    if run.deployed(track).compensates_interrupted:
+        track.notes["worked"] = True
+    waiter.notes["attempt"] += 1
+    waiter.notes["running"] = True
+    waiter.due_at = run.now + timedelta(seconds=run.settings.job_lease)
+
+
+def complete(run: Run, waiter: Waiter, result: Document, whole: Value | None = None) -> None:
+    """A job or user task is done. `whole` is what a result variable gets, if the job returned no object."""
+    if waiter.kind is Kind.CANCELLED_JOB:
+        compensation.job_ended(run, waiter)
+        return
+    track, job = run.track(waiter.track), job_of(run.tree.instance(waiter.instance), waiter)
+    waiters.settle(run, track, by=waiter.element_id)
+    track.result = {job.result_variable: whole or Value(result)} if job and job.result_variable else frame_of(result)
+    run.queue(Verb.COMPLETE, track)
+
+
+def fail(run: Run, waiter: Waiter, message: str, *, back_off: bool = True) -> None:
+    """Use up the running attempt, or else the next one."""
+    if waiter.kind is Kind.CANCELLED_JOB:
+        compensation.job_ended(run, waiter)
+        return
+    if not waiter.notes.get("running"):
+        claim(run, waiter)
+    track, attempt = run.track(waiter.track), waiter.notes["attempt"]
+    waiter.notes |= {"running": False, "error": message}
+    run.log(track, "attempt_failed", message)
+    if attempt < waiter.notes["attempts"]:
+        pause = min(FIRST_BACKOFF * 4 ** min(attempt - 1, 10), LONGEST_BACKOFF)
+        waiter.due_at = run.now + pause if back_off else None
+        return
+    waiters.close(run, track, waiter, by=waiter.element_id)
+    times = "its only attempt" if attempt == 1 else f"all {attempt} attempts"
+    _stop(run, track, Code.JOB_FAILED, f'job "{waiter.name}" failed {times}: {message}')
+
+
+def throw(run: Run, waiter: Waiter, code: str, message: str, payload: Frame) -> None:
+    """A job or user task ends with a BPMN error."""
+    if waiter.kind is Kind.CANCELLED_JOB:
+        compensation.job_ended(run, waiter)
+        return
+    track = run.track(waiter.track)
+    waiters.close(run, track, waiter, by=waiter.element_id)
+    track.notes.pop("worked", None)  # It has said itself that it did not succeed, so there is nothing to undo.
+    try:
+        raising.raise_error(run, track, code, message, payload)
+    except Fault as fault:
+        _stop(run, track, fault.code, str(fault))
+
+
+def _stop(run: Run, track: Track, code: Code, message: str) -> None:
+    # Retrying opens a new job, with fresh variables and a fresh idempotency key.
+    verb = Verb.THROW if isinstance(run.node(track), ThrowEvent) else Verb.BEGIN
+    run.stop(track, code, message, Operation(verb, track.id))

@@ -1,0 +1,207 @@
+"""Multi-instance activities and standard loops.
+
+The track that enters the activity stands for the whole loop, and each iteration is a child of it. So that a step costs
+the same among ten iterations or a million, the loop's track holds only counters: the input collection lies in pages,
+each output in a record of its own, and they meet again only when the loop completes.
+"""
+
+from itertools import islice
+from typing import Any
+
+from orchestrator.bpmn.definitions import Activity, MultiInstance, StandardLoop
+from orchestrator.engine import compensation, evaluation, frames, throwing, waiters
+from orchestrator.engine.agenda import Lane, Verb
+from orchestrator.engine.keys import describe
+from orchestrator.engine.run import Run
+from orchestrator.engine.state import Frame, Record, Role, Shelf, Track, Value, frame_of
+from orchestrator.engine.tree import PAGE
+
+ITEMS_PER_PAGE = 50
+RESULTS_ON_TRACK = 100  # More names than this move from the loop's track to a record.
+COUNTER = "loopCounter"
+
+
+def _loop(run: Run, track: Track) -> MultiInstance | StandardLoop:
+    node = run.node(track)
+    assert isinstance(node, Activity)
+    assert node.loop is not None
+    return node.loop
+
+
+def begin(run: Run, track: Track) -> None:
+    loop = _loop(run, track)
+    if isinstance(loop, MultiInstance):
+        runs = track.notes["total"] = _lay_out(run, track, loop)
+    else:
+        runs = _repeats(run, track, loop, first=True)
+    visit = run.tree.next_id()
+    track.notes |= {"visit": visit, "begun": 0, "finished": 0}
+    if not runs:
+        run.then(Verb.GATHER, track)
+    elif len(run.step.lanes[Lane.READY]) < PAGE:
+        run.then(Verb.SPAWN, track, visit)
+    else:
+        run.queue(Verb.SPAWN, track, visit, lane=Lane.SPAWNS)
+
+
+def _lay_out(run: Run, track: Track, loop: MultiInstance) -> int:
+    """Store the input collection as it is now, and return the number of iterations."""
+    source = loop.collection or loop.cardinality
+    assert source is not None
+    items = evaluation.compute(run, track, source).get() if loop.collection else []
+    if not isinstance(items, list):
+        raise evaluation.failure(source, f"must be a list, but is {describe(items)}.")
+    total = len(items) if loop.collection else evaluation.whole_number(run, track, source)
+    if total > run.limits.max_iterations:
+        raise evaluation.failure(
+            source, f"asks for {total:,} iterations, past {run.limits.describe('max_iterations')}."
+        )
+    if loop.item:
+        for first in range(0, len(items), ITEMS_PER_PAGE):
+            page = {str(index): Value(item) for index, item in enumerate(items[first : first + ITEMS_PER_PAGE], first)}
+            run.tree.add_record(Record(track.id, Shelf.ITEMS, first // ITEMS_PER_PAGE, page))
+    return total
+
+
+def _repeats(run: Run, track: Track, loop: StandardLoop, *, first: bool) -> bool:
+    """`track` is the loop's before the first iteration, and afterwards the iteration that has just finished."""
+    done = 0 if first else track.notes["index"] + 1
+    if loop.maximum is not None and done >= loop.maximum:
+        return False
+    if first and not loop.test_before:
+        return True
+    if loop.condition is None:
+        return loop.maximum is not None
+    return evaluation.holds(run, track, loop.condition, {COUNTER: Value(done)})
+
+
+def spawn(run: Run, track: Track, visit: int) -> None:
+    """Begin the next iteration, or the next page of them, unless that visit of the loop is over."""
+    notes = track.notes
+    if notes.get("visit") != visit:
+        return
+    loop = _loop(run, track)
+    count = 1
+    if isinstance(loop, MultiInstance):
+        run.rewind(track)
+        count = 1 if loop.sequential else min(PAGE, notes["total"] - notes["begun"])
+    for index in range(notes["begun"], notes["begun"] + count):
+        iteration = run.spawn(track, track.element_id, Role.ITERATION)
+        iteration.notes["index"] = index
+        iteration.own = _locals(run, track, loop, index)
+        run.queue(Verb.ENTER, iteration)
+    notes["begun"] += count
+    if isinstance(loop, MultiInstance) and not loop.sequential and notes["begun"] < notes["total"]:
+        run.queue(Verb.SPAWN, track, visit, lane=Lane.SPAWNS)
+
+
+def _locals(run: Run, track: Track, loop: MultiInstance | StandardLoop, index: int) -> Frame:
+    own = {COUNTER: Value(index + 1)}
+    if isinstance(loop, StandardLoop):
+        return own
+    if loop.index_variable:
+        own[loop.index_variable] = Value(index)
+    if loop.item and loop.collection:
+        page = run.tree.record(track.id, Shelf.ITEMS, index // ITEMS_PER_PAGE)
+        assert page is not None
+        own[loop.item] = page.frame[str(index)]
+        if index + 1 == track.notes["total"] or (index + 1) % ITEMS_PER_PAGE == 0:
+            run.tree.remove_record(page)
+    if loop.output_element and loop.output_element.variable:
+        own.setdefault(loop.output_element.variable, Value(None))
+    return own
+
+
+def iterated(run: Run, iteration: Track) -> None:
+    """An iteration's activity has completed."""
+    track, loop = run.parent(iteration), _loop(run, iteration)
+    if isinstance(loop, StandardLoop):
+        decided = not _repeats(run, iteration, loop, first=False)
+        run.then(Verb.NEXT, iteration, decided)
+        return
+
+    counters = _counters(track, loop)
+    output = evaluation.compute(run, iteration, loop.output_element) if loop.output_element else None
+    decided = bool(loop.completion_condition and evaluation.holds(run, iteration, loop.completion_condition, counters))
+    events = [
+        index
+        for index, event in enumerate(loop.events)
+        if not (event.first_only and track.notes["finished"])
+        and (event.condition is None or evaluation.holds(run, iteration, event.condition, counters))
+    ]
+
+    if output and loop.output_collection:
+        run.tree.add_record(Record(track.id, Shelf.OUTPUTS, iteration.notes["index"], {"": output}))
+    private = {COUNTER, loop.item, loop.index_variable, loop.output_element and loop.output_element.variable}
+    track.result.update((name, value) for name, value in iteration.own.items() if name not in private)
+    if len(track.result) > RESULTS_ON_TRACK:
+        run.tree.add_record(Record(track.id, Shelf.RESULTS, run.tree.next_id(), track.result))
+        track.result, track.notes["spilled"] = {}, True
+    run.then(Verb.NEXT, iteration, decided)
+    for index in reversed(events):
+        run.then(Verb.ANNOUNCE, iteration, index)
+
+
+def _counters(track: Track, loop: MultiInstance) -> Frame:
+    """What a completion condition can count, with the iteration that has just finished, under each engine's names."""
+    total, finished = track.notes["total"], track.notes["finished"] + 1
+    active = 0 if loop.sequential else total - finished
+    counts = {"Instances": total, "CompletedInstances": finished, "ActiveInstances": active}
+    names = {prefix + name: count for prefix in ("numberOf", "nrOf") for name, count in counts.items()}
+    return frame_of(names | {"numberOfTerminatedInstances": 0})
+
+
+def announce(run: Run, iteration: Track, index: int) -> None:
+    loop = _loop(run, iteration)
+    assert isinstance(loop, MultiInstance)
+    throwing.emit(run, iteration, loop.events[index].event)
+
+
+def advance(run: Run, iteration: Track, decided: bool) -> None:
+    """Take a finished iteration away, and go on with the next one or with the end of the loop."""
+    track, loop = run.parent(iteration), _loop(run, iteration)
+    track.notes["finished"] += 1
+    run.remove(iteration)
+    if decided or track.notes["finished"] == track.notes.get("total"):
+        del track.notes["visit"]
+        run.then(Verb.GATHER, track)
+        if track.children:
+            run.then(Verb.CLEAR, track, track.element_id)
+    elif isinstance(loop, StandardLoop) or loop.sequential:
+        run.then(Verb.SPAWN, track, track.notes["visit"])
+
+
+def gather(run: Run, track: Track) -> None:
+    """The loop completes: its iterations' results and its output collection are published."""
+    loop = _loop(run, track)
+    waiters.settle(run, track, by=track.element_id)
+    run.then(Verb.LEAVE, track)
+    if isinstance(loop, MultiInstance):
+        results: Frame = {}
+        if track.notes.get("spilled"):
+            for record in run.tree.take_records(track.id, Shelf.RESULTS):
+                results |= record.frame
+        frames.write(run, track, results | track.result, named=False)
+        if loop.output_collection:
+            outputs: list[Any] = [None] * track.notes["total"]
+            for record in run.tree.take_records(track.id, Shelf.OUTPUTS):
+                outputs[record.position] = record.frame[""].get()
+            frames.write(run, track, {loop.output_collection: Value(outputs)}, named=True)
+        if track.notes["begun"] < track.notes["total"]:
+            for _ in run.tree.take_records(track.id, Shelf.ITEMS):
+                pass
+    track.result = {}
+    run.finished(track)
+    compensation.pass_on(run, track, interrupted=False)
+
+
+def discard_page(run: Run, track: Track) -> bool:
+    """Drop some of a cancelled loop's records. True if more may remain."""
+    if "total" not in track.notes:
+        return False
+    shelves = (Shelf.ITEMS, Shelf.OUTPUTS, Shelf.RESULTS)
+    records = list(islice((each for shelf in shelves for each in run.tree.newest_records(track.id, shelf, PAGE)), PAGE))
+    run.budget -= len(records)
+    for record in records:
+        run.tree.remove_record(record)
+    return len(records) == PAGE

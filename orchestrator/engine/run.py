@@ -1,0 +1,167 @@
+"""One transaction's work on one tree: the context that every operation gets."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from orchestrator.bpmn.definitions import Activity, Contents, Node, SubProcess
+from orchestrator.engine.agenda import Lane, Moment, Operation, Step, Verb
+from orchestrator.engine.deployed import DeployedProcess
+from orchestrator.engine.state import Code, Entry, Incident, Instance, Role, Track
+from orchestrator.engine.tree import Tree
+from orchestrator.expressions import Environment
+from orchestrator.settings import Settings
+
+
+class Run:
+    """Begins a step in the tree, or takes up the one that it has."""
+
+    def __init__(self, tree: Tree, moment: Moment, settings: Settings, budget: int | None = None) -> None:
+        self.tree = tree
+        self.step = tree.step = tree.step or Step()
+        self.began = self.step.began = self.step.began or moment
+        self.now: datetime = moment.at
+        self.settings = settings
+        self.limits = settings.limits
+        # A chunked step acts as one, so all its expressions and timers see the time at which it began.
+        self.environment = Environment(now=self.began.at, zone=settings.zone, limits=settings.limits)
+        self.budget = settings.chunk_size if budget is None else budget
+        self.steps = 0
+
+    # The work list
+
+    def then(self, verb: Verb, track: Track, *arguments: Any) -> None:
+        """Do this next. Of several calls, the last runs first."""
+        self.step.add(Lane.NOW, Operation(verb, track.id, arguments, self.steps))
+
+    def queue(self, verb: Verb, track: Track, *arguments: Any, lane: Lane = Lane.READY) -> None:
+        self.step.add(lane, Operation(verb, track.id, arguments, self.steps))
+
+    def rewind(self, track: Track) -> None:
+        """Count steps as from the track's first round, because a long but finite series is no runaway loop."""
+        self.steps = track.notes["steps"] = min(self.steps, track.notes.get("steps", self.steps))
+
+    # Finding things
+
+    def track(self, track_id: int | None) -> Track:
+        track = None if track_id is None else self.tree.track(track_id)
+        if track is None:
+            raise LookupError(f"tree {self.tree.id} has no track {track_id}")
+        return track
+
+    def parent(self, track: Track) -> Track:
+        return self.track(track.parent)
+
+    def lineage(self, track: Track) -> Iterator[Track]:
+        """The track and those around it, up to the tree's root."""
+        yield track
+        while track.parent is not None:
+            track = self.parent(track)
+            yield track
+
+    def scope(self, track: Track) -> Track:
+        """The track of the process, sub-process or loop that a track runs in."""
+        parent = self.parent(track)
+        return self.parent(parent) if parent.role is Role.HANDLER else parent
+
+    def instance(self, track: Track) -> Instance:
+        return self.tree.instance(track.instance)
+
+    def deployed(self, track: Track) -> DeployedProcess:
+        return self.tree.instance(track.instance).deployed
+
+    def node(self, track: Track, element_id: str | None = None) -> Node:
+        return self.deployed(track).process.nodes[element_id or track.element_id]
+
+    def is_loop(self, track: Track) -> bool:
+        """Whether the track stands for a whole loop, as the parent of its iterations."""
+        if track.role is not Role.FLOW and track.role is not Role.UNDO:
+            return False
+        node = self.node(track)
+        return isinstance(node, Activity) and node.loop is not None
+
+    def contents(self, track: Track) -> Contents | None:
+        """What lies in the track's scope, if it is a process or one run of a sub-process."""
+        if track.role is Role.PROCESS:
+            return self.deployed(track).process.contents
+        node = self.node(track)
+        return node.contents if isinstance(node, SubProcess) and not self.is_loop(track) else None
+
+    def label(self, track: Track) -> str:
+        return f'process "{track.element_id}"' if track.role is Role.PROCESS else self.node(track).label
+
+    # Tracks
+
+    def spawn(self, parent: Track, element_id: str, role: Role = Role.FLOW) -> Track:
+        depth = parent.depth + (role is not Role.HANDLER)
+        track = Track(self.tree.next_id(), parent.instance, parent.id, role, element_id, depth)
+        parent.children += 1
+        self.tree.add_track(track)
+        self._count_position(track, +1)
+        return track
+
+    def move(self, track: Track, element_id: str) -> None:
+        self._count_position(track, -1)
+        track.element_id = element_id
+        track.notes = {}
+        self._count_position(track, +1)
+
+    def remove(self, track: Track) -> None:
+        """Take a track away without telling its parent."""
+        self._count_position(track, -1)
+        self.parent(track).children -= 1
+        self.tree.remove_track(track)
+
+    def end(self, track: Track) -> None:
+        """Take a track away, and let its parent go on if it was the last."""
+        parent = self.parent(track)
+        self.remove(track)
+        if not parent.children:
+            self.then(Verb.DRAINED, parent)
+
+    def _count_position(self, track: Track, change: int) -> None:
+        # Inclusive joins need to know where the other tracks are. Counting saves loading them.
+        if track.role is not Role.FLOW or not self.deployed(track).upstream:
+            return
+        scope = self.scope(track)
+        positions = scope.notes.setdefault("positions", {})
+        positions[track.element_id] = positions.get(track.element_id, 0) + change
+        if not positions[track.element_id]:
+            del positions[track.element_id]
+        if scope.notes.get("joins") or scope.notes.get("resetting"):
+            self.rejoin_later(scope)
+
+    def rejoin_later(self, scope: Track) -> None:
+        if not scope.notes.get("rejoining"):
+            scope.notes["rejoining"] = True
+            self.queue(Verb.REJOIN, scope, lane=Lane.JOINS)
+
+    # History and incidents
+
+    def log(self, track: Track, event: str, detail: str | None = None, element_id: str | None = None) -> None:
+        self.tree.log(track.instance, Entry(track.id, element_id or track.element_id, event, detail))
+
+    def started(self, track: Track, detail: str | None = None) -> None:
+        track.active = True
+        self.log(track, "loop_started" if self.is_loop(track) else "started", detail)
+
+    def finished(self, track: Track, event: str = "completed", detail: str | None = None) -> None:
+        if track.active:
+            track.active = False
+            self.log(track, f"loop_{event}" if self.is_loop(track) else event, detail)
+
+    def stop(self, track: Track, code: Code, message: str, retry: Operation, element_id: str | None = None) -> None:
+        """Stop one track with an incident."""
+        label = self.node(track, element_id).label if element_id else self.label(track)
+        incident = Incident(
+            id=self.tree.next_id(),
+            instance=track.instance,
+            element_id=element_id or track.element_id,
+            code=code,
+            message=f"{label}: {message}",
+            since=self.now,
+            operation=retry._replace(steps=0),
+        )
+        track.incidents.append(incident.id)
+        self.tree.add_incident(incident)
+        self.log(track, "incident", code.value, element_id)

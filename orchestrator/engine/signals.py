@@ -1,0 +1,44 @@
+"""Waking signal waiters, a page at a time."""
+
+from orchestrator.engine import catching
+from orchestrator.engine.agenda import Lane, Verb
+from orchestrator.engine.run import Run
+from orchestrator.engine.state import ROOT, Kind, Track, Waiter, frame_of
+from orchestrator.engine.tree import PAGE
+from orchestrator.values import Document
+
+
+def receive(run: Run, signal: int, payload: Document) -> None:
+    """An accepted signal reaches this tree."""
+    run.then(Verb.RECEIVE, run.track(ROOT), signal, payload, 0, run.tree.next_id())
+
+
+def wake_tree(run: Run, root: Track, signal: int, payload: Document, after: int, before: int) -> None:
+    page = run.tree.awaiting_signal(signal, after=after, limit=PAGE)
+    if len(page) == PAGE and page[-1].id < before:
+        run.queue(Verb.RECEIVE, root, signal, payload, page[-1].id, before, lane=Lane.SPAWNS)
+    for waiter in _wake(run, page, payload, before):
+        run.tree.note_signalled(signal, waiter)
+
+
+def throw(run: Run, track: Track, name: str, payload: Document) -> None:
+    """The thrower's own instance gets the signal in this step, and everyone else after the commit."""
+    run.tree.send_signal(name, payload, track.instance)
+    run.then(Verb.WAKE, run.track(track.instance), name, payload, 0, run.tree.next_id())
+
+
+def wake_instance(run: Run, process: Track, name: str, payload: Document, after: int, before: int) -> None:
+    page = run.tree.waiters_named(Kind.SIGNAL, name, process.instance, key=None, after=after, limit=PAGE)
+    if len(page) == PAGE and page[-1].id < before:
+        run.queue(Verb.WAKE, process, name, payload, page[-1].id, before, lane=Lane.SPAWNS)
+    _wake(run, page, payload, before)
+
+
+def _wake(run: Run, page: list[Waiter], payload: Document, before: int) -> list[Waiter]:
+    """Wake those that were open when the signal came. Returns the ones that stay open."""
+    values = frame_of(payload)  # Values never change, so sharing them gives each track a copy, and stores them once.
+    woken = [waiter for waiter in page if waiter.id < before]
+    for waiter in woken:
+        if run.tree.waiter(waiter.id):
+            catching.trigger(run, waiter, dict(values))
+    return [waiter for waiter in woken if run.tree.waiter(waiter.id)]

@@ -1,0 +1,48 @@
+"""Arming timers. Every arming is a clone of the model's template with a fresh id, so a firing resumes one track."""
+
+from datetime import datetime
+
+from orchestrator.bpmn.definitions import Timer, TimerKind
+from orchestrator.bpmn.durations import ScheduleError
+from orchestrator.bpmn.schedules import first_due, next_due
+from orchestrator.engine import evaluation, waiters
+from orchestrator.engine.keys import describe
+from orchestrator.engine.run import Run
+from orchestrator.engine.state import Kind, Track, Waiter
+
+
+def clone_id(tree: int, waiter_id: int) -> str:
+    return f"timer-{tree}-{waiter_id}"
+
+
+def arm(run: Run, track: Track, element_id: str, template: Timer) -> Waiter:
+    waiter = waiters.new(run, track, Kind.TIMER, element_id)
+    timer = template.clone(clone_id(run.tree.id, waiter.id))
+    text = evaluation.compute(run, track, timer.expression).get()
+    if not isinstance(text, str):
+        raise evaluation.failure(timer.expression, f"must be an ISO 8601 {timer.kind}, but is {describe(text)}.")
+    try:
+        waiter.due_at = first_due(timer.kind, text, run.began.at, run.environment.zone)
+    except ScheduleError as error:
+        raise evaluation.failure(timer.expression, f"cannot be used: {error}") from None
+    waiter.notes["timer"] = timer.id
+    if timer.kind is TimerKind.CYCLE:
+        waiter.notes["cycle"] = [text, run.began.at.isoformat()]
+    return waiter
+
+
+def successor(run: Run, track: Track, fired: Waiter) -> Waiter | None:
+    """The clone for a cycle's next occurrence. Those missed while workers were down count as used."""
+    if "cycle" not in fired.notes:
+        return None
+    text, armed_at = fired.notes["cycle"]
+    try:
+        due_at = next_due(text, datetime.fromisoformat(armed_at), run.environment.zone, run.now)
+    except ScheduleError:  # Past the end of the calendar.
+        return None
+    if due_at is None:
+        return None
+    waiter = waiters.new(run, track, Kind.TIMER, fired.element_id)
+    waiter.event, waiter.due_at = fired.event, due_at
+    waiter.notes = {**fired.notes, "timer": clone_id(run.tree.id, waiter.id)}
+    return waiter

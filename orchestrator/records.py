@@ -1,0 +1,130 @@
+"""What queries return. Lists of states, kinds and codes may grow, and records may gain fields."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from orchestrator.errors import Problem
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Instance:
+    """One run of a process. `state` is active, completed or cancelled."""
+
+    id: str
+    process_id: str
+    version: int
+    business_key: str | None
+    state: str
+    started_at: datetime
+    ended_at: datetime | None
+    caller_id: str | None  # The instance whose call activity started this one.
+    conversation: dict[str, str]  # The conversation keys that it has learned.
+    variables: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Waiter:
+    """Something that a track waits for.
+
+    `kind` is message, signal, timer, condition, job, user_task, join or cancelled_job. `name` is the message's or
+    signal's name, the job's type, the user task's name, or the flow by which a track reached its join.
+    """
+
+    id: str
+    instance_id: str
+    process_id: str
+    track_id: str
+    element_id: str
+    kind: str
+    since: datetime
+    name: str | None
+    key: str | None  # A subscription's own key.
+    due_at: datetime | None  # When a timer fires, a user task is due, or a failed job is tried again.
+    timer_definition_id: str | None
+    variables: dict[str, Any] | None  # What a job or user task sees.
+    attempt: int | None = None  # How many attempts of a job have begun.
+    running: bool = False
+    last_error: str | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    assignee: str | None = None
+    candidate_users: tuple[str, ...] = ()
+    candidate_groups: tuple[str, ...] = ()
+    form_key: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Message:
+    """An accepted envelope. `state` is pending, held, delivered, ambiguous, expired, rejected, failed or replayed."""
+
+    id: str
+    name: str
+    key: str | None
+    business_key: str | None
+    instance_id: str | None
+    state: str
+    reason: str | None  # Why it was rejected or has failed.
+    accepted_at: datetime
+    expires_at: datetime
+    receivers: tuple[str, ...]  # Instance ids.
+    payload: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Incident:
+    """A fault that has stopped one track, until `retry` resumes it."""
+
+    id: str
+    instance_id: str
+    track_id: str
+    element_id: str
+    code: str
+    message: str
+    since: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HistoryEntry:
+    """One thing that happened in an instance."""
+
+    at: datetime
+    track_id: str
+    element_id: str
+    event: str
+    detail: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Deployed:
+    """The current version of one process or decision in a deployed file."""
+
+    id: str
+    version: int
+    changed: bool  # False if this content was already the latest version.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Deployment:
+    """What `deploy` did. `problems` holds the warnings."""
+
+    processes: tuple[Deployed, ...]
+    decisions: tuple[Deployed, ...]
+    problems: tuple[Problem, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CheckedProcess:
+    """A process that `check` found, with its counts at every depth."""
+
+    id: str
+    flow_nodes: int
+    sequence_flows: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    """What `check` found in a file."""
+
+    processes: tuple[CheckedProcess, ...]
+    decisions: tuple[str, ...]
+    problems: tuple[Problem, ...]

@@ -1,0 +1,65 @@
+"""Fanning a signal out: first to its start events, then to each tree that has a waiter which it is owed to."""
+
+from datetime import timedelta
+
+from orchestrator.engine import instances
+from orchestrator.engine import signals as waking
+from orchestrator.engine.state import Kind, frame_of
+from orchestrator.models import signals
+from orchestrator.models.wakeups import Broadcast, Fire, Notify
+from orchestrator.service import accept, matching
+from orchestrator.service.work import First, Later, Outcome, Work, patience
+from orchestrator.values import decode
+
+PAGE = 500
+# A step that began before the signal may commit after it, and its worker die before looking. No transaction lasts this
+# long, and a chunked step looks after every chunk.
+WATCHED_FOR = timedelta(minutes=10)
+
+
+def broadcast(work: Work, wakeup: Broadcast) -> Outcome:
+    tx = work.tx
+    signal = signals.load(tx, wakeup.signal)
+    if signal is None:
+        return None
+    if not signal.started and signals.claim_starts(tx, signal.seq):
+        for entrance in matching.entrances(tx, Kind.SIGNAL, signal.name):
+            if tree := accept.plant(work, entrance.deployed):
+                instances.plant(tree, {}, (entrance.element_id, entrance.event), frame_of(decode(signal.payload)))
+
+    owed = signals.owed(tx, signal.seq, wakeup.after, PAGE)
+    tx.wakeups += [Notify(signal.seq, tree) for tree in dict.fromkeys(row.tree for row in owed)]
+    if len(owed) == PAGE:
+        tx.wakeups.append(Broadcast(signal.seq, owed[-1].seq))
+        signals.schedule(tx, signal.seq, pending=True, wake_at=None, rung_at=tx.now)
+    elif owed or wakeup.after:  # Search once more, behind those tasks in the queue, to see that each did its work.
+        put_off(work, wakeup)
+    else:
+        watched = tx.now - signal.accepted_at < WATCHED_FOR
+        wake_at = patience(signal.accepted_at, tx.now, 5, 600, factor=4) if watched else None
+        signals.schedule(tx, signal.seq, pending=False, wake_at=wake_at, rung_at=None)
+    return None
+
+
+def notify(work: Work, wakeup: Notify) -> Outcome:
+    tx = work.tx
+    signal, tree = signals.load(tx, wakeup.signal), work.lock(wakeup.tree)
+    if signal is None or tree is None:
+        return None
+    if tree.step:
+        return Later.BUSY
+    if tree.earliest_due and tree.earliest_due < signal.accepted_at:
+        return First(Fire(tree.id))
+    if earlier := signals.first_pending(tx, tree.id, signal.tick):
+        return First(Notify(earlier.seq, tree.id))
+    if tree.awaiting_signal(signal.seq, after=0, limit=1):
+        work.step(tree, lambda run: waking.receive(run, signal.seq, decode(signal.payload)))
+    return None
+
+
+def put_off(work: Work, wakeup: Broadcast | Notify) -> None:
+    tx = work.tx
+    if signal := signals.load(tx, wakeup.signal):
+        signals.schedule(
+            tx, signal.seq, pending=True, wake_at=patience(signal.accepted_at, tx.now, 0.2, 5), rung_at=None
+        )

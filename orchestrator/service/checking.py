@@ -1,0 +1,49 @@
+"""Reading and checking a BPMN or DMN file, without a database."""
+
+import os
+from dataclasses import dataclass
+
+from orchestrator.bpmn.checks import problems_of
+from orchestrator.bpmn.definitions import Process
+from orchestrator.bpmn.document import Document, load
+from orchestrator.bpmn.reader import read
+from orchestrator.dmn.definitions import Decision
+from orchestrator.dmn.reader import is_dmn, read_decisions
+from orchestrator.errors import InvalidInput, Problem
+from orchestrator.records import CheckedProcess, Report
+from orchestrator.settings import Limits
+
+Source = str | os.PathLike[str] | bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    document: Document
+    problems: tuple[Problem, ...]
+    found: tuple[CheckedProcess, ...] = ()
+    processes: tuple[Process, ...] = ()  # The executable ones.
+    decisions: tuple[Decision, ...] = ()
+
+
+def examine(source: Source, limits: Limits) -> Checked:
+    if not isinstance(source, str | os.PathLike | bytes):
+        raise InvalidInput(f"A model is given as a path or as bytes, not as {type(source).__name__}.")
+    document = load(source, limits)
+    if is_dmn(document):
+        decisions = read_decisions(document)
+        return Checked(document, decisions.problems, decisions=decisions.decisions)
+    model = read(document, limits)
+    found = tuple(
+        CheckedProcess(id=each.id, flow_nodes=each.flow_nodes, sequence_flows=each.sequence_flows)
+        for each in model.summaries
+    )
+    return Checked(document, problems_of(model), found, tuple(each for each in model.processes if each.executable))
+
+
+def check(source: Source) -> Report:
+    """Report every problem of a BPMN or DMN file, given as a path or as bytes.
+
+    Raises `ModelError` only for what is neither.
+    """
+    file = examine(source, Limits.from_environment())
+    return Report(processes=file.found, decisions=tuple(each.id for each in file.decisions), problems=file.problems)

@@ -1,0 +1,114 @@
+"""Deploying a file: all its executable processes, or its decisions, or nothing."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from orchestrator.bpmn.definitions import Message, Process, Signal, Timer, TimerKind, events_of
+from orchestrator.bpmn.document import line_of
+from orchestrator.bpmn.durations import ScheduleError
+from orchestrator.bpmn.schedules import first_due
+from orchestrator.dmn.definitions import Decision
+from orchestrator.engine.deployed import DeployedProcess
+from orchestrator.engine.keys import key_text
+from orchestrator.engine.state import Kind
+from orchestrator.errors import ModelError, Problem
+from orchestrator.expressions import ExpressionError, to_json
+from orchestrator.models import deployments, messages
+from orchestrator.models.deployments import StartEvent
+from orchestrator.models.transaction import Transaction
+from orchestrator.records import Deployed, Deployment
+from orchestrator.service.checking import Checked, Source, examine
+from orchestrator.service.errand import Errand
+from orchestrator.service.work import Work
+
+DERIVED_AT_ONCE = 100
+
+
+def deploy(errand: Errand, source: Source) -> Deployment:
+    file = examine(source, errand.store.settings.limits)
+    if errors := [problem for problem in file.problems if problem.severity == "error"]:
+        raise ModelError("\n".join(map(str, errors)), file.problems)
+    if not file.processes and not file.decisions:
+        cause = 'there is nothing to deploy: no decision, and no process that is not marked isExecutable="false".'
+        problem = Problem("error", None, line_of(file.document.root), cause, file.document.file)
+        raise ModelError(str(problem), [problem, *file.problems])
+
+    deployment = errand.transact(partial(_store, file=file))
+    names = {name for process in file.processes for name in _caught_names(process)}
+    after: int | None = 0 if names and any(each.changed for each in deployment.processes) else None
+    while after is not None:
+        after = errand.transact(partial(_derive_again, names=names, after=after))
+    return deployment
+
+
+def _store(work: Work, file: Checked) -> Deployment:
+    tx = work.tx
+    deployments.lock_catalog(tx)
+    resource: int | None = None
+    results: dict[str, list[Deployed]] = {"process": [], "decision": []}
+    definitions: Sequence[Process | Decision] = [*file.processes, *file.decisions]
+    for definition in definitions:
+        kind = "process" if isinstance(definition, Process) else "decision"
+        latest = deployments.latest(tx, kind, definition.id)
+        if latest and latest.digest == file.document.digest:
+            results[kind].append(Deployed(id=definition.id, version=latest.version, changed=False))
+            continue
+        resource = resource or deployments.add_resource(tx, file.document)
+        version = latest.version + 1 if latest else 1
+        key = deployments.add_definition(tx, kind, definition.id, version, definition.version_tag, resource)
+        results[kind].append(Deployed(id=definition.id, version=version, changed=True))
+        if isinstance(definition, Process):
+            deployed = DeployedProcess(key, resource, version, definition)
+            for name in _caught_names(definition):
+                deployments.add_catch(tx, key, name, deployed.keys_of(name))
+            deployments.replace_start_events(tx, definition.id, key, list(_start_events(tx, definition, file)))
+    problems = (*file.problems, *(each for process in file.processes for each in _shared_names(tx, process, file)))
+    return Deployment(processes=tuple(results["process"]), decisions=tuple(results["decision"]), problems=problems)
+
+
+def _caught_names(process: Process) -> list[str]:
+    catches = DeployedProcess(0, 0, 0, process).catches
+    computed = any(name is None for name, _ in catches)
+    return sorted({name for name, _ in catches if name} | (set(process.message_keys) if computed else set()))
+
+
+def _start_events(tx: Transaction, process: Process, file: Checked) -> Iterator[StartEvent]:
+    environment = messages.environment(tx, tx.now)
+    for node in (process.nodes[each] for each in process.entry_ids):
+        for index, event in enumerate(events_of(node)):
+            if not isinstance(event, Message | Signal | Timer):
+                continue
+            try:
+                source = event.expression if isinstance(event, Timer) else event.name
+                text = key_text(to_json(source.evaluate({}, environment), environment.limits))
+                if text is None:
+                    raise ExpressionError(f"`{source.text}` gives no text, and a start event sees no variables.")
+                if isinstance(event, Timer):
+                    due_at = first_due(event.kind, text, tx.now, environment.zone)
+                    yield StartEvent(
+                        node.id, index, Kind.TIMER, None, text if event.kind is TimerKind.CYCLE else None, due_at
+                    )
+                else:
+                    yield StartEvent(node.id, index, Kind.MESSAGE if isinstance(event, Message) else Kind.SIGNAL, text)
+            except (ExpressionError, ScheduleError) as error:
+                problem = Problem("error", node.id, node.line, f"{node.label}: {error}", file.document.file)
+                raise ModelError(str(problem), [problem, *file.problems]) from None
+
+
+def _shared_names(tx: Transaction, process: Process, file: Checked) -> Iterator[Problem]:
+    for name in _caught_names(process):
+        if others := [each for each in deployments.processes_catching(tx, name) if each != process.id]:
+            text = (
+                f'process "{process.id}" catches message "{name}", and so does "{others[0]}". A delivery serves one '
+                'receiver, and is ambiguous where both wait with one key. Rename one, or send with on_many="each".'
+            )
+            yield Problem("warning", process.id, process.line, text, file.document.file)
+
+
+def _derive_again(work: Work, names: set[str], after: int) -> int | None:
+    """The new version may derive other keys from messages that are already here, or start with them."""
+    page = messages.outdated(work.tx, names, after, DERIVED_AT_ONCE)
+    for message in page:
+        if messages.derive_again(work.tx, message) and work.tx.catalog.entrances(Kind.MESSAGE, message.name):
+            messages.wake_soon(work.tx, message.seq)
+    return page[-1].seq if len(page) == DERIVED_AT_ONCE else None

@@ -1,0 +1,124 @@
+"""The series of transactions that one task or one call makes, and the wakeups that come of them."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+from orchestrator.errors import NotFound, OrchestratorError, Unavailable
+from orchestrator.models.store import Store
+from orchestrator.models.transaction import Transaction
+from orchestrator.models.tree import StoredTree
+from orchestrator.models.wakeups import Advance, Broadcast, Deliver, Fire, Notify, StartByTimer, Sweep, Wakeup
+from orchestrator.service import advance, broadcast, deliver, fire, sweep
+from orchestrator.service.work import First, Later, Outcome, Work
+
+T = TypeVar("T")
+Publish = Callable[[list[Wakeup]], None]
+
+log = logging.getLogger("orchestrator")
+
+TURN = 100  # Transactions after which a task goes to the back of the queue, so that others keep moving.
+
+TRANSACTIONS: dict[type, Callable[[Work, Any], Outcome]] = {
+    Advance: advance.advance,
+    Deliver: deliver.deliver,
+    Broadcast: broadcast.broadcast,
+    Notify: broadcast.notify,
+    Fire: fire.fire,
+    StartByTimer: fire.start_by_timer,
+    Sweep: sweep.sweep,
+}
+_PUT_OFF: dict[type, Callable[[Work, Any], None]] = {Deliver: deliver.put_off, Notify: broadcast.put_off}
+
+
+class Errand:
+    """A context manager: at the end it publishes what its committed transactions want woken, even after an error."""
+
+    def __init__(self, store: Store, publish: Publish) -> None:
+        self.store = store
+        self.wakeups: list[Wakeup] = []
+        self._publish = publish
+
+    def __enter__(self) -> "Errand":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.publish()
+
+    def publish(self) -> None:
+        wakeups, self.wakeups = self.wakeups, []
+        self._publish(list(dict.fromkeys(wakeups)))
+
+    def transact(self, function: Callable[[Work], T]) -> T:
+        begun: list[Work] = []
+
+        def run(tx: Transaction, cautious: bool) -> T:
+            begun.append(work := Work(tx, cautious=cautious))
+            result = function(work)
+            work.finish()
+            return result
+
+        try:
+            result = self.store.write(partial(run, cautious=False))
+        except OrchestratorError:
+            raise
+        except Exception:
+            if not (begun and any(tree.offered and tree.takes_held_messages for tree in begun[-1].trees.values())):
+                raise
+            log.exception("A step crashed while it was taking held messages. It runs again without them.")
+            result = self.store.write(partial(run, cautious=True))
+        work = begun[-1]
+        self.wakeups += work.tx.wakeups
+        if work.looks:
+            try:
+                self.wakeups += self.store.read(lambda tx: [wakeup for look in work.looks for wakeup in look(tx)])
+            except Unavailable as error:  # The work is committed, and beat will do the looking.
+                log.warning("%s", error)
+        return result
+
+    def perform(self, wakeup: Wakeup) -> None:
+        """Do the work that a wakeup stands for, and before it whatever has to come first."""
+        stack = [wakeup]
+        for _ in range(TURN):
+            outcome = self._attempt(stack[-1])
+            if outcome is None:
+                stack.pop()
+            elif isinstance(outcome, First):
+                stack.append(outcome.wakeup)
+            elif outcome is Later.BUSY:
+                for waiting in stack:
+                    if put_off := _PUT_OFF.get(type(waiting)):
+                        self.transact(lambda work: put_off(work, waiting))  # noqa: B023
+                return
+            if not stack:
+                return
+        self.wakeups.append(wakeup)
+
+    def _attempt(self, wakeup: Wakeup) -> Outcome:
+        try:
+            return self.transact(lambda work: TRANSACTIONS[type(wakeup)](work, wakeup))
+        except Unavailable:
+            raise
+        except Exception as error:
+            if not isinstance(wakeup, Deliver):
+                raise
+            log.exception("The delivery of message number %s crashed.", wakeup.message)
+            self.transact(partial(deliver.count_crash, wakeup=wakeup, error=error))
+            return Later.AGAIN
+
+    def on_tree(self, tree_id: int, function: Callable[[Work, StoredTree], T], missing: str) -> T:
+        """Act on a tree between two steps. A caller cannot be put off, so it helps an unfinished step along."""
+
+        def run(work: Work) -> list[T]:
+            tree = work.lock(tree_id)
+            if tree is None:
+                raise NotFound(missing)
+            if tree.step:
+                work.step(tree)
+                return []
+            return [function(work, tree)]
+
+        while not (result := self.transact(run)):
+            pass
+        return result[0]

@@ -1,0 +1,65 @@
+"""Routing across trees. The store narrows the candidates, and the engine's rules choose among them."""
+
+from collections.abc import Iterable
+
+from orchestrator.engine import routing
+from orchestrator.engine.envelope import OnMany
+from orchestrator.engine.state import ROOT, Kind
+from orchestrator.models import candidates, messages
+from orchestrator.models.candidates import Found, Search
+from orchestrator.models.catalog import Entrance
+from orchestrator.models.messages import State, StoredMessage
+from orchestrator.models.transaction import Transaction
+
+
+class Match:
+    """A message against the subscriptions that are open now."""
+
+    def __init__(self, tx: Transaction, message: StoredMessage, until_tick: int | None = None) -> None:
+        self._message = message
+        self._addresses = messages.addresses_of(tx, message)
+        self._search = Search(tx, message, until_tick)
+
+    def winners(self) -> list[Found]:
+        """Oldest first. Where there are many, only enough of them to tell that, and to know the oldest."""
+        message, found = self._message, []
+        if message.addressed:
+            for tree, instance in self._search.addressees():
+                found += self.in_tree(tree, instance)
+            return routing.winners(message, found)
+
+        crowded = False
+        for address in self._addresses:
+            trees: set[int] = set()
+            for page in self._search.anywhere(address, trees, oldest_first=message.on_many is OnMany.OLDEST):
+                found += (accepting := self._accepting(page))
+                trees.update(each.tree for each in accepting)
+                crowded = crowded or len(page) == candidates.PAGE
+                if len(trees) > 1:
+                    break
+        if crowded:  # A tree's best subscription may lie beyond the pages that were read.
+            for winner in routing.winners(message, found)[:2]:
+                found += self.in_tree(winner.tree)
+        return routing.winners(message, found)
+
+    def in_tree(self, tree: int, instance: int = ROOT) -> list[Found]:
+        """The best accepting subscriptions at each route."""
+        found: list[Found] = []
+        for address in self._addresses:
+            found += next(filter(None, map(self._accepting, self._search.in_tree(address, tree, instance))), [])
+        return found
+
+    def _accepting(self, page: Iterable[Found]) -> list[Found]:
+        message = self._message
+        eligible = (
+            each for each in page if message.state is not State.HELD or routing.in_time(message, each.subscription)
+        )
+        return [each for each in eligible if routing.judge(message, each).accepts]
+
+
+def entrances(tx: Transaction, kind: Kind, name: str) -> list[Entrance]:
+    """One start event for each process that this message or signal can start."""
+    found: dict[int, Entrance] = {}
+    for entrance in tx.catalog.entrances(kind, name):
+        found.setdefault(entrance.deployed.key, entrance)
+    return list(found.values())

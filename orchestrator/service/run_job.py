@@ -1,0 +1,196 @@
+"""Running one attempt of a job: claim it, call its handler while renewing the lease, report the outcome."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from threading import Event, Thread
+from time import monotonic, sleep
+from uuid import UUID
+
+from orchestrator.engine import jobs
+from orchestrator.engine.run import Run
+from orchestrator.engine.state import Kind, Value, Waiter, document_of, frame_of
+from orchestrator.errors import BpmnError, InvalidInput, NotFound, Unavailable
+from orchestrator.models import bells, trees
+from orchestrator.models.addresses import public_id
+from orchestrator.models.columns import digest
+from orchestrator.models.store import Store
+from orchestrator.models.transaction import Transaction
+from orchestrator.models.tree import StoredTree
+from orchestrator.models.wakeups import RunJob
+from orchestrator.service import arguments
+from orchestrator.service.errand import Errand
+from orchestrator.service.handlers import Handler, Job, running
+from orchestrator.service.work import Work, patience
+from orchestrator.settings import Limits
+from orchestrator.values import Document, checked, exported
+
+Report = Callable[[Run, Waiter], None]
+
+log = logging.getLogger("orchestrator")
+
+LONGEST_MESSAGE = 2000
+REPORT_PATIENCE = 600.0  # Seconds for which a finished job's result waits for the database to come back.
+
+
+@dataclass(frozen=True, slots=True)
+class _Claim:
+    job: Job
+    variables: Document  # Those that the handler names.
+    wants_whole_result: bool
+
+
+def run_job(errand: Errand, wakeup: RunJob, handler: Handler | None, *, decimals: bool = False) -> None:
+    """Without a handler the job stays open, for a worker that has one."""
+    load = partial(_variables, errand.store, wakeup, decimals)
+    claim = errand.transact(partial(_claim, wakeup=wakeup, handler=handler, load=load))
+    if claim is None or handler is None:
+        return
+    errand.publish()
+    with _leased(errand.store, wakeup, claim.job.attempt):
+        report = _call(handler, claim, errand.store.settings.limits)
+        _report(errand, wakeup, claim.job.attempt, report)
+
+
+def _claim(work: Work, wakeup: RunJob, handler: Handler | None, load: Callable[[], Document]) -> _Claim | None:
+    tx, tree = work.tx, work.lock(wakeup.tree)
+    waiter = tree.waiter(wakeup.waiter) if tree else None
+    if tree is None or waiter is None:
+        return None
+    if waiter.due_at and waiter.due_at > tx.now:  # Leased, or backing off.
+        return None
+    if tree.step:
+        bells.put_off_job(tx, tree.id, waiter.id, patience(waiter.since, tx.now, 0.1, 2))
+    elif waiter.notes.get("running"):
+        lost = "its worker stopped renewing the lease: it died, froze or hit a hard time limit"
+        work.step(tree, lambda run: jobs.fail(run, waiter, lost, back_off=False))
+    elif handler is None:
+        bells.put_off_job(tx, tree.id, waiter.id, patience(waiter.since, tx.now, 0.2, 600))
+    else:
+        work.step(tree, lambda run: jobs.claim(run, waiter))
+        wanted, job = handler.wanted, jobs.job_of(tree.instance(waiter.instance), waiter)
+        variables = {name: value.get() for name, value in waiter.frame.items() if wanted is None or name in wanted}
+        return _Claim(_describe(tree, waiter, load), variables, bool(job and job.result_variable))
+    return None
+
+
+def _describe(tree: StoredTree, waiter: Waiter, load: Callable[[], Document]) -> Job:
+    instance, job_id = tree.instance(waiter.instance), public_id(tree.id, waiter.id)
+    job = jobs.job_of(instance, waiter)
+    return Job(
+        id=job_id,
+        type=waiter.name or "",
+        # Outside systems remember keys for longer than a database may live, and a new one counts from 1 again.
+        idempotency_key=str(UUID(bytes=digest(instance.id, job_id, str(waiter.tick)), version=4)),
+        attempt=waiter.notes["attempt"],
+        instance_id=instance.id,
+        element_id=waiter.element_id,
+        headers=dict(job.headers) if job else {},
+        _load_variables=load,
+    )
+
+
+def _variables(store: Store, wakeup: RunJob, decimals: bool) -> Document:
+    def read(tx: Transaction) -> Document:
+        tree = trees.view(tx, [wakeup.tree]).get(wakeup.tree)
+        if tree is None or (waiter := tree.waiter(wakeup.waiter)) is None:
+            raise NotFound("The job has ended or was cancelled, so its variables are gone.")
+        variables: Document = exported(document_of(waiter.frame), decimals)
+        return variables
+
+    return store.read(read)
+
+
+@contextmanager
+def _leased(store: Store, wakeup: RunJob, attempt: int) -> Iterator[None]:
+    lease, done = store.settings.job_lease, Event()
+
+    def renew(tx: Transaction) -> bool:
+        return bells.renew_lease(tx, wakeup.tree, wakeup.waiter, attempt, tx.now + timedelta(seconds=lease))
+
+    def keep() -> None:
+        while not done.wait(lease / 4):
+            with suppress(Unavailable):
+                if not store.write(renew):
+                    return
+
+    Thread(target=keep, name="orchestrator-lease", daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
+def _call(handler: Handler, claim: _Claim, limits: Limits) -> Report:
+    try:
+        try:
+            with running(claim.job):
+                result = handler(claim.variables)
+        except BpmnError as error:
+            return error_report(error.code, error.message, error.variables, limits)
+        if isinstance(result, dict):
+            return partial(jobs.complete, result=checked(result, "The result", limits))
+        whole = checked({"result": result}, "The result", limits)["result"] if claim.wants_whole_result else None
+        return partial(jobs.complete, result={}, whole=Value(whole))
+    except Exception as error:
+        # The exception's own words may quote a variable, so they go to the job and not to the log.
+        log.warning(
+            "Attempt %s of job %s (%s) raised %s.",
+            claim.job.attempt,
+            claim.job.id,
+            claim.job.type,
+            type(error).__name__,
+        )
+        log.debug("Its traceback:", exc_info=True)
+        return failure_report(str(error) if isinstance(error, InvalidInput) else f"{type(error).__name__}: {error}")
+
+
+def failure_report(message: object) -> Report:
+    return partial(jobs.fail, message=str(message)[:LONGEST_MESSAGE])
+
+
+def error_report(code: object, message: object, variables: object, limits: Limits) -> Report:
+    return partial(
+        jobs.throw,
+        code=arguments.text(code, "The error's code", limits),
+        message=str(message)[:LONGEST_MESSAGE],
+        payload=frame_of(checked(variables, "The error's variables object", limits)),
+    )
+
+
+def _report(errand: Errand, wakeup: RunJob, attempt: int, report: Report) -> None:
+    def apply(work: Work, tree: StoredTree) -> None:
+        waiter = tree.waiter(wakeup.waiter)
+        if waiter and jobs.is_current(waiter, attempt):
+            work.step(tree, lambda run: report(run, waiter))
+
+    deadline = monotonic() + REPORT_PATIENCE
+    while True:
+        try:
+            with suppress(NotFound):
+                errand.on_tree(wakeup.tree, apply, "")
+            return
+        except Unavailable:
+            if monotonic() > deadline:
+                raise
+            sleep(0.5)
+
+
+def report_from_outside(
+    errand: Errand, place: tuple[int, int], report: Report, kinds: tuple[Kind, ...], missing: str
+) -> None:
+    """`complete`, `fail` or `throw`, from a client. It counts for whichever attempt is open."""
+
+    def apply(work: Work, tree: StoredTree) -> None:
+        waiter = tree.waiter(place[1])
+        if waiter is None or waiter.kind is Kind.CANCELLED_JOB:
+            raise NotFound(missing)
+        if waiter.kind not in kinds:
+            wanted = " or ".join(kind.replace("_", " ") for kind in kinds)
+            raise InvalidInput(f"Waiter {public_id(*place)} is a {waiter.kind.replace('_', ' ')}, not a {wanted}.")
+        work.step(tree, lambda run: report(run, waiter))
+
+    errand.on_tree(place[0], apply, missing)

@@ -1,0 +1,136 @@
+"""The real engine and store, with a clock that stands still and a list in place of the broker."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from threading import RLock
+from typing import Any
+
+from orchestrator import records
+from orchestrator.client import Client, Span
+from orchestrator.engine.agenda import Moment
+from orchestrator.errors import OrchestratorError
+from orchestrator.models import bells
+from orchestrator.models.clock import moment_at
+from orchestrator.models.store import Store
+from orchestrator.models.wakeups import Advance, RunJob, Wakeup
+from orchestrator.service import arguments, run_job, sweep
+from orchestrator.service.errand import Errand
+from orchestrator.service.handlers import Handler
+from orchestrator.settings import Settings
+
+MAX_ROUNDS = 20_000  # Tasks in a row, each caused by the one before, while the clock stands still.
+
+
+class Sandbox(Client):
+    """A `Client` whose every call runs until nothing is left to do, on a private SQLite database.
+
+    `handlers` maps job types to functions or Celery tasks. A job without one stays open for `complete`, `fail` or
+    `throw`. `database_url` names another database to use, which nothing else may be using.
+    """
+
+    def __init__(
+        self,
+        now: datetime | None = None,
+        time_zone: str = "UTC",
+        handlers: Mapping[str, Callable[..., Any]] | None = None,
+        *,
+        decimals: bool = False,
+        database_url: str = "sqlite://",
+    ) -> None:
+        settings = Settings.from_environment(database_url=database_url, broker_url="", time_zone=time_zone)
+        started = datetime.now(UTC).replace(microsecond=0) if now is None else now
+        self._now = arguments.moment(started, "now", settings.zone).astimezone(UTC)
+        self._tick = 0
+        self.handlers = dict(handlers or {})
+        self._queue: deque[tuple[Wakeup, int]] = deque()
+        self._unhandled: list[RunJob] = []
+        self._round = 0
+        self._turn = RLock()
+        self._paused = 0  # Above 0 during an outage, and while a call is already working through the queue.
+        self._open(Store(settings, self._read_clock), self._enqueue, decimals)
+
+    @property
+    def now(self) -> datetime:
+        """The time, which only `advance` moves."""
+        return self._now
+
+    def advance(self, duration: Span) -> None:
+        """Move the clock, firing each timer at its due time."""
+        span = arguments.span(duration, "duration")
+        end = arguments.shifted(self._now, span, "duration", self._store.settings.zone)
+        self._run()
+        while self._now < end:
+            deadline = None if self._paused else self._store.read(bells.next_deadline)
+            self._now = min(deadline or end, end)
+            self._run()
+
+    @contextmanager
+    def outage(self) -> Iterator[None]:
+        """Calls are accepted and the clock moves, but no worker runs until the block ends."""
+        self._paused += 1
+        try:
+            yield
+        finally:
+            self._paused -= 1
+        self._run()
+
+    def wait(self, instance_id: str, timeout: Span = 0) -> records.Instance:
+        """The instance, if it has ended. Waiting would change nothing here: use `advance`."""
+        self._run()
+        return super().wait(instance_id, 0)
+
+    def _read_clock(self) -> Moment:
+        self._tick = max(self._tick + 1, moment_at(self._now).tick)
+        return Moment(self._now, self._tick)
+
+    def _enqueue(self, wakeups: list[Wakeup]) -> None:
+        self._queue += ((wakeup, self._round + 1) for wakeup in wakeups)
+        self._run()
+
+    def _run(self) -> None:
+        with self._turn:
+            if self._paused:
+                return
+            self._paused += 1
+            try:
+                self._queue += ((job, 0) for job in self._unhandled if job.type in self.handlers)
+                self._unhandled = [job for job in self._unhandled if job.type not in self.handlers]
+                while self._queue or self._beat():
+                    wakeup, self._round = self._queue.popleft()
+                    self._perform(wakeup)
+            finally:
+                self._paused, self._round = self._paused - 1, 0
+
+    def _beat(self) -> bool:
+        due_in = self._store.read(sweep.seconds_until_due)
+        if due_in is not None and due_in <= 0:
+            with self._errand() as errand:
+                errand.transact(sweep.ring_due)
+        return bool(self._queue)
+
+    def _perform(self, wakeup: Wakeup) -> None:
+        if self._round > MAX_ROUNDS and not isinstance(wakeup, RunJob):
+            self._queue.clear()
+            raise OrchestratorError(
+                "The sandbox does not come to rest: messages, signals or timers keep causing each other with no time "
+                "between them."
+            )
+        with self._errand() as errand:
+            if isinstance(wakeup, RunJob):
+                self._run_job(errand, wakeup)
+            else:
+                errand.perform(wakeup)
+            # Whatever found a tree busy would be put off until the clock moves, so a long step goes on first.
+            steps = [each for each in errand.wakeups if isinstance(each, Advance)]
+            self._queue.extendleft((each, self._round + 1) for each in reversed(steps))
+            errand.wakeups = [each for each in errand.wakeups if not isinstance(each, Advance)]
+
+    def _run_job(self, errand: Errand, job: RunJob) -> None:
+        if job.type not in self.handlers:
+            self._unhandled.append(job)
+            return
+        function = self.handlers[job.type]
+        handler = Handler(function, getattr(function, "run", None), decimals=self._decimals)
+        run_job.run_job(errand, job, handler, decimals=self._decimals)

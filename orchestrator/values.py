@@ -1,0 +1,134 @@
+"""JSON with exact numbers: checking what comes in, encoding what is stored, converting what goes out.
+
+Inside the product a whole number is an `int` and every other number a `Decimal`. A float exists only at the edges.
+"""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from json import detect_encoding
+from typing import Any
+
+import simplejson
+
+from orchestrator.errors import InvalidInput
+from orchestrator.settings import Limits
+
+Document = dict[str, Any]
+
+# Python refuses to convert longer integers to and from text, and 1e999999999 would fill the memory.
+MAX_DIGITS = 4000
+_TOO_LARGE = 10**MAX_DIGITS
+
+_encode = simplejson.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
+_encode_ascii = simplejson.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_decode = simplejson.JSONDecoder(parse_float=Decimal).decode
+
+
+def encode(value: Any) -> str:
+    """JSON text that every database can store: NUL and half a surrogate pair are escaped."""
+    text = _encode(value)
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            return _encode_ascii(value)
+    return text
+
+
+def decode(text: str) -> Any:
+    """The value of text that `encode` wrote."""
+    return _decode(text)
+
+
+def parse(text: str | bytes, what: str, limits: Limits) -> Any:
+    """The value of JSON text from outside, in any Unicode encoding. It has yet to be `checked`."""
+    # Layout and escapes can make the text several times longer than the value that the limit is about.
+    if len(text) > 8 * limits.max_payload_bytes:
+        raise _too_large(what, limits)
+    try:
+        if isinstance(text, bytes):
+            text = text.decode(detect_encoding(text))
+        return _decode(text.removeprefix("\ufeff"))
+    except RecursionError:
+        raise _too_deep(what, limits) from None
+    except simplejson.JSONDecodeError as error:
+        cause = error.msg.partition(" %r")[0]
+        raise InvalidInput(f"{what} is not JSON: {cause} at line {error.lineno}, column {error.colno}.") from None
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{what} is not JSON: it is not Unicode text. Save it as UTF-8.") from None
+    except (ValueError, ArithmeticError):
+        raise InvalidInput(f"{what} has a number of more than {MAX_DIGITS:,} digits.") from None
+
+
+def checked(value: object, what: str, limits: Limits) -> Document:
+    """A private copy of a JSON object, with exact numbers. None is the empty object."""
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping):
+        raise InvalidInput(f"{what} must be a JSON object, not {type(value).__name__}.")
+    try:
+        document: Document = _Copier(what, limits).copy(value, ())
+    except RecursionError:
+        raise _too_deep(what, limits) from None
+    if len(encode(document).encode()) > limits.max_payload_bytes:
+        raise _too_large(what, limits)
+    return document
+
+
+def exported(value: Any, decimals: bool) -> Any:
+    """A private copy of a stored value as users get it: fractions are floats unless they ask for decimals."""
+    if isinstance(value, dict):
+        return {name: exported(item, decimals) for name, item in value.items()}
+    if isinstance(value, list):
+        return [exported(item, decimals) for item in value]
+    return float(value) if isinstance(value, Decimal) and not decimals else value
+
+
+class _Copier:
+    def __init__(self, what: str, limits: Limits) -> None:
+        self.what = what
+        self.limits = limits
+        self.room = limits.max_payload_bytes  # Spent while copying, since shared references can hide a huge value.
+
+    def copy(self, value: object, path: tuple[str | int, ...]) -> Any:
+        self.room -= len(value) + 1 if isinstance(value, str) else 1
+        if self.room < 0:
+            raise _too_large(self.what, self.limits)
+        if value is None or isinstance(value, str | bool):
+            return value
+        if isinstance(value, int | float | Decimal):
+            return self.number(value, path)
+        if len(path) >= self.limits.max_nesting:
+            raise _too_deep(self.what, self.limits)
+        if isinstance(value, list | tuple):
+            return [self.copy(item, (*path, index)) for index, item in enumerate(value)]
+        if not isinstance(value, Mapping):
+            raise self.refusal(path, f"a {type(value).__name__}, which JSON cannot hold. Convert it first")
+        if not all(isinstance(name, str) for name in value):
+            raise self.refusal(path, "a name that is not text")
+        self.room -= sum(map(len, value))
+        return {name: self.copy(item, (*path, name)) for name, item in value.items()}
+
+    def number(self, value: float | Decimal, path: tuple[str | int, ...]) -> int | Decimal:
+        if isinstance(value, int):
+            if abs(value) < _TOO_LARGE:
+                return int(value)
+        else:
+            number = Decimal(float.__repr__(value)) if isinstance(value, float) else value
+            if not number.is_finite():
+                raise self.refusal(path, "NaN or Infinity, which JSON cannot hold")
+            if abs(number.adjusted()) < MAX_DIGITS:
+                return int(number) if number == number.to_integral_value() else number
+        raise self.refusal(path, f"a number of more than {MAX_DIGITS:,} digits")
+
+    def refusal(self, path: tuple[str | int, ...], cause: str) -> InvalidInput:
+        place = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:40]}" for step in path).lstrip(".")
+        return InvalidInput(f"{self.what} has{f', at {place},' if place else ''} {cause}.")
+
+
+def _too_large(what: str, limits: Limits) -> InvalidInput:
+    return InvalidInput(f"{what} has more bytes than {limits.describe('max_payload_bytes')}.")
+
+
+def _too_deep(what: str, limits: Limits) -> InvalidInput:
+    return InvalidInput(f"{what} is nested deeper than {limits.describe('max_nesting')}.")

@@ -1,0 +1,69 @@
+"""Adding the engine to a Celery app, without changing what the app already does."""
+
+import logging
+from typing import Any
+
+from celery import Celery, signals
+
+from orchestrator.errors import Unavailable
+from orchestrator.models import bells
+from orchestrator.publishing import ENGINE_QUEUE, JOB_QUEUE
+from orchestrator.tasks import doorways
+from orchestrator.tasks.beat import EngineScheduler
+from orchestrator.tasks.runtime import Runtime, runtime_of
+
+log = logging.getLogger("orchestrator")
+
+
+def install(app: Celery, *, database_url: str | None = None) -> None:
+    """Make an app's workers and beat run the engine, and its tasks available as jobs.
+
+    The app's broker is used. `database_url` defaults to ORCHESTRATOR_DATABASE_URL.
+    """
+    if not _has_engine(app):
+        vars(app)["orchestrator"] = Runtime(app, database_url)
+        doorways.register(app)
+
+
+def _has_engine(app: object) -> bool:
+    return isinstance(app, Celery) and "orchestrator" in vars(app)
+
+
+def _add_queues(app: Any) -> None:
+    queues = app.amqp.queues
+    for name in (ENGINE_QUEUE, JOB_QUEUE):
+        queues.select_add(queues.get(name) or queues.new_missing(name))
+    if not {"json", "application/json"} & set(app.conf.accept_content):
+        app.conf.accept_content = [*app.conf.accept_content, "json"]
+
+
+@signals.celeryd_init.connect
+def _before_queues_are_chosen(instance: Any, **_: object) -> None:
+    # -Q and -X are applied after this, so they still decide.
+    if _has_engine(instance.app):
+        _add_queues(instance.app)
+        instance.has_orchestrator_queues = True
+
+
+@signals.worker_init.connect
+def _for_workers_without_a_command_line(sender: Any, **_: object) -> None:
+    app = sender.app
+    if _has_engine(app) and not hasattr(sender, "has_orchestrator_queues") and app.amqp.queues._consume_from is None:
+        _add_queues(app)
+
+
+@signals.worker_ready.connect
+def _take_up_known_jobs(sender: Any, **_: object) -> None:
+    if _has_engine(sender.app):
+        runtime = runtime_of(sender.app)
+        try:
+            while runtime.store.write(lambda tx: bells.hasten_jobs(tx, runtime.job_types())) == bells.BATCH:
+                pass
+        except Unavailable as error:
+            log.error("%s", error)
+
+
+@signals.beat_init.connect
+def _wrap_scheduler(sender: Any, **_: object) -> None:
+    if _has_engine(sender.app):
+        sender.scheduler = EngineScheduler(sender.scheduler, runtime_of(sender.app))

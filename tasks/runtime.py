@@ -1,0 +1,77 @@
+"""What the engine's tasks share inside one Celery app: the store, the publisher, and the user's tasks as handlers."""
+
+from functools import cached_property
+from typing import Any
+
+from celery import Celery, Task
+
+from orchestrator.engine.jobs import RESERVED_PREFIXES
+from orchestrator.models.store import Store
+from orchestrator.publishing import JOB_QUEUE, Placement, Publisher
+from orchestrator.service.errand import Errand
+from orchestrator.service.handlers import Handler, current_job
+from orchestrator.settings import Settings
+
+
+class Runtime:
+    """Nothing is read or connected before it is needed, since an app is often configured after `install`."""
+
+    def __init__(self, app: Celery, database_url: str | None) -> None:
+        self.app = app
+        self._database_url = database_url
+        self._handlers: dict[str, Handler] = {}
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(Settings.from_environment(database_url=self._database_url))
+
+    @cached_property
+    def publisher(self) -> Publisher:
+        return Publisher(self.app.connection_for_write(), self.placement)
+
+    def errand(self) -> Errand:
+        return Errand(self.store, self.publisher)
+
+    def job_types(self) -> list[str]:
+        return [name for name in self.app.tasks if not name.startswith(RESERVED_PREFIXES)]
+
+    def handler(self, job_type: str) -> Handler | None:
+        if job_type not in self._handlers and (task := self._task(job_type)):
+            self._handlers[job_type] = Handler(lambda *args, **kwargs: _call(task, args, kwargs), task.run)
+        return self._handlers.get(job_type)
+
+    def placement(self, job_type: str) -> Placement:
+        """The task's own queue comes before `task_routes`, as in Celery."""
+        task = self._task(job_type)
+        router: Any = self.app.amqp.router
+        route = router.lookup_route(job_type, (), {}, {}, task) or {}
+        route = {"queue": route} if isinstance(route, str) else route
+        queue = getattr(task, "queue", None) or route.get("queue") or self._bound_queue(route) or JOB_QUEUE
+        return Placement(
+            queue=getattr(queue, "name", queue),
+            time_limit=getattr(task, "time_limit", None),
+            soft_time_limit=getattr(task, "soft_time_limit", None),
+            priority=getattr(task, "priority", None) or route.get("priority"),
+        )
+
+    def _bound_queue(self, route: dict[str, Any]) -> str | None:
+        key = route.get("routing_key")
+        return next((queue.name for queue in self.app.amqp.queues.values() if key and queue.routing_key == key), None)
+
+    def _task(self, job_type: str) -> "Task[Any, Any] | None":
+        return None if job_type.startswith(RESERVED_PREFIXES) else self.app.tasks.get(job_type)
+
+
+def _call(task: "Task[Any, Any]", args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    # Called directly, `self.retry` raises instead of publishing, so the database alone counts the attempts.
+    job = current_job()
+    task.push_request(id=job.idempotency_key, retries=job.attempt - 1, called_directly=True, args=args, kwargs=kwargs)
+    try:
+        return task(*args, **kwargs)
+    finally:
+        task.pop_request()
+
+
+def runtime_of(app: object) -> Runtime:
+    runtime: Runtime = vars(app)["orchestrator"]
+    return runtime

@@ -8,7 +8,7 @@ from orchestrator.engine.state import Kind, frame_of
 from orchestrator.models import signals
 from orchestrator.models.wakeups import Broadcast, Fire, Notify
 from orchestrator.service import accept, matching
-from orchestrator.service.work import First, Later, Outcome, Work, patience
+from orchestrator.service.work import Busy, First, Outcome, Work, patience
 from orchestrator.values import decode
 
 PAGE = 500
@@ -47,7 +47,7 @@ def notify(work: Work, wakeup: Notify) -> Outcome:
     if signal is None or tree is None:
         return None
     if tree.step:
-        return Later.BUSY
+        return Busy(tree.id)
     if tree.earliest_due and tree.earliest_due < signal.accepted_at:
         return First(Fire(tree.id))
     if earlier := signals.first_pending(tx, tree.id, signal.tick):

@@ -13,7 +13,7 @@ from orchestrator.models.messages import State, StoredMessage
 from orchestrator.models.transaction import Conflict, Transaction
 from orchestrator.models.wakeups import Deliver, Fire, Wakeup
 from orchestrator.service import accept, matching
-from orchestrator.service.work import First, Later, Outcome, Work, patience
+from orchestrator.service.work import Again, Busy, First, Outcome, Work, patience
 
 MAX_ATTEMPTS = 4
 FIRST_RECHECK = 5.0
@@ -57,7 +57,7 @@ def _earlier_work(tx: Transaction, message: StoredMessage, winners: Sequence[Fou
     """What may still change who the winners are."""
     for winner in winners:
         if winner.busy:
-            return Later.BUSY
+            return Busy(winner.tree)
         if winner.earliest_due and winner.earliest_due < message.accepted_at:
             return First(Fire(winner.tree))
     earlier = messages.first_in_line(tx, message, State.HELD)
@@ -67,16 +67,16 @@ def _earlier_work(tx: Transaction, message: StoredMessage, winners: Sequence[Fou
 def _serve(work: Work, message: StoredMessage, winner: Found, *, last: bool) -> Outcome:
     tx, tree = work.tx, work.lock(winner.tree)
     if tree is None:
-        return Later.AGAIN
+        return Again()
     if tree.step:
-        return Later.BUSY
+        return Busy(tree.id)
     if tree.earliest_due and tree.earliest_due < message.accepted_at:
         return First(Fire(tree.id))
     # Match again under the lock: the subscription may have closed, or its instance learned a key.
     subscription = tree.waiter(winner.subscription.id)
     verdict = subscription and routing.judge(message, held.candidates(tree, [subscription])[0])
     if not (subscription and verdict and verdict.accepts) or _counted_as_suspect(work, message):
-        return Later.AGAIN
+        return Again()
 
     receiver = tree.instance(subscription.instance)
     if last:
@@ -87,7 +87,7 @@ def _serve(work: Work, message: StoredMessage, winner: Found, *, last: bool) -> 
         _require(messages.change(tx, message, wake_at=None, rung_at=tx.now, attempts=0))
         _require(messages.add_receipt(tx, message, tree.id, receiver.id, shared, tick))
     work.step(tree, lambda run: catching.deliver(run, subscription, message))
-    return None if last else Later.AGAIN
+    return None if last else Again()
 
 
 def _deliver_to_each(work: Work, message: StoredMessage) -> Outcome:
@@ -119,7 +119,7 @@ def _start_or_hold(work: Work, message: StoredMessage) -> Outcome:
         _require(messages.settle(tx, message, State.AMBIGUOUS))
         return None
     if _counted_as_suspect(work, message):
-        return Later.AGAIN
+        return Again()
 
     each = message.on_many is OnMany.EACH
     planted = []

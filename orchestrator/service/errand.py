@@ -11,7 +11,7 @@ from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import Advance, Broadcast, Deliver, Fire, Notify, StartByTimer, Sweep, Wakeup
 from orchestrator.service import advance, broadcast, deliver, fire, sweep
-from orchestrator.service.work import First, Later, Outcome, Work
+from orchestrator.service.work import Again, Busy, First, Outcome, Work
 
 T = TypeVar("T")
 Publish = Callable[[list[Wakeup]], None]
@@ -77,8 +77,11 @@ class Errand:
                 log.warning("%s", error)
         return result
 
-    def perform(self, wakeup: Wakeup) -> None:
-        """Do the work that a wakeup stands for, and before it whatever has to come first."""
+    def perform(self, wakeup: Wakeup, *, patient: bool = False) -> None:
+        """Do the work that a wakeup stands for, and before it whatever has to come first.
+
+        What finds its tree busy is put off, so that the worker can serve other trees. A `patient` errand helps instead.
+        """
         stack = [wakeup]
         for _ in range(TURN):
             outcome = self._attempt(stack[-1])
@@ -86,7 +89,9 @@ class Errand:
                 stack.pop()
             elif isinstance(outcome, First):
                 stack.append(outcome.wakeup)
-            elif outcome is Later.BUSY:
+            elif isinstance(outcome, Busy) and patient:
+                stack.append(Advance(outcome.tree))
+            elif isinstance(outcome, Busy):
                 for waiting in stack:
                     if put_off := _PUT_OFF.get(type(waiting)):
                         self.transact(lambda work: put_off(work, waiting))  # noqa: B023
@@ -105,7 +110,7 @@ class Errand:
                 raise
             log.exception("The delivery of message number %s crashed.", wakeup.message)
             self.transact(partial(deliver.count_crash, wakeup=wakeup, error=error))
-            return Later.AGAIN
+            return Again()
 
     def on_tree(self, tree_id: int, function: Callable[[Work, StoredTree], T], missing: str) -> T:
         """Act on a tree between two steps. A caller cannot be put off, so it helps an unfinished step along."""

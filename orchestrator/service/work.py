@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from enum import Enum, auto
 from uuid import uuid4
 
 from orchestrator.engine import driver, held, routing
@@ -19,9 +18,16 @@ from orchestrator.service import envelopes
 Look = Callable[[Transaction], list[Wakeup]]
 
 
-class Later(Enum):
-    AGAIN = auto()  # There is more to do, in another transaction.
-    BUSY = auto()  # The tree is in the middle of a chunked step.
+@dataclass(frozen=True, slots=True)
+class Again:
+    """There is more to do, in another transaction."""
+
+
+@dataclass(frozen=True, slots=True)
+class Busy:
+    """The tree is in the middle of a chunked step."""
+
+    tree: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +37,7 @@ class First:
     wakeup: Wakeup
 
 
-Outcome = Later | First | None  # None is done.
+Outcome = Again | Busy | First | None  # None is done.
 
 
 class Work:

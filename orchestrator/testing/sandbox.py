@@ -121,8 +121,8 @@ class Sandbox(Client):
             if isinstance(wakeup, RunJob):
                 self._run_job(errand, wakeup)
             else:
-                errand.perform(wakeup)
-            # Whatever found a tree busy would be put off until the clock moves, so a long step goes on first.
+                errand.perform(wakeup, patient=True)
+            # A job that found its tree busy would be put off until the clock moves, so a long step goes on first.
             steps = [each for each in errand.wakeups if isinstance(each, Advance)]
             self._queue.extendleft((each, self._round + 1) for each in reversed(steps))
             errand.wakeups = [each for each in errand.wakeups if not isinstance(each, Advance)]

@@ -1,0 +1,55 @@
+import os
+from datetime import UTC, datetime
+
+import pytest
+
+from orchestrator.testing import Sandbox
+from tests.support.servers import MissingProgram, Postgres
+
+NOW = datetime(2030, 3, 4, 12, tzinfo=UTC)
+
+
+def available(make, *arguments, **options):
+    """A server that is not started yet. Without its program the test is skipped, which on CI is a failure."""
+    try:
+        return make(*arguments, **options)
+    except MissingProgram as missing:
+        if os.environ.get("CI") == "true":
+            pytest.fail(str(missing), pytrace=False)
+        pytest.skip(str(missing))
+
+
+@pytest.fixture(autouse=True)
+def _no_settings_from_outside(monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("ORCHESTRATOR_", "CELERY_"))]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """Shared by all tests. One that kills or freezes the server starts its own."""
+    with available(Postgres) as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    url = postgres.new_database()
+    yield url
+    postgres.drop_database(url)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    """An empty store on each database."""
+    return (
+        request.getfixturevalue("postgres_url") if request.param == "postgresql" else f"sqlite:///{tmp_path}/store.db"
+    )
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def box(request):
+    """A sandbox on each database."""
+    url = request.getfixturevalue("postgres_url") if request.param == "postgresql" else "sqlite://"
+    with Sandbox(now=NOW, database_url=url) as sandbox:
+        yield sandbox

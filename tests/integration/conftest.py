@@ -1,0 +1,44 @@
+import pytest
+from pytest_celery import CeleryTestBroker, CeleryTestWorker
+
+from tests.conftest import available
+from tests.support.servers import Redis
+from tests.support.workers import Stack
+
+QUICK = {"sweep_interval": 0.5, "job_lease": 2}
+
+
+@pytest.fixture
+def redis():
+    with available(Redis) as server:
+        yield server
+
+
+@pytest.fixture
+def stack(postgres_url, redis, tmp_path):
+    with Stack(postgres_url, redis.url, tmp_path, **QUICK) as stack:
+        yield stack
+
+
+# pytest-celery's nodes, as local processes. The engine needs no result backend.
+
+
+class _LocalBroker:
+    def __init__(self, url):
+        self.celeryconfig = {"url": url, "host_url": url}
+
+
+@pytest.fixture
+def celery_broker(stack):
+    return CeleryTestBroker(_LocalBroker(stack.broker_url))
+
+
+@pytest.fixture
+def celery_backend_cluster():
+    return None
+
+
+@pytest.fixture
+def celery_worker(stack, celery_setup_app):
+    [worker] = stack.start(stack.worker(pool="prefork", concurrency=2, alone=False))
+    return CeleryTestWorker(worker, celery_setup_app)

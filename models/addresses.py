@@ -8,9 +8,12 @@ from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.routing import Route
 from orchestrator.engine.state import Instance, Kind, Pin
 from orchestrator.models.columns import digest, short_hash
+from orchestrator.models.folding import folded
 
 # A pin's high bits stand for its key and its low bits for the value, so "any value of this key" is one index range.
 PIN_VALUES = 2**44
+# Likewise a key's high bits stand for its folded form, so that its other spellings are one range.
+KEY_SPELLINGS = 2**24
 
 
 @lru_cache(maxsize=1024)
@@ -19,14 +22,18 @@ def name_hash(kind: Kind, name: str | None) -> int:
 
 
 def key_hash(key: str | None) -> int:
-    return 0 if key is None else short_hash(key)
+    return 0 if key is None else _in_group(short_hash(folded(key)), short_hash(key), KEY_SPELLINGS)
 
 
 def pin_hash(pin: Pin | None) -> int:
     if pin is None:
         return 0
-    start = short_hash(pin.key) // PIN_VALUES * PIN_VALUES or PIN_VALUES
-    return start if pin.value is None else start + (short_hash(pin.value) % PIN_VALUES or 1)
+    pinned = _in_group(short_hash(pin.key), short_hash(pin.value), PIN_VALUES)
+    return any_value(pinned) if pin.value is None else pinned
+
+
+def _in_group(group: int, member: int, size: int) -> int:
+    return (group - group % size or size) + (member % size or 1)
 
 
 def any_value(pin: int) -> int:

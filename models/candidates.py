@@ -64,7 +64,9 @@ def _in_tree(*, one_instance: bool) -> Executable:
 
 
 _BY_ID = select(_i.tree, _i.number).where(_i.id_digest == bindparam("digest"))
-_BY_BUSINESS_KEY = select(_i.tree, _i.number).where(_i.business_hash == bindparam("hash"), _i.state == "active")
+_with_business_key = select(_i.tree, _i.number).where(_i.business_hash == bindparam("hash"))
+_BY_BUSINESS_KEY = _with_business_key.where(_i.state == "active")
+_EVER_BY_BUSINESS_KEY = _with_business_key.order_by(_i.seq.desc()).limit(PAGE)
 _PARTIES = select(instances).where(among(_i.tree, "trees"), among(_i.number, "numbers"))
 _SERVED = select(receipts.c.tree).where(receipts.c.message == bindparam("message"), among(receipts.c.tree, "trees"))
 
@@ -78,13 +80,15 @@ class Search:
         self._until_tick = until_tick
         self._parties: dict[tuple[int, int], Row[Any]] = {}
 
-    def addressees(self) -> list[tuple[int, int]]:
+    def addressees(self, *, ended_too: bool = False) -> list[tuple[int, int]]:
         """The tree and number of each instance that the envelope is addressed to."""
         message = self._message
         if message.instance_id is not None:
             found = self._tx.all(_BY_ID, digest=digest(message.instance_id))
         else:
-            found = self._tx.all(_BY_BUSINESS_KEY, hash=short_hash(message.business_key))
+            found = self._tx.all(
+                _EVER_BY_BUSINESS_KEY if ended_too else _BY_BUSINESS_KEY, hash=short_hash(message.business_key)
+            )
         served = set()
         if self._until_tick is not None:
             served = {row.tree for row in self._tx.all(_SERVED, message=message.seq, trees={row.tree for row in found})}

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
-from sqlalchemy import ColumnElement, Row, Select, Table, bindparam, false, select
+from sqlalchemy import ColumnElement, Row, Select, Table, bindparam, false, func, select
 
 from orchestrator import records
 from orchestrator.bpmn.definitions import UserTask
-from orchestrator.engine.agenda import Operation
 from orchestrator.engine.frames import Variables
 from orchestrator.engine.jobs import job_of
-from orchestrator.engine.state import Frame, Kind, Value, Waiter
+from orchestrator.engine.state import ROOT, Frame, Incident, Kind, Value, Waiter
 from orchestrator.models import addresses, rows, tables, trees
 from orchestrator.models.addresses import public_id
 from orchestrator.models.blobs import Blobs
@@ -25,12 +24,24 @@ from orchestrator.values import Document, decode, exported
 T = TypeVar("T")
 
 _i, _w, _m, _d = tables.instances.c, tables.waiters.c, tables.messages.c, tables.definitions.c
+_STATE = select(_i.state).where(_i.id_digest == bindparam("digest"))
 
 
 @dataclass(frozen=True, slots=True)
 class Page(Generic[T]):
     items: list[T]
     next: int | None  # The cursor to go on from, if there may be more.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WaiterFilter:
+    instance_id: str | None = None
+    process_id: str | None = None
+    element_id: str | None = None
+    kind: str | None = None
+    name: str | None = None
+    key: str | None = None
+    since_before: datetime | None = None
 
 
 class Listing:
@@ -76,44 +87,78 @@ class Listing:
             ended_at=instance.ended_at,
             caller_id=instance.caller_id,
             conversation=instance.conversation,
-            variables=self._document(rows.variables_from(row.track, blobs.unpack)),
+            variables=self.document(rows.variables_from(row.track, blobs.unpack)),
         )
 
-    def waiters(
-        self,
-        instance_id: str | None = None,
-        process_id: str | None = None,
-        kind: str | None = None,
-        name: str | None = None,
-        key: str | None = None,
-        since_before: datetime | None = None,
-    ) -> Page[records.Waiter]:
-        query = select(tables.waiters).where(*self._in_instance(tables.waiters, instance_id))
-        if process_id is not None:
-            query = query.join(tables.instances, _its_instance(tables.waiters)).where(_of_process(process_id))
-        if kind is not None:
-            query = query.where(_w.kind == kind)
-        if name is not None:
-            query = query.where(_w.name == name)
-        if key is not None:
-            query = query.where(_w.key_hash == addresses.key_hash(key), _w.key == key, _w.kind == Kind.MESSAGE.value)
-        if since_before is not None:
-            query = query.where(_w.since <= since_before)
+    def waiters(self, only: WaiterFilter) -> Page[records.Waiter]:
+        query = select(tables.waiters).where(*self._matching(only))
+        if only.process_id is not None:
+            query = query.join(tables.instances, _its_instance(tables.waiters))
         found = self._page(query, _w.seq)
         viewed = trees.view(self._tx, {row.tree for row in found})
         for row in found:
             viewed[row.tree].waiters.adopt([row])
         return self._result(
-            found, [self._waiter(viewed[row.tree], viewed[row.tree].waiters.loaded[row.id]) for row in found]
+            found, [self.waiter(viewed[row.tree], viewed[row.tree].waiters.loaded[row.id]) for row in found]
         )
 
-    def _waiter(self, tree: StoredTree, waiter: Waiter) -> records.Waiter:
+    def count_waiters(self, only: WaiterFilter) -> list[records.WaiterCount]:
+        groups = (_d.id, _w.element_id, _w.kind)
+        query = (
+            select(*groups, func.count().label("waiting"), func.min(_w.since).label("oldest"))
+            .join_from(tables.waiters, tables.instances, _its_instance(tables.waiters))
+            .join(tables.definitions, _d.seq == _i.definition)
+            .where(*self._matching(only))
+            .group_by(*groups)
+            .order_by(*groups)
+        )
+        return [
+            records.WaiterCount(
+                process_id=row.id, element_id=row.element_id, kind=row.kind, count=row.waiting, oldest=row.oldest
+            )
+            for row in self._tx.all(query)
+        ]
+
+    def _matching(self, only: WaiterFilter) -> list[ColumnElement[bool]]:
+        conditions = self._in_instance(tables.waiters, only.instance_id)
+        conditions += [
+            _w[name] == getattr(only, name) for name in ("kind", "name", "element_id") if getattr(only, name)
+        ]
+        if only.process_id is not None:
+            conditions.append(_of_process(only.process_id))
+        if only.key is not None:
+            conditions += [_w.key_hash == addresses.key_hash(only.key), _w.kind == Kind.MESSAGE.value]
+        if only.since_before is not None:
+            conditions.append(_w.since <= only.since_before)
+        return conditions
+
+    def stopped_tracks(self, tree: int, instance: int) -> Page[int]:
+        """The tracks that have a waiter or an incident: an instance's, or for a root the whole tree's."""
+        waiting = select(_w.track).where(*_within(tables.waiters, tree, instance), _w.track > self._after).distinct()
+        incidents = tables.incidents.c
+        stopped = select(incidents.track).where(
+            *_within(tables.incidents, tree, instance), incidents.track > self._after
+        )
+        found = {
+            row.track
+            for query in (waiting, stopped)
+            for row in self._tx.all(query.order_by("track").limit(self._limit + 1))
+        }
+        ids = sorted(found)[: self._limit]
+        return Page(ids, ids[-1] if len(found) > self._limit else None)
+
+    def totals(self, tree: int, instance: int) -> list[int]:
+        """The numbers of their waiters and of their incidents."""
+        counted = (tables.waiters, tables.incidents)
+        return [self._tx.scalar(select(func.count()).where(*_within(table, tree, instance))) for table in counted]
+
+    def waiter(self, tree: StoredTree, waiter: Waiter) -> records.Waiter:
         instance, notes = tree.instance(waiter.instance), waiter.notes
         node = instance.deployed.process.nodes[waiter.element_id]
         variables, work = None, None
         if waiter.kind in (Kind.JOB, Kind.USER_TASK):
             track = None if notes.get("attempt") else tree.track(waiter.track)
-            variables = self._document(Variables(tree, track).snapshot() if track else waiter.frame)
+            variables = self.document(Variables(tree, track).snapshot() if track else waiter.frame)
             work = node if isinstance(node, UserTask) else job_of(instance, waiter)
         return records.Waiter(
             id=public_id(tree.id, waiter.id),
@@ -139,7 +184,7 @@ class Listing:
         )
 
     def messages(
-        self, message_id: str | None = None, name: str | None = None, state: str | None = None
+        self, message_id: str | None = None, name: str | None = None, state: str | None = None, key: str | None = None
     ) -> Page[records.Message]:
         query = select(tables.messages)
         if message_id is not None:
@@ -148,6 +193,8 @@ class Listing:
             query = query.where(_m.name == name)
         if state is not None:
             query = query.where(_m.state == state)
+        if key is not None:
+            query = query.where(_m.key == key)
         found = self._page(query, _m.seq)
         receivers = self._receivers(row.seq for row in found if row.on_many == "each")
         items = [
@@ -175,19 +222,36 @@ class Listing:
             receivers[row.message].append(row.instance_id)
         return receivers
 
-    def incidents(self, instance_id: str | None = None) -> Page[records.Incident]:
+    def incidents(self, instance_id: str | None = None, code: str | None = None) -> Page[records.Incident]:
         incidents = tables.incidents
         query = select(incidents, _i.id.label("instance_id")).join(tables.instances, _its_instance(incidents))
+        if code is not None:
+            query = query.where(incidents.c.code == code)
         found = self._page(query.where(*self._in_instance(incidents, instance_id)), incidents.c.seq)
+        return self._result(found, [self.incident(row.tree, row.instance_id, rows.incident_from(row)) for row in found])
+
+    def incident(self, tree: int, instance_id: str, incident: Incident) -> records.Incident:
+        return records.Incident(
+            id=public_id(tree, incident.id),
+            instance_id=instance_id,
+            track_id=public_id(tree, incident.operation.track),
+            element_id=incident.element_id,
+            code=incident.code.value,
+            message=incident.message,
+            since=incident.since,
+        )
+
+    def processes(self) -> Page[records.Process]:
+        others, resources = tables.definitions.alias(), tables.resources
+        newest = select(func.max(others.c.version)).where(others.c.id_digest == _d.id_digest).scalar_subquery()
+        query = select(tables.definitions, resources.c.deployed_at).join(resources, resources.c.seq == _d.resource)
+        found = self._page(query.where(_d.kind == "process", _d.version == newest), _d.seq)
         items = [
-            records.Incident(
-                id=public_id(row.tree, row.id),
-                instance_id=row.instance_id,
-                track_id=public_id(row.tree, Operation.restore(decode(row.operation)).track),
-                element_id=row.element_id,
-                code=row.code,
-                message=row.message,
-                since=row.since,
+            records.Process(
+                id=row.id,
+                name=self._tx.catalog.process(row.seq).process.name,
+                version=row.version,
+                deployed_at=row.deployed_at,
             )
             for row in found
         ]
@@ -220,12 +284,25 @@ class Listing:
     def _result(self, found: Sequence[Row[Any]], items: list[T]) -> Page[T]:
         return Page(items, found[-1].seq if len(found) == self._limit else None)
 
-    def _document(self, frame: Frame) -> Document:
+    def document(self, frame: Frame) -> Document:
         # The records of a page share a value that their frames share: 10,000 jobs may all see one long list.
         for value in frame.values():
             if value not in self._exported:
                 self._exported[value] = exported(value.get(), self._decimals)
         return {name: self._exported[value] for name, value in frame.items()}
+
+
+def is_active(tx: Transaction, instance_id: str) -> bool:
+    return bool(tx.scalar(_STATE, digest=digest(instance_id)) == "active")
+
+
+def model_of(tx: Transaction, process_id: str, version: int | None) -> bytes | None:
+    deployed, resources = tx.catalog.find_process(process_id, version), tables.resources.c
+    return bytes(tx.scalar(select(resources.content).where(resources.seq == deployed.resource))) if deployed else None
+
+
+def _within(table: Table, tree: int, instance: int) -> list[ColumnElement[bool]]:
+    return [table.c.tree == tree, *([] if instance == ROOT else [table.c.instance == instance])]
 
 
 def _its_instance(table: Table) -> ColumnElement[bool]:

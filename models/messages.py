@@ -39,7 +39,11 @@ class State(StrEnum):
 @dataclass(slots=True, eq=False, kw_only=True)
 class StoredMessage(Envelope):
     seq: int
+    kind: str
     state: State
+    reason: str | None
+    receiver: str | None
+    replay_of: str | None
     line: int | None
     catalog: int
     held_at: datetime | None
@@ -113,7 +117,11 @@ def message_from(tx: Transaction, row: Row[Any]) -> StoredMessage:
         instance_id=row.instance_id,
         on_many=OnMany(row.on_many),
         seq=row.seq,
+        kind=row.kind,
         state=State(row.state),
+        reason=row.reason,
+        receiver=row.receiver,
+        replay_of=row.replay_of,
         line=row.line,
         catalog=row.catalog,
         held_at=row.held_at,
@@ -152,11 +160,14 @@ def _row(tx: Transaction, envelope: Envelope, state: State) -> Values:
     }
 
 
-def add(tx: Transaction, envelopes: Sequence[Envelope]) -> list[int | None]:
+def add(tx: Transaction, envelopes: Sequence[Envelope], replay_of: str | None = None) -> list[int | None]:
     """Store envelopes as pending, in order. Where the id is already taken, the answer is None."""
     at = [addresses_of(tx, envelope) for envelope in envelopes]
     bell = {"wake_at": tx.now, "rung_at": None} if tx.silent else {"wake_at": None, "rung_at": tx.now}
-    new = [_row(tx, each, State.PENDING) | bell | {"line": _line(each, at[i])} for i, each in enumerate(envelopes)]
+    new = [
+        _row(tx, each, State.PENDING) | bell | {"line": _line(each, at[i]), "replay_of": replay_of}
+        for i, each in enumerate(envelopes)
+    ]
     stored = {row.id_digest: row.seq for row in tx.connection.execute(_INSERT[tx.postgresql], new)}
     seqs = [stored.pop(row["id_digest"], None) for row in new]
     for seq, found in zip(seqs, at, strict=True):
@@ -229,12 +240,18 @@ def count_suspicion(tx: Transaction, message: StoredMessage) -> None:
 
 
 def settle(
-    tx: Transaction, message: StoredMessage, state: State, *, receiver: str | None = None, reason: str | None = None
+    tx: Transaction,
+    message: StoredMessage,
+    state: State,
+    *,
+    receiver: tuple[int, str] | None = None,
+    reason: str | None = None,
 ) -> bool:
-    """Give a message its fate."""
+    """Give a message its fate. `receiver` is a tree and the id of an instance in it."""
     done = {
         "state": state.value,
-        "receiver": receiver,
+        "receiver_tree": receiver and receiver[0],
+        "receiver": receiver and receiver[1],
         "reason": reason,
         "line": None,
         "wake_at": None,

@@ -183,6 +183,7 @@ def incident_row(tree: int, incident: Incident) -> Values:
         "tree": tree,
         "id": incident.id,
         "instance": incident.instance,
+        "track": incident.operation.track,
         "element_id": incident.element_id,
         "code": incident.code.value,
         "message": incident.message,

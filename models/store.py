@@ -71,6 +71,10 @@ class Store:
         """Run on one snapshot."""
         return self._run(work, "BEGIN" if self.sqlite else _POSTGRESQL_READ, writes=False)
 
+    def peek(self, work: Callable[[Transaction], T]) -> T:
+        """Run statements that need neither a common snapshot nor a common commit, saving two round trips."""
+        return self._run(work, None, writes=False)
+
     def join(self, connection: object, work: Callable[[Transaction], T]) -> T:
         """Run inside a user's transaction, which they commit or roll back."""
         from sqlalchemy.orm import Session, scoped_session
@@ -119,7 +123,7 @@ class Store:
         self.engine.dispose()
         self._id = None
 
-    def _run(self, work: Callable[[Transaction], T], begin: str, *, writes: bool) -> T:
+    def _run(self, work: Callable[[Transaction], T], begin: str | None, *, writes: bool) -> T:
         with self._translated():
             self._check_schema()
             reconnected = False
@@ -127,12 +131,14 @@ class Store:
                 committing = False
                 try:
                     with self._connection(writes=writes) as connection:
-                        connection.exec_driver_sql(begin)
+                        if begin:
+                            connection.exec_driver_sql(begin)
                         tx = Transaction(connection, self.settings, self._cache, self._clock, silent=self._silent)
                         result = work(tx)
                         tx.changes.apply(connection)
                         committing = writes  # If the commit's answer is lost, the work may be done: never repeat it.
-                        connection.exec_driver_sql("COMMIT")
+                        if begin:
+                            connection.exec_driver_sql("COMMIT")
                         return result
                 except Conflict:
                     pass

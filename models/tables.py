@@ -160,6 +160,24 @@ records = _table(
 # Large values, stored once however many frames and snapshots have them.
 blobs = _table("blobs", _key("tree"), _key("id"), _required("uses"), _required("value", Text))
 
+# Kept until the tree is pruned, so that a late message can be told what closed its waiter.
+closed_subscriptions = _table(
+    "closed_subscriptions",
+    _key("tree"),
+    _key("id"),
+    _required("instance"),
+    _required("element_id", AnyText),
+    _required("event", Integer),
+    Column("key", AnyText),
+    _required("name_hash"),
+    _required("key_hash"),
+    _required("pin"),
+    _required("since", Instant),
+    _required("closed_at", Instant),
+    _required("closed_by", AnyText),
+)
+_index(closed_subscriptions, "by_route", "key_hash", "name_hash", "pin", "closed_at")
+
 # Open ones only; the history has the rest.
 incidents = _table(
     "incidents",
@@ -167,8 +185,9 @@ incidents = _table(
     _required("tree"),
     _required("id"),
     _required("instance"),
+    _required("track"),
     _required("element_id", AnyText),
-    _required("code", Text),
+    _required("code", AnyText),
     _required("message", AnyText),
     _required("since", Instant),
     _required("operation", Text),
@@ -200,6 +219,8 @@ messages = _table(
     _required("state", Text),
     Column("reason", AnyText),
     Column("receiver", AnyText),
+    Column("receiver_tree", BigInteger),
+    Column("replay_of", AnyText),
     Column("line", BigInteger),  # Of name and keys, while it is pending or held. A line is served in order.
     _required("catalog"),  # The catalog version that `line` and the routes were derived under.
     Column("held_at", Instant),
@@ -248,6 +269,9 @@ _index(signals, "pending", "tick", where="pending = 1")
 
 # The waiters that have had a signal and stayed open.
 signal_receipts = _table("signal_receipts", _key("signal"), _key("tree"), _key("waiter"))
+
+# When beat last ticked ("beat"), and when pruning last began ("prune").
+pulses = _table("pulses", _key("name", Text), _required("at", Instant))
 
 RINGING = (instances, messages, signals, waiters, start_events)
 for _ringing in RINGING:

@@ -40,6 +40,7 @@ _INSERT_INSTANCE = inserting(_instances)
 _INSERT_INCIDENT = inserting(_incidents)
 _DELETE_INCIDENT = Write("delete", _incidents, ("tree", "id"))
 _INSERT_HISTORY = inserting(tables.history)
+_INSERT_CLOSED = inserting(tables.closed_subscriptions)
 _INSERT_RECEIPT = inserting(tables.signal_receipts)
 
 
@@ -78,6 +79,7 @@ class StoredTree:
         self._new_incidents: dict[int, Incident] = {}
         self._closed_incidents: list[int] = []
         self._history: dict[int, list[Entry]] = defaultdict(list)
+        self._closed: list[tuple[Waiter, str]] = []
         self._signalled: list[tuple[int, int]] = []
 
     def next_id(self) -> int:
@@ -151,6 +153,8 @@ class StoredTree:
 
     def remove_waiter(self, waiter: Waiter, closed_by: str) -> None:
         self.waiters.remove(waiter)
+        if waiter.kind is Kind.MESSAGE:
+            self._closed.append((waiter, closed_by))
 
     def note_signalled(self, signal: int, waiter: Waiter) -> None:
         self._signalled.append((signal, waiter.id))
@@ -203,7 +207,11 @@ class StoredTree:
 
     def claim(self, envelope: Envelope, receiver: Instance) -> bool:
         assert isinstance(envelope, messages.StoredMessage)
-        return messages.settle(self.tx, envelope, messages.State.DELIVERED, receiver=receiver.id)
+        claimed = messages.settle(self.tx, envelope, messages.State.DELIVERED, receiver=(self.id, receiver.id))
+        if claimed and envelope.replay_of:
+            entry = Entry(receiver.number, receiver.deployed.process.id, "replayed", envelope.replay_of)
+            self.log(receiver.number, entry)
+        return claimed
 
     def send_message(self, name: str, key: str | None, payload: Document) -> None:
         self.messages.append(Thrown(name, payload, key=key))
@@ -244,6 +252,9 @@ class StoredTree:
             changes.add(_INSERT_INCIDENT, rows.incident_row(self.id, incident))
         for incident_id in self._closed_incidents:
             changes.add(_DELETE_INCIDENT, {"tree": self.id, "id": incident_id})
+        for waiter, closed_by in self._closed:
+            closing = {"event": waiter.event, "closed_at": self.tx.now, "closed_by": closed_by}
+            changes.add(_INSERT_CLOSED, rows.waiter_row(self.id, waiter, "") | closing)
         for signal, waiter_id in self._signalled:
             changes.add(_INSERT_RECEIPT, {"signal": signal, "tree": self.id, "waiter": waiter_id})
         for instance, entries in self._history.items():

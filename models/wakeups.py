@@ -59,4 +59,13 @@ class Sweep:
     job_type: str | None = None
 
 
-Wakeup = Advance | Deliver | Broadcast | Notify | Fire | StartByTimer | RunJob | Sweep
+@dataclass(frozen=True, slots=True)
+class Prune:
+    """Delete one batch of what ended before a tick."""
+
+    before: int
+    stage: str = "trees"
+    after: int = 0
+
+
+Wakeup = Advance | Deliver | Broadcast | Notify | Fire | StartByTimer | RunJob | Sweep | Prune

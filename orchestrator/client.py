@@ -1,23 +1,18 @@
 """The Python way in."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from datetime import datetime, timedelta
-from decimal import Decimal
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from functools import partial
-from time import monotonic, sleep
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
-from uuid import UUID
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from orchestrator import records
 from orchestrator.engine import jobs
-from orchestrator.engine.state import InstanceState, Kind
-from orchestrator.errors import InvalidInput, NotFound, StillActive
-from orchestrator.models.listings import Listing, Page
-from orchestrator.models.messages import State
+from orchestrator.engine.state import Kind
 from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
-from orchestrator.service import accept, arguments, deploy, envelopes, repair, run_job
+from orchestrator.queries import Key, Queries, Span
+from orchestrator.service import accept, arguments, deploy, envelopes, prune, repair, replay, run_job
 from orchestrator.service.errand import Errand, Publish
 from orchestrator.service.work import Work
 from orchestrator.settings import Settings
@@ -27,15 +22,12 @@ if TYPE_CHECKING:
     from sqlalchemy import Connection
     from sqlalchemy.orm import Session
 
-T = TypeVar("T")
-Key = str | int | float | Decimal | UUID
-Span = timedelta | float | str
 Json = Mapping[str, Any]
 
 _WORK = (Kind.JOB, Kind.USER_TASK)
 
 
-class Client:
+class Client(Queries):
     """Deploys, starts, sends and inspects. One client may be shared by threads and survives a fork.
 
     URLs that are not given come from the environment. Without a broker URL everything still works: beat finds the new
@@ -160,11 +152,16 @@ class Client:
         with self._errand() as errand:
             repair.cancel(errand, self._text(instance_id, "instance_id"))
 
-    def set_variables(self, instance_id: str, variables: Json) -> None:
-        """Set variables of an active instance."""
+    def cancel_iteration(self, track_id: str) -> None:
+        """Cancel the multi-instance iteration that a track is in. It publishes nothing, and the others go on."""
+        with self._errand() as errand:
+            repair.cancel_iteration(errand, track_id)
+
+    def set_variables(self, instance_id: str, variables: Json, *, track_id: str | None = None) -> None:
+        """Set variables of an active instance, or with `track_id` write them as that track would write a payload."""
         values = checked(variables, "The variables object", self._limits)
         with self._errand() as errand:
-            repair.set_variables(errand, self._text(instance_id, "instance_id"), values)
+            repair.set_variables(errand, self._text(instance_id, "instance_id"), values, track_id)
 
     def retry(self, incident_id: str) -> None:
         """Resume the track that an incident has stopped."""
@@ -176,70 +173,20 @@ class Client:
         with self._errand() as errand:
             repair.reschedule(errand, waiter_id, arguments.moment(due_at, "due_at", self._store.settings.zone))
 
-    # Queries. The plural ones page by themselves, oldest first.
+    def rekey(self, waiter_id: str) -> None:
+        """Evaluate a subscription's key again, over the variables as they are now. It gets a new id."""
+        with self._errand() as errand:
+            repair.rekey(errand, waiter_id)
 
-    def wait(self, instance_id: str, timeout: Span) -> records.Instance:
-        """The instance, once it has ended. Raises `StillActive`, a `TimeoutError`, if it has not by then."""
-        now, zone = datetime.now().astimezone(), self._store.settings.zone
-        deadline = (
-            monotonic()
-            + (arguments.shifted(now, arguments.span(timeout, "timeout"), "timeout", zone) - now).total_seconds()
-        )
-        began = monotonic()
-        while (instance := self.instance(instance_id)).state == InstanceState.ACTIVE:
-            if monotonic() >= deadline:
-                raise StillActive(f'Instance "{instance.id}" is still active. {self._waits_of(instance.id)}')
-            sleep(max(0, min(0.002 + (monotonic() - began) / 10, 0.5, deadline - monotonic())))
-        return instance
+    def replay(self, message_id: str, /, **changes: Any) -> str:
+        """Send a copy of a message that was not delivered, with any of `send`'s arguments changed; return its id."""
+        original = self._text(message_id, "message_id")
+        with self._errand() as errand:
+            return errand.transact(partial(replay.replay, message_id=original, changes=changes))
 
-    def instance(self, id: str) -> records.Instance:
-        """One instance, with its variables."""
-        instance_id = self._text(id, "The instance's id")
-        return _only(self._pages(partial(Listing.instances, instance_id=instance_id)), repair.no_instance(instance_id))
-
-    def instances(
-        self, process_id: str | None = None, state: str | None = None, business_key: Key | None = None
-    ) -> Iterator[records.Instance]:
-        """The instances that match every filter given."""
-        filters = self._filters(process_id=process_id, business_key=business_key)
-        return self._pages(partial(Listing.instances, state=_one_of(state, "state", InstanceState), **filters), 50)
-
-    def waiters(
-        self,
-        instance_id: str | None = None,
-        process_id: str | None = None,
-        kind: str | None = None,
-        name: str | None = None,
-        key: Key | None = None,
-        older_than: Span | None = None,
-    ) -> Iterator[records.Waiter]:
-        """The open waiters that match every filter given."""
-        filters = self._filters(instance_id=instance_id, process_id=process_id, name=name, key=key)
-        since = None if older_than is None else self._ago(older_than, "older_than")
-        return self._pages(partial(Listing.waiters, kind=_one_of(kind, "kind", Kind), since_before=since, **filters))
-
-    def message(self, id: str) -> records.Message:
-        """One message, with its fate."""
-        message_id = self._text(id, "The message's id")
-        return _only(
-            self._pages(partial(Listing.messages, message_id=message_id)), f'There is no message "{message_id}".'
-        )
-
-    def messages(self, name: str | None = None, state: str | None = None) -> Iterator[records.Message]:
-        """The messages that match every filter given."""
-        return self._pages(
-            partial(Listing.messages, state=_one_of(state, "state", State), **self._filters(name=name)), 50
-        )
-
-    def incidents(self, instance_id: str | None = None) -> Iterator[records.Incident]:
-        """The open incidents, of one instance or of all."""
-        return self._pages(partial(Listing.incidents, **self._filters(instance_id=instance_id)))
-
-    def history(self, instance_id: str) -> Iterator[records.HistoryEntry]:
-        """What has happened in an instance."""
-        instance_id = self._text(instance_id, "instance_id")
-        repair.locate(self._errand(), instance_id)
-        return self._pages(partial(Listing.history, instance_id=instance_id), 50)
+    def prune(self, older_than: Span, *, dry_run: bool = False) -> records.Pruned:
+        """Delete the trees that ended longer ago than this, and the messages and signals that are done with."""
+        return prune.prune_all(self._store, self._ago(older_than, "older_than"), dry_run=dry_run)
 
     def _errand(self) -> Errand:
         return Errand(self._store, self._publish)
@@ -261,48 +208,6 @@ class Client:
         with self._errand() as errand:
             run_job.report_from_outside(errand, place, report, kinds, missing)
 
-    def _pages(self, query: Callable[[Listing], Page[T]], limit: int = 200) -> Iterator[T]:
-        def read(tx: Transaction, after: int) -> Page[T]:
-            return query(Listing(tx, decimals=self._decimals, after=after, limit=limit))
-
-        after: int | None = 0
-        while after is not None:
-            page = self._store.read(partial(read, after=after))
-            yield from page.items
-            after = page.next
-
-    def _text(self, value: object, what: str) -> str:
-        return arguments.text(value, what, self._limits)
-
-    def _filters(self, **given: object) -> dict[str, Any]:
-        return {name: self._text(value, name) for name, value in given.items() if value is not None}
-
-    def _ago(self, duration: Span, what: str) -> datetime:
-        span = arguments.span(duration, what)
-        return arguments.shifted(self._store.read(lambda tx: tx.now), span, what, self._store.settings.zone, -1)
-
-    def _waits_of(self, instance_id: str) -> str:
-        waits = [
-            f"{each.kind} at {each.element_id}" for each, _ in zip(self.waiters(instance_id), range(5), strict=False)
-        ]
-        stops = [
-            f"incident {each.code} at {each.element_id}"
-            for each, _ in zip(self.incidents(instance_id), range(5), strict=False)
-        ]
-        return f"It has: {', '.join(stops + waits)}." if stops or waits else "Is a worker running?"
-
 
 def _publish_nothing(wakeups: object) -> None:
     """Without a broker, rows are stored as due, and beat rings for them."""
-
-
-def _only(found: Iterator[T], missing: str) -> T:
-    for record in found:
-        return record
-    raise NotFound(missing)
-
-
-def _one_of(value: str | None, what: str, known: Iterable[str]) -> str | None:
-    if value is not None and value not in list(known):
-        raise InvalidInput(f"{what} must be one of {', '.join(known)}.")
-    return value

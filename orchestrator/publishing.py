@@ -17,7 +17,18 @@ from uuid import uuid4
 from kombu import Connection, Producer
 
 from orchestrator.errors import InvalidInput
-from orchestrator.models.wakeups import Advance, Broadcast, Deliver, Fire, Notify, RunJob, StartByTimer, Sweep, Wakeup
+from orchestrator.models.wakeups import (
+    Advance,
+    Broadcast,
+    Deliver,
+    Fire,
+    Notify,
+    Prune,
+    RunJob,
+    StartByTimer,
+    Sweep,
+    Wakeup,
+)
 
 log = logging.getLogger("orchestrator")
 
@@ -33,6 +44,7 @@ TASK_NAMES: dict[type[Wakeup], str] = {
     StartByTimer: "orchestrator.start_by_timer",
     RunJob: "orchestrator.run_job",
     Sweep: "orchestrator.sweep",
+    Prune: "orchestrator.prune_batch",
 }
 
 PATIENCE = 1.0  # Seconds for one exchange with the broker.
@@ -55,6 +67,11 @@ class Placement:
     time_limit: float | None = None
     soft_time_limit: float | None = None
     priority: int | None = None
+
+
+def job_type_of(wakeup: Wakeup) -> str | None:
+    """None for the engine's own work."""
+    return wakeup.type if isinstance(wakeup, RunJob) else wakeup.job_type if isinstance(wakeup, Sweep) else None
 
 
 def connection_to(url: str) -> Connection:
@@ -122,7 +139,7 @@ class Publisher:
             connection = self._template.clone(transport_options=options, connect_timeout=PATIENCE, heartbeat=0)
             self._producer = Producer(connection, auto_declare=False)
         placement, task_id = self._placement(wakeup), str(uuid4())
-        limits = [placement.time_limit, placement.soft_time_limit] if isinstance(wakeup, RunJob) else [None, None]
+        limits = [placement.time_limit, placement.soft_time_limit]
         arguments = {field.name: getattr(wakeup, field.name) for field in fields(wakeup)} | extra
         # Celery's message protocol 2, sent straight to the queue. Workers declare the queues.
         self._producer.publish(
@@ -137,7 +154,7 @@ class Publisher:
         )
 
     def _placement(self, wakeup: Wakeup) -> Placement:
-        job_type = wakeup.type if isinstance(wakeup, RunJob) else wakeup.job_type if isinstance(wakeup, Sweep) else None
+        job_type = job_type_of(wakeup)
         if job_type is None:
             return Placement(ENGINE_QUEUE)
         return self._place(job_type) if self._place else Placement()

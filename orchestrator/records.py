@@ -128,3 +128,84 @@ class Report:
     processes: tuple[CheckedProcess, ...]
     decisions: tuple[str, ...]
     problems: tuple[Problem, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Process:
+    """The latest version of a deployed process."""
+
+    id: str
+    name: str | None
+    version: int
+    deployed_at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WaiterCount:
+    """How many waiters of one kind stand at one element, and since when the oldest has."""
+
+    process_id: str
+    element_id: str
+    kind: str
+    count: int
+    oldest: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NearMiss:
+    """A subscription that nearly got a message. A message start event has no `instance_id`.
+
+    `cause` is different_key, different_name, waiter_closed, waiter_opened_too_late, waiter_has_no_key, key_missing or
+    several_candidates.
+    """
+
+    instance_id: str | None
+    element_id: str
+    cause: str
+    detail: str
+    changes: dict[str, str] | None  # The arguments with which `replay` would reach it, if it is still open.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Explanation:
+    """Why a message met its fate. The closest miss comes first, and `repair` is the command that would mend it."""
+
+    message_id: str
+    state: str
+    reason: str
+    near_misses: tuple[NearMiss, ...]
+    repair: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Track:
+    """A track that waits or has stopped, with what an operator should know about it in `findings`."""
+
+    id: str
+    instance_id: str
+    element_id: str
+    iterations: tuple[int, ...]  # The loopCounter of each loop around it, the outermost first.
+    variables: dict[str, Any]  # What it sees besides, or instead of, its instance's variables.
+    waiters: tuple[Waiter, ...]
+    incidents: tuple[Incident, ...]
+    findings: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class InstanceExplanation:
+    """Why an instance is where it is. `tracks` includes those of the processes that a root instance has called."""
+
+    instance_id: str
+    state: str
+    reason: str
+    tracks: tuple[Track, ...]
+    next: str | None  # The `cursor` for further tracks.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pruned:
+    """How much `prune` deleted, or would. A tree is a root instance with all that it called."""
+
+    trees: int = 0
+    messages: int = 0
+    signals: int = 0

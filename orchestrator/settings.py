@@ -46,6 +46,7 @@ class Settings:
     database_url: str = field(default="", repr=False)
     broker_url: str = field(default="", repr=False)
     time_zone: str = "UTC"
+    retention: str = ""  # An ISO 8601 duration. Without one, nothing is pruned by itself.
     job_lease: float = 30.0
     beat_interval: float = 0.05
     sweep_interval: float = 4.0

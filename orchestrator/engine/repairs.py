@@ -2,10 +2,11 @@
 
 from datetime import datetime
 
-from orchestrator.engine import frames
+from orchestrator.bpmn.definitions import Activity, Message, MultiInstance, events_of
+from orchestrator.engine import frames, subscriptions, waiters
 from orchestrator.engine.agenda import Lane, Verb
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import ROOT, Frame, Incident, Track, Waiter
+from orchestrator.engine.state import ROOT, Frame, Incident, Role, Track, Waiter
 
 OPERATOR = "an operator"
 
@@ -23,9 +24,35 @@ def cancel(run: Run) -> None:
     step.lanes[Lane.NOW].extendleft(reversed(hand_overs))
 
 
+def cancel_iteration(run: Run, track: Track) -> bool:
+    """Cancel the innermost multi-instance iteration around a track, if there is one."""
+    for iteration in run.lineage(track):
+        node = run.node(iteration) if iteration.role is Role.ITERATION else None
+        if isinstance(node, Activity) and isinstance(node.loop, MultiInstance):
+            # A stand-in that has no results counts as finished in its place.
+            run.then(Verb.NEXT, run.spawn(run.parent(iteration), node.id, Role.ITERATION), False)
+            run.then(Verb.TERMINATE, iteration, OPERATOR)
+            return True
+    return False
+
+
+def rekey(run: Run, old: Waiter) -> None:
+    track = run.track(old.track)
+    message = events_of(run.node(track, old.element_id))[old.event]
+    assert isinstance(message, Message)
+    waiters.close(run, track, old, by=OPERATOR)
+    new = subscriptions.subscription(run, track, old.element_id, message)
+    new.event, new.frame = old.event, old.frame
+    waiters.add(run, track, new)
+    run.log(track, "rekeyed", new.key, old.element_id)
+
+
 def set_variables(run: Run, track: Track, values: Frame) -> None:
     run.log(track, "variables_set", ", ".join(values)[:1000])
-    frames.write(run, track, values, named=True)
+    # A payload whose output mapping has failed is still on the track, and may be what needs correcting.
+    unwritten = {name: value for name, value in values.items() if name in track.result and not run.is_loop(track)}
+    track.result |= unwritten
+    frames.write(run, track, {name: value for name, value in values.items() if name not in unwritten}, named=False)
 
 
 def retry(run: Run, incident: Incident) -> None:

@@ -132,7 +132,9 @@ def _start_or_hold(work: Work, message: StoredMessage) -> Outcome:
         planted.append(tree)
         if each:
             messages.add_receipt(tx, message, tree.id, tree.root.id, False, tx.moment.tick)
-    _require(messages.settle(tx, message, State.DELIVERED, receiver=None if each else planted[0].root.id))
+    _require(
+        messages.settle(tx, message, State.DELIVERED, receiver=None if each else (planted[0].id, planted[0].root.id))
+    )
     for tree in planted:
         work.step(tree, lambda run: instances.start_by_message(run, message))
     return None

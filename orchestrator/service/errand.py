@@ -9,8 +9,8 @@ from orchestrator.errors import NotFound, OrchestratorError, Unavailable
 from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
-from orchestrator.models.wakeups import Advance, Broadcast, Deliver, Fire, Notify, StartByTimer, Sweep, Wakeup
-from orchestrator.service import advance, broadcast, deliver, fire, sweep
+from orchestrator.models.wakeups import Advance, Broadcast, Deliver, Fire, Notify, Prune, StartByTimer, Sweep, Wakeup
+from orchestrator.service import advance, broadcast, deliver, fire, prune, sweep
 from orchestrator.service.work import Again, Busy, First, Outcome, Work
 
 T = TypeVar("T")
@@ -28,6 +28,7 @@ TRANSACTIONS: dict[type, Callable[[Work, Any], Outcome]] = {
     Fire: fire.fire,
     StartByTimer: fire.start_by_timer,
     Sweep: sweep.sweep,
+    Prune: prune.prune,
 }
 _PUT_OFF: dict[type, Callable[[Work, Any], None]] = {Deliver: deliver.put_off, Notify: broadcast.put_off}
 

@@ -1,11 +1,15 @@
 """Operators' changes to a running instance. Each has taken effect when it returns."""
 
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 
 from orchestrator.engine import repairs
-from orchestrator.engine.state import ROOT, InstanceState, Kind, frame_of
+from orchestrator.engine.run import Run
+from orchestrator.engine.state import ROOT, Fault, InstanceState, Kind, Role, Waiter, frame_of
 from orchestrator.errors import InvalidInput, NotFound
 from orchestrator.models import addresses, trees
+from orchestrator.models.store import Store
 from orchestrator.models.tree import StoredTree
 from orchestrator.service.errand import Errand
 from orchestrator.service.work import Work
@@ -24,15 +28,15 @@ def place_of(identifier: object, what: str) -> tuple[tuple[int, int], str]:
     return place, missing
 
 
-def locate(errand: Errand, instance_id: str) -> tuple[int, int]:
-    if (place := errand.store.read(lambda tx: trees.locate(tx, instance_id))) is None:
+def locate(store: Store, instance_id: str) -> tuple[int, int]:
+    if (place := store.peek(lambda tx: trees.locate(tx, instance_id))) is None:
         raise NotFound(no_instance(instance_id))
     return place
 
 
 def cancel(errand: Errand, instance_id: str) -> None:
     """Cancelling an instance that has ended changes nothing."""
-    tree_id, number = locate(errand, instance_id)
+    tree_id, number = locate(errand.store, instance_id)
 
     def begin(work: Work) -> bool:
         tree = work.lock(tree_id)
@@ -50,13 +54,17 @@ def cancel(errand: Errand, instance_id: str) -> None:
         errand.on_tree(tree_id, lambda work, tree: None, no_instance(instance_id))
 
 
-def set_variables(errand: Errand, instance_id: str, variables: Document) -> None:
-    tree_id, number = locate(errand, instance_id)
+def set_variables(errand: Errand, instance_id: str, variables: Document, track_id: object) -> None:
+    tree_id, number = locate(errand.store, instance_id)
+    place, missing = ((tree_id, number), "") if track_id is None else place_of(track_id, "track")
 
     def apply(work: Work, tree: StoredTree) -> None:
         if (state := tree.instance(number).state) is not InstanceState.ACTIVE:
             raise InvalidInput(f'Instance "{instance_id}" is {state}, so its variables cannot change.')
-        work.step(tree, lambda run: repairs.set_variables(run, run.track(number), frame_of(variables)))
+        track = tree.track(place[1]) if place[0] == tree_id else None
+        if track is None or track.role is Role.ENDED or number not in (ROOT, track.instance):
+            raise NotFound(f'{missing.removesuffix(".")} in instance "{instance_id}".')
+        work.step(tree, lambda run: repairs.set_variables(run, track, frame_of(variables)))
 
     errand.on_tree(tree_id, apply, no_instance(instance_id))
 
@@ -73,13 +81,43 @@ def retry(errand: Errand, incident_id: object) -> None:
 
 
 def reschedule(errand: Errand, waiter_id: object, due_at: datetime) -> None:
+    _on_waiter(errand, waiter_id, Kind.TIMER, partial(repairs.reschedule, due_at=due_at))
+
+
+def rekey(errand: Errand, waiter_id: object) -> None:
+    _on_waiter(errand, waiter_id, Kind.MESSAGE, repairs.rekey)
+
+
+def cancel_iteration(errand: Errand, track_id: object) -> None:
+    (tree_id, number), missing = place_of(track_id, "track")
+
+    def apply(work: Work, tree: StoredTree) -> bool:
+        track = tree.track(number)
+        if track is None or track.role is Role.ENDED:
+            raise NotFound(missing)
+
+        def trigger(run: Run) -> None:
+            if not repairs.cancel_iteration(run, track):
+                raise InvalidInput(f"Track {track_id} is not in an iteration of a multi-instance activity.")
+
+        work.step(tree, trigger)
+        return tree.step is not None
+
+    if errand.on_tree(tree_id, apply, missing):
+        errand.on_tree(tree_id, lambda work, tree: None, missing)
+
+
+def _on_waiter(errand: Errand, waiter_id: object, kind: Kind, repair: Callable[[Run, Waiter], None]) -> None:
     (tree_id, number), missing = place_of(waiter_id, "waiter")
 
     def apply(work: Work, tree: StoredTree) -> None:
-        if (timer := tree.waiter(number)) is None:
+        if (waiter := tree.waiter(number)) is None:
             raise NotFound(missing)
-        if timer.kind is not Kind.TIMER:
-            raise InvalidInput(f"Waiter {waiter_id} is a {timer.kind.replace('_', ' ')}, not a timer.")
-        work.step(tree, lambda run: repairs.reschedule(run, timer, due_at))
+        if waiter.kind is not kind:
+            raise InvalidInput(f"Waiter {waiter_id} waits for a {waiter.kind.replace('_', ' ')}, not for a {kind}.")
+        try:
+            work.step(tree, lambda run: repair(run, waiter))
+        except Fault as fault:
+            raise InvalidInput(f"Waiter {waiter_id} stays as it is: {fault}") from None
 
     errand.on_tree(tree_id, apply, missing)

@@ -5,13 +5,20 @@ sweep arrives, everything sent before it has left the queue, so what is still un
 However long a backlog is, it is never copied.
 """
 
+import logging
 from datetime import timedelta
 
-from orchestrator.models import bells
+from orchestrator.errors import InvalidInput
+from orchestrator.models import bells, retention
 from orchestrator.models.clock import moment_at, time_of
 from orchestrator.models.transaction import Transaction
-from orchestrator.models.wakeups import Sweep, Wakeup
+from orchestrator.models.wakeups import Prune, Sweep
+from orchestrator.service import arguments
 from orchestrator.service.work import Outcome, Work
+
+log = logging.getLogger("orchestrator")
+
+PRUNE_EVERY = timedelta(hours=1)
 
 
 def seconds_until_due(tx: Transaction) -> float | None:
@@ -25,11 +32,22 @@ def ring_due(work: Work) -> None:
             bells.ring_due(work.tx, table)
 
 
-def sweeps_needed(tx: Transaction) -> list[Wakeup]:
+def patrol(work: Work) -> None:
+    """Beat's slow round: leave a sign of life, send the sweeps that are needed, and begin pruning when it is time."""
+    tx, settings = work.tx, work.tx.settings
     # Work that was rung only a moment ago may be running, or not even published yet.
-    before = moment_at(tx.now - timedelta(seconds=tx.settings.sweep_interval))
+    before = moment_at(tx.now - timedelta(seconds=settings.sweep_interval))
     engine_work, job_types = bells.undone(tx, before.at)
-    return [*([Sweep(before.tick)] if engine_work else []), *(Sweep(before.tick, each) for each in job_types)]
+    tx.wakeups += [Sweep(before.tick)] if engine_work else []
+    tx.wakeups += [Sweep(before.tick, each) for each in job_types]
+    retention.pulse(tx, "beat")
+    if settings.retention and retention.pulse(tx, "prune", PRUNE_EVERY):
+        try:
+            kept = arguments.span(settings.retention, "ORCHESTRATOR_RETENTION")
+            ended_by = arguments.shifted(tx.now, kept, "ORCHESTRATOR_RETENTION", settings.zone, -1)
+            tx.wakeups.append(Prune(moment_at(ended_by).tick))
+        except InvalidInput as error:  # It must not stop the timers.
+            log.error("Nothing is pruned. %s", error)
 
 
 def sweep(work: Work, wakeup: Sweep) -> Outcome:

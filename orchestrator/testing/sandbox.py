@@ -8,13 +8,14 @@ from threading import RLock
 from typing import Any
 
 from orchestrator import records
-from orchestrator.client import Client, Span
+from orchestrator.client import Client
 from orchestrator.engine.agenda import Moment
 from orchestrator.errors import OrchestratorError
 from orchestrator.models import bells
 from orchestrator.models.clock import moment_at
 from orchestrator.models.store import Store
 from orchestrator.models.wakeups import Advance, RunJob, Wakeup
+from orchestrator.queries import Span
 from orchestrator.service import arguments, run_job, sweep
 from orchestrator.service.errand import Errand
 from orchestrator.service.handlers import Handler

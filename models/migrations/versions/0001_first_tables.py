@@ -40,6 +40,30 @@ def upgrade() -> None:
         sqlite_autoincrement=False,
     )
     op.create_table(
+        "orchestrator_closed_subscriptions",
+        sa.Column("tree", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("instance", sa.BigInteger(), nullable=False),
+        sa.Column("element_id", sa.Text(), nullable=False),
+        sa.Column("event", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text()),
+        sa.Column("name_hash", sa.BigInteger(), nullable=False),
+        sa.Column("key_hash", sa.BigInteger(), nullable=False),
+        sa.Column("pin", sa.BigInteger(), nullable=False),
+        sa.Column("since", TIME, nullable=False),
+        sa.Column("closed_at", TIME, nullable=False),
+        sa.Column("closed_by", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("tree", "id"),
+        sqlite_autoincrement=False,
+    )
+    op.create_index(
+        "orchestrator_closed_subscriptions_by_route",
+        "orchestrator_closed_subscriptions",
+        ["key_hash", "name_hash", "pin", "closed_at"],
+        postgresql_where=None,
+        sqlite_where=None,
+    )
+    op.create_table(
         "orchestrator_definitions",
         sa.Column("seq", SERIAL, nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
@@ -75,6 +99,7 @@ def upgrade() -> None:
         sa.Column("tree", sa.BigInteger(), nullable=False),
         sa.Column("id", sa.BigInteger(), nullable=False),
         sa.Column("instance", sa.BigInteger(), nullable=False),
+        sa.Column("track", sa.BigInteger(), nullable=False),
         sa.Column("element_id", sa.Text(), nullable=False),
         sa.Column("code", sa.Text(), nullable=False),
         sa.Column("message", sa.Text(), nullable=False),
@@ -180,6 +205,8 @@ def upgrade() -> None:
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text()),
         sa.Column("receiver", sa.Text()),
+        sa.Column("receiver_tree", sa.BigInteger()),
+        sa.Column("replay_of", sa.Text()),
         sa.Column("line", sa.BigInteger()),
         sa.Column("catalog", sa.BigInteger(), nullable=False),
         sa.Column("held_at", TIME),
@@ -232,6 +259,13 @@ def upgrade() -> None:
         ["accepted_at"],
         postgresql_where=sa.text("line IS NOT NULL"),
         sqlite_where=sa.text("line IS NOT NULL"),
+    )
+    op.create_table(
+        "orchestrator_pulses",
+        sa.Column("name", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("at", TIME, nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+        sqlite_autoincrement=False,
     )
     op.create_table(
         "orchestrator_receipts",

@@ -1,0 +1,224 @@
+"""The half of `Client` that only reads."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from decimal import Decimal
+from functools import partial
+from itertools import islice
+from time import monotonic, sleep
+from typing import Any, Generic, TypeVar
+from uuid import UUID
+
+from orchestrator import records
+from orchestrator.engine.state import InstanceState, Kind
+from orchestrator.errors import InvalidInput, NotFound, StillActive
+from orchestrator.models import listings
+from orchestrator.models.listings import Listing, WaiterFilter
+from orchestrator.models.messages import State
+from orchestrator.models.store import Store
+from orchestrator.service import arguments, explain_instance, explain_message, repair
+
+T = TypeVar("T")
+Key = str | int | float | Decimal | UUID
+Span = timedelta | float | str
+
+LARGEST_PAGE = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Page(Generic[T]):
+    """Some records, and the `cursor` for those after them if there may be more."""
+
+    items: list[T]
+    next: str | None
+
+
+class Results(Iterator[T]):
+    """The records of a query, oldest first. Iterating pages by itself, in constant memory."""
+
+    def __init__(self, read: Callable[[int, int], listings.Page[T]], batch: int) -> None:
+        self._read = read
+        self._records = self._all(batch)
+
+    def __next__(self) -> T:
+        return next(self._records)
+
+    def page(self, cursor: str | None = None, limit: int = 100) -> Page[T]:
+        """One page, for callers that hand the paging on to somebody else."""
+        page = self._read(*_position(cursor, limit))
+        return Page(page.items, None if page.next is None else str(page.next))
+
+    def _all(self, batch: int) -> Iterator[T]:
+        after: int | None = 0
+        while after is not None:
+            page = self._read(after, batch)
+            yield from page.items
+            after = page.next
+
+
+class Queries:
+    _store: Store
+    _decimals: bool
+
+    def wait(self, instance_id: str, timeout: Span) -> records.Instance:
+        """The instance, once it has ended. Raises `StillActive`, a `TimeoutError`, if it has not by then."""
+        began, now = monotonic(), datetime.now().astimezone()
+        end = arguments.shifted(now, arguments.span(timeout, "timeout"), "timeout", self._store.settings.zone)
+        deadline, instance_id = began + (end - now).total_seconds(), self._text(instance_id, "instance_id")
+        while self._store.peek(partial(listings.is_active, instance_id=instance_id)):
+            if monotonic() >= deadline:
+                raise StillActive(f'Instance "{instance_id}" is still active. {self._waits_of(instance_id)}')
+            sleep(max(0, min(0.001 + (monotonic() - began) / 10, 0.5, deadline - monotonic())))
+        return self.instance(instance_id)
+
+    def instance(self, id: str) -> records.Instance:
+        """One instance, with its variables."""
+        instance_id = self._text(id, "The instance's id")
+        return _only(self._results(Listing.instances, instance_id=instance_id), repair.no_instance(instance_id))
+
+    def instances(
+        self, process_id: str | None = None, state: str | None = None, business_key: Key | None = None
+    ) -> Results[records.Instance]:
+        """The instances that match every filter given."""
+        filters = self._filters(process_id=process_id, business_key=business_key)
+        return self._results(Listing.instances, 50, state=_one_of(state, "state", InstanceState), **filters)
+
+    def waiters(
+        self,
+        instance_id: str | None = None,
+        process_id: str | None = None,
+        kind: str | None = None,
+        name: str | None = None,
+        key: Key | None = None,
+        older_than: Span | None = None,
+        *,
+        element_id: str | None = None,
+    ) -> Results[records.Waiter]:
+        """The open waiters that match every filter given."""
+        only = self._waiter_filter(instance_id, process_id, kind, name, key, older_than, element_id)
+        return self._results(Listing.waiters, only=only)
+
+    def count_waiters(
+        self,
+        instance_id: str | None = None,
+        process_id: str | None = None,
+        kind: str | None = None,
+        name: str | None = None,
+        key: Key | None = None,
+        older_than: Span | None = None,
+        *,
+        element_id: str | None = None,
+    ) -> list[records.WaiterCount]:
+        """The same waiters, counted by process, element and kind."""
+        only = self._waiter_filter(instance_id, process_id, kind, name, key, older_than, element_id)
+        return self._store.read(lambda tx: Listing(tx, decimals=False).count_waiters(only))
+
+    def message(self, id: str) -> records.Message:
+        """One message, with its fate."""
+        message_id = self._text(id, "The message's id")
+        return _only(self._results(Listing.messages, message_id=message_id), f'There is no message "{message_id}".')
+
+    def messages(
+        self, name: str | None = None, state: str | None = None, *, key: Key | None = None
+    ) -> Results[records.Message]:
+        """The messages that match every filter given."""
+        filters = self._filters(name=name, key=key)
+        return self._results(Listing.messages, 50, state=_one_of(state, "state", State), **filters)
+
+    def incidents(self, instance_id: str | None = None, *, code: str | None = None) -> Results[records.Incident]:
+        """The open incidents that match every filter given."""
+        return self._results(Listing.incidents, **self._filters(instance_id=instance_id, code=code))
+
+    def history(self, instance_id: str) -> Results[records.HistoryEntry]:
+        """What has happened in an instance. A page holds the entries of `limit` transactions."""
+        instance_id = self._text(instance_id, "instance_id")
+        repair.locate(self._store, instance_id)
+        return self._results(Listing.history, 50, instance_id=instance_id)
+
+    def processes(self) -> Results[records.Process]:
+        """The latest version of each deployed process."""
+        return self._results(Listing.processes)
+
+    def model(self, process_id: str, version: int | None = None) -> bytes:
+        """The file that a version of a process was deployed from; by default the latest."""
+        process_id = self._text(process_id, "process_id")
+        if version is not None and (type(version) is not int or version < 1):
+            raise InvalidInput("version must be a whole number from 1 up.")
+        content = self._store.read(lambda tx: listings.model_of(tx, process_id, version))
+        if content is None:
+            raise NotFound(f'Process "{process_id}" is not deployed{f" in version {version}" if version else ""}.')
+        return content
+
+    def explain(self, message_id: str) -> records.Explanation:
+        """Why a message met its fate, who nearly got it, and how to repair it."""
+        return self._store.read(partial(explain_message.explain, message_id=self._text(message_id, "message_id")))
+
+    def explain_instance(
+        self, instance_id: str, cursor: str | None = None, limit: int = 100
+    ) -> records.InstanceExplanation:
+        """What each track of an instance waits for, and what looks wrong about it."""
+        after, limit = _position(cursor, limit)
+        instance_id = self._text(instance_id, "instance_id")
+        return self._store.read(
+            lambda tx: explain_instance.explain(tx, instance_id, decimals=self._decimals, after=after, limit=limit)
+        )
+
+    def _results(self, query: Callable[..., listings.Page[T]], batch: int = 200, **filters: Any) -> Results[T]:
+        def read(after: int, limit: int) -> listings.Page[T]:
+            return self._store.read(
+                lambda tx: query(Listing(tx, decimals=self._decimals, after=after, limit=limit), **filters)
+            )
+
+        return Results(read, batch)
+
+    def _waiter_filter(
+        self,
+        instance_id: str | None,
+        process_id: str | None,
+        kind: str | None,
+        name: str | None,
+        key: Key | None,
+        older_than: Span | None,
+        element_id: str | None,
+    ) -> WaiterFilter:
+        texts = self._filters(instance_id=instance_id, process_id=process_id, name=name, key=key, element_id=element_id)
+        since = None if older_than is None else self._ago(older_than, "older_than")
+        return WaiterFilter(kind=_one_of(kind, "kind", Kind), since_before=since, **texts)
+
+    def _text(self, value: object, what: str) -> str:
+        return arguments.text(value, what, self._store.settings.limits)
+
+    def _filters(self, **given: object) -> dict[str, Any]:
+        return {name: self._text(value, name) for name, value in given.items() if value is not None}
+
+    def _ago(self, duration: Span, what: str) -> datetime:
+        span = arguments.span(duration, what)
+        return arguments.shifted(self._store.peek(lambda tx: tx.now), span, what, self._store.settings.zone, -1)
+
+    def _waits_of(self, instance_id: str) -> str:
+        stops = [f"incident {each.code} at {each.element_id}" for each in islice(self.incidents(instance_id), 5)]
+        stops += [f"{each.kind} waiter at {each.element_id}" for each in islice(self.waiters(instance_id), 5)]
+        return f"It has: {', '.join(stops)}." if stops else "Is a worker running?"
+
+
+def _position(cursor: str | None, limit: int) -> tuple[int, int]:
+    if cursor is not None and not (
+        isinstance(cursor, str) and cursor.isascii() and cursor.isdigit() and len(cursor) < 19
+    ):
+        raise InvalidInput("cursor must be the `next` of an earlier page.")
+    if type(limit) is not int or not 1 <= limit <= LARGEST_PAGE:
+        raise InvalidInput(f"limit must be a whole number from 1 to {LARGEST_PAGE}.")
+    return int(cursor or 0), limit
+
+
+def _only(found: Iterator[T], missing: str) -> T:
+    for record in found:
+        return record
+    raise NotFound(missing)
+
+
+def _one_of(value: str | None, what: str, known: Iterable[str]) -> str | None:
+    if value is not None and value not in list(known):
+        raise InvalidInput(f"{what} must be one of {', '.join(known)}.")
+    return value

@@ -1,0 +1,49 @@
+"""Retention: deleting whole trees that have ended, and the messages and signals that are done with."""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+
+from orchestrator.models import retention
+from orchestrator.models.clock import moment_at, time_of
+from orchestrator.models.store import Store
+from orchestrator.models.transaction import Transaction
+from orchestrator.models.wakeups import Prune
+from orchestrator.records import Pruned
+from orchestrator.service.work import Outcome, Work
+
+STAGES = {
+    "trees": (retention.old_trees, retention.delete_trees),
+    "messages": (retention.old_messages, retention.delete_messages),
+    "signals": (retention.old_signals, retention.delete_signals),
+}
+
+
+def batch(tx: Transaction, place: Prune, *, dry_run: bool = False) -> tuple[int, Prune | None]:
+    """How many were deleted, and where to go on."""
+    find, delete = STAGES[place.stage]
+    found = find(tx, time_of(place.before), place.after)
+    chosen = [row.seq for row in found if row.prunable]
+    if chosen and not dry_run and not delete(tx, chosen):
+        return 0, place
+    if len(found) == retention.BATCH and not all(row.recent for row in found):
+        return len(chosen), replace(place, after=found[-1].seq)
+    later = list(STAGES)[list(STAGES).index(place.stage) + 1 :]
+    return len(chosen), Prune(place.before, later[0]) if later else None
+
+
+def prune(work: Work, wakeup: Prune) -> Outcome:
+    if following := batch(work.tx, wakeup)[1]:
+        work.tx.wakeups.append(following)
+    return None
+
+
+def prune_all(store: Store, before: datetime, *, dry_run: bool) -> Pruned:
+    counts: Counter[str] = Counter()
+    place: Prune | None = Prune(moment_at(before).tick)
+    while place:
+        stage, run = place.stage, store.read if dry_run else store.write
+        count, place = run(partial(batch, place=place, dry_run=dry_run))
+        counts[stage] += count
+    return Pruned(**counts)

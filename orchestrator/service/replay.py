@@ -1,0 +1,44 @@
+"""Sending a copy of a message that did not arrive, with corrections."""
+
+from collections.abc import Mapping
+
+from orchestrator.errors import InvalidInput, NotFound
+from orchestrator.models import messages
+from orchestrator.models.messages import State, StoredMessage
+from orchestrator.models.transaction import Conflict, Transaction
+from orchestrator.service import envelopes
+from orchestrator.service.work import Work
+
+
+def find(tx: Transaction, message_id: str) -> StoredMessage:
+    if (message := messages.find(tx, message_id)) is None:
+        raise NotFound(f'There is no message "{message_id}".')
+    return message
+
+
+def replay(work: Work, message_id: str, changes: Mapping[str, object]) -> str:
+    tx = work.tx
+    original = find(tx, message_id)
+    if original.state in (State.DELIVERED, State.REPLAYED) or messages.first_receipt(tx, original):
+        fate = State.REPLAYED if original.state is State.REPLAYED else State.DELIVERED
+        raise InvalidInput(f'Message "{message_id}" has been {fate}, so a replay would count it twice.')
+    if original.kind != "message":
+        raise InvalidInput(f'"{message_id}" is a rejected {original.kind}, not a message. Request it again, corrected.')
+    if original.state is State.REJECTED and not changes:
+        raise InvalidInput(f'Message "{message_id}" was rejected, so replay it with a correction. {original.reason}')
+
+    copied = {
+        "name": original.name,
+        "payload": original.payload,
+        "key": original.key,
+        "business_key": original.business_key,
+        "instance_id": original.instance_id,
+        "ttl": None if original.state is State.REJECTED else original.expires_at - original.accepted_at,
+        "on_many": original.on_many,
+    }
+    request = envelopes.request_of(copied | dict(changes), tx.settings.limits)
+    if not messages.settle(tx, original, State.REPLAYED, reason=f'It was replayed as "{request.id}".'):
+        raise Conflict
+    if messages.add(tx, [envelopes.seal(tx, request)], replay_of=original.id) == [None]:
+        raise InvalidInput(f'message_id "{request.id}" is taken. The copy needs an id of its own.')
+    return request.id

@@ -1,0 +1,129 @@
+"""Placing the nodes of one scope in columns and rows, so that flows run to the right and cross no node.
+
+A node's column is the length of the longest path to it, loops left aside. Rows are filled one chain of nodes at a
+time: the longest way first, then its branches from the last to the first, each below all that is already in its
+columns. That order nests branches without crossings. Every link gets a row in which it can run level.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from orchestrator.bpmn.document import Element
+
+
+class Row(NamedTuple):
+    lane: int
+    position: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Link:
+    """A flow or association. If it leaves a `boundary` event, `source` is the activity that the event sits on."""
+
+    element: Element
+    source: Element
+    target: Element
+    boundary: Element | None = None
+
+
+class Grid:
+    def __init__(self, nodes: Sequence[Element], links: Sequence[Link], lanes: Mapping[Element, int]) -> None:
+        self.column = dict.fromkeys(nodes, 0)
+        self.row: dict[Element, Row] = {}
+        self.level: dict[Link, Row] = {}
+        self.loops: set[Link] = set()
+        self._lanes = lanes
+        self._leaving: dict[Element, list[Link]] = defaultdict(list)
+        self._ahead = dict.fromkeys(nodes, 0)  # The length of the longest path from a node.
+        self._taken: set[tuple[int, Row]] = set()
+        self._depth: dict[tuple[int, int], int] = defaultdict(int)  # By lane and column: the first row below all.
+        for link in links:
+            self._leaving[link.source].append(link)
+
+        targets = {link.target for link in links}
+        roots = sorted(nodes, key=lambda node: node in targets)
+        self._assign_columns(roots)
+        for root in sorted(roots, key=lambda node: (self.column[node], -self._ahead[node])):
+            if root not in self.row:
+                self._place_from(root)
+
+    def _assign_columns(self, roots: Sequence[Element]) -> None:
+        finished: list[Element] = []
+        is_open: dict[Element, bool] = {}
+        for root in roots:
+            stack = [] if root in is_open else [(root, iter(self._leaving[root]))]
+            while stack:
+                node, links = stack[-1]
+                is_open[node] = True
+                if (link := next(links, None)) is None:
+                    is_open[node] = False
+                    finished.append(stack.pop()[0])
+                elif link.target not in is_open:
+                    stack.append((link.target, iter(self._leaving[link.target])))
+                elif is_open[link.target]:
+                    self.loops.add(link)
+        for node in finished:
+            onward = (self._ahead[link.target] + 1 for link in self._forward(node) if link.boundary is None)
+            self._ahead[node] = max(onward, default=0)
+        for node in reversed(finished):
+            for link in self._forward(node):
+                self.column[link.target] = max(self.column[link.target], self.column[node] + 1)
+
+    def _forward(self, node: Element) -> list[Link]:
+        return [link for link in self._leaving[node] if link not in self.loops]
+
+    def _place_from(self, root: Element) -> None:
+        pending = self._place_chain(root, None)
+        while pending:
+            link = pending.pop()
+            if link.target in self.row:
+                self._place_link(link)
+            else:
+                pending += self._place_chain(link.target, link)
+
+    def _place_chain(self, first: Element, entry: Link | None) -> list[Link]:
+        """Put the longest way onward from a node in one row, and return the links that branch off it."""
+        lane = self._lanes.get(first, 0)
+        chain, links = [first], [entry] if entry else []
+        while onward := [link for link in self._forward(chain[-1]) if link.boundary is None]:
+            link = max(onward, key=lambda link: (link.target not in self.row, self._ahead[link.target]))
+            if link.target not in self.row and self._lanes.get(link.target, 0) != lane:
+                break
+            links.append(link)
+            if link.target in self.row:
+                break
+            chain.append(link.target)
+        ends = [self.column[end] for link in links for end in (link.source, link.target)] or [self.column[first]]
+        row = self._new_row(lane, min(ends), max(ends))
+        self.row.update(dict.fromkeys(chain, row))
+        self.level.update(dict.fromkeys(links, row))
+        branches = [link for node in chain for link in reversed(self._leaving[node]) if link not in self.level]
+        # A loop goes round all that it spans, so it is placed last, and the shortest first.
+        loops = sorted((link for link in branches if link in self.loops), key=self._span, reverse=True)
+        return [*loops, *(link for link in branches if link not in self.loops)]
+
+    def _span(self, link: Link) -> int:
+        return abs(self.column[link.target] - self.column[link.source])
+
+    def _place_link(self, link: Link) -> None:
+        left, right = sorted((self.column[link.source], self.column[link.target]))
+        source_row, target_row = self.row[link.source], self.row[link.target]
+        rows = [source_row, target_row] if link.boundary is None else [target_row] * (target_row > source_row)
+        for row in rows if link not in self.loops and source_row != target_row else []:
+            if not any((column, row) in self._taken for column in range(left + 1, right)):
+                self._take(row, left + 1, right - 1)
+                self.level[link] = row
+                return
+        self.level[link] = self._new_row(max(source_row, target_row).lane, left, right)
+
+    def _new_row(self, lane: int, left: int, right: int) -> Row:
+        row = Row(lane, max(self._depth[lane, column] for column in range(left, right + 1)))
+        self._take(row, left, right)
+        return row
+
+    def _take(self, row: Row, left: int, right: int) -> None:
+        for column in range(left, right + 1):
+            self._taken.add((column, row))
+            self._depth[row.lane, column] = max(self._depth[row.lane, column], row.position + 1)

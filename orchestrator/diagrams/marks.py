@@ -1,0 +1,67 @@
+"""What an instance has done and where it stands, as shown on its diagram."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from orchestrator.bpmn.document import Element
+from orchestrator.diagrams.elements import Elements, descendants, id_of, kind_of
+
+_CHOOSING = frozenset({"exclusiveGateway", "inclusiveGateway", "complexGateway", "eventBasedGateway"})
+
+
+@dataclass(frozen=True, slots=True)
+class Marks:
+    """By element id: the path taken, the number of waiters and the number of incidents."""
+
+    visited: Collection[str] = ()
+    waiting: Mapping[str, int] = field(default_factory=dict)
+    incidents: Mapping[str, int] = field(default_factory=dict)
+
+
+def as_shown(marks: Marks, elements: Elements, shown: Collection[Element]) -> Marks:
+    """Add the flows of the path, and count what a drawing does not show on the sub-process that hides it."""
+    standing = {key for counts in (marks.waiting, marks.incidents) for key, count in counts.items() if count > 0}
+    reached = {*marks.visited, *standing}
+    return Marks(
+        reached | _flows_taken(elements, reached, standing),
+        _gathered(marks.waiting, elements, shown),
+        _gathered(marks.incidents, elements, shown),
+    )
+
+
+def _gathered(counts: Mapping[str, int], elements: Elements, shown: Collection[Element]) -> Counter[str]:
+    gathered: Counter[str] = Counter()
+    for element_id, count in counts.items():
+        element = elements.find(element_id)
+        while element is not None and element not in shown:
+            element = element.getparent()
+        if element is not None and count > 0:
+            gathered[id_of(element)] += count
+    return gathered
+
+
+def _flows_taken(elements: Elements, reached: set[str], standing: set[str]) -> set[str]:
+    """The flows between reached nodes that must have been taken.
+
+    That is one which is the only way by which its target can have been reached, or the only way by which a source that
+    was certainly left can have been left.
+    """
+    into: dict[Element, list[Element]] = defaultdict(list)
+    out_of: dict[Element, list[Element]] = defaultdict(list)
+    for flow in descendants(elements.root, "sequenceFlow"):
+        source, target = elements.ends(flow)
+        if source is not None and target is not None and {id_of(source), id_of(target)} <= reached:
+            into[target].append(flow)
+            out_of[source].append(flow)
+    boundaries = (each for each in descendants(elements.root, "boundaryEvent") if id_of(each) in reached)
+    interrupted = {elements.find(each.get("attachedToRef")) for each in boundaries}
+
+    taken = [flows[0] for flows in into.values() if len(flows) == 1]
+    for source, flows in out_of.items():
+        if id_of(source) in standing or source in interrupted:
+            continue
+        chooses = kind_of(source) in _CHOOSING or any(descendants(flow, "conditionExpression") for flow in flows)
+        if len(flows) == 1 or not chooses:
+            taken += flows
+    return set(map(id_of, taken))

@@ -1,0 +1,100 @@
+"""The commands that take model files."""
+
+from itertools import chain
+from typing import TYPE_CHECKING
+
+import click
+
+from orchestrator import records
+from orchestrator.cli import options
+from orchestrator.cli.group import REFUSED
+from orchestrator.cli.output import complain, counted, say, write_json
+from orchestrator.errors import ModelError, Problem
+from orchestrator.settings import Limits
+
+if TYPE_CHECKING:
+    from orchestrator.client import Client
+
+
+def _source(file: str) -> str | bytes:
+    return options.read_bytes(file, Limits.from_environment().max_model_bytes + 1) if file == "-" else file
+
+
+def _report(file: str, source: str | bytes) -> records.Report:
+    """A file that is no model is one more problem, so that the other files are still checked."""
+    from orchestrator.service import checking
+
+    try:
+        return checking.check(source)
+    except ModelError as error:
+        problems = error.problems or (Problem("error", None, 1, str(error), file),)
+        return records.Report(processes=(), decisions=(), problems=problems)
+
+
+def _errors(report: records.Report) -> int:
+    return sum(problem.severity == "error" for problem in report.problems)
+
+
+def _joined(results: list[records.Report] | list[records.Deployment]) -> dict[str, object]:
+    """Several files give a document of the same shape as one."""
+    return {
+        field: tuple(chain.from_iterable(getattr(result, field) for result in results))
+        for field in ("processes", "decisions", "problems")
+    }
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True)
+@click.option("--strict", is_flag=True, help="Exit with 1 for warnings too.")
+@options.as_json
+def check(files: tuple[str, ...], strict: bool, as_json: bool) -> None:
+    """Report every problem of BPMN or DMN files. Needs no database."""
+    reports = [_report(file, _source(file)) for file in files]
+    if as_json:
+        write_json(_joined(reports))
+    else:
+        for file, report in zip(files, reports, strict=True):
+            for problem in report.problems:
+                say(str(problem))
+            say(f"{options.source_name(file)}: {_verdict(report)}")
+    if any(report.problems if strict else _errors(report) for report in reports):
+        raise SystemExit(REFUSED)
+
+
+def _verdict(report: records.Report) -> str:
+    errors = _errors(report)
+    tally = f"{counted(errors, 'error')}, {counted(len(report.problems) - errors, 'warning')}"
+    found = [f"process {each.id} ({counted(each.flow_nodes, 'flow node')})" for each in report.processes]
+    found += [f"decision {each}" for each in report.decisions]
+    return f"{tally if report.problems else 'no problems'}{' in ' if found else ''}{', '.join(found)}."
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True)
+@options.as_json
+@options.with_client
+def deploy(client: "Client", files: tuple[str, ...], as_json: bool) -> None:
+    """Deploy BPMN or DMN files. Unchanged content makes no new version.
+
+    If any file has an error, none is deployed.
+    """
+    sources = [_source(file) for file in files]
+    if len(files) > 1:
+        broken = [report for report in map(_report, files, sources) if _errors(report)]
+        if broken:
+            raise ModelError("Nothing was deployed.", chain.from_iterable(report.problems for report in broken))
+    deployments = []
+    for source in sources:
+        deployments.append(deployment := client.deploy(source))
+        if not as_json:
+            _describe(deployment)
+    if as_json:
+        write_json(_joined(deployments))
+
+
+def _describe(deployment: records.Deployment) -> None:
+    for problem in deployment.problems:
+        complain(str(problem))
+    for kind, deployed in (("Process", deployment.processes), ("Decision", deployment.decisions)):
+        for each in deployed:
+            say(f"{kind} {each.id} is {'deployed as' if each.changed else 'unchanged, at'} version {each.version}.")

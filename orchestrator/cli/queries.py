@@ -1,0 +1,114 @@
+"""The commands that only look."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from orchestrator.cli import options
+from orchestrator.cli.output import (
+    cell,
+    fields_of,
+    heading,
+    json_text,
+    say,
+    write_csv,
+    write_json,
+    write_pairs,
+    write_records,
+)
+
+if TYPE_CHECKING:
+    from orchestrator.client import Client
+
+INSTANCE_COLUMNS = ("id", "process_id", "version", "business_key", "state", "started_at", "ended_at")
+WAITER_COLUMNS = ("id", "instance_id", "element_id", "kind", "name", "key", "since", "due_at")
+WAITER_CSV_COLUMNS = (*WAITER_COLUMNS, "process_id", "track_id", "timer_definition_id", "attempt", "assignee")
+MESSAGE_COLUMNS = ("id", "name", "key", "business_key", "state", "accepted_at", "receivers")
+INCIDENT_COLUMNS = ("id", "instance_id", "element_id", "code", "since", "message")
+HISTORY_COLUMNS = ("at", "track_id", "element_id", "event", "detail")
+
+
+@click.command()
+@options.process_filter
+@click.option("--state", help="Only active, completed or cancelled ones.")
+@options.business_key_filter
+@options.as_json
+@options.with_client
+def instances(client: "Client", as_json: bool, **filters: Any) -> None:
+    """List instances, oldest first."""
+    write_records(client.instances(**filters), INSTANCE_COLUMNS, "No instances.", as_json)
+
+
+@click.command()
+@click.argument("instance_id")
+@options.as_json
+@options.with_client
+def show(client: "Client", instance_id: str, as_json: bool) -> None:
+    """Show one instance, with its variables, waiters and incidents."""
+    instance = client.instance(instance_id)
+    open_waiters, open_incidents = client.waiters(instance_id), client.incidents(instance_id)
+    if as_json:
+        write_json(fields_of(instance) | {"waiters": open_waiters, "incidents": open_incidents})
+        return
+    facts = {name: getattr(instance, name) for name in (*INSTANCE_COLUMNS, "caller_id", "conversation")}
+    write_pairs({name: cell(value) for name, value in facts.items() if value})
+    say()
+    heading("Variables")
+    write_pairs({name: json_text(value) for name, value in instance.variables.items()})
+    if not instance.variables:
+        say("None.")
+    for title, records, columns in (
+        ("Waiters", open_waiters, WAITER_COLUMNS),
+        ("Incidents", open_incidents, INCIDENT_COLUMNS),
+    ):
+        say()
+        heading(title)
+        write_records(records, [name for name in columns if name != "instance_id"], "None.")
+
+
+@click.command()
+@options.instance_filter
+@options.process_filter
+@click.option("--kind", help="Only of this kind: message, signal, timer, condition, job, user_task or join.")
+@options.name_filter
+@options.key_filter
+@options.age_filter
+@click.option("--csv", "as_csv", is_flag=True, help="Write CSV that is safe to open in a spreadsheet.")
+@options.as_json
+@options.with_client
+def waiters(client: "Client", as_csv: bool, as_json: bool, **filters: Any) -> None:
+    """List what tracks are waiting for, oldest first."""
+    if as_csv and as_json:
+        raise click.UsageError("Give --csv or --json, not both.")
+    if as_csv:
+        write_csv(client.waiters(**filters), WAITER_CSV_COLUMNS)
+    else:
+        write_records(client.waiters(**filters), WAITER_COLUMNS, "No waiters.", as_json)
+
+
+@click.command()
+@options.name_filter
+@click.option("--state", help="Only pending, held, delivered, ambiguous, expired, rejected, failed or replayed ones.")
+@options.as_json
+@options.with_client
+def messages(client: "Client", as_json: bool, **filters: Any) -> None:
+    """List messages and their fates, oldest first."""
+    write_records(client.messages(**filters), MESSAGE_COLUMNS, "No messages.", as_json)
+
+
+@click.command()
+@options.instance_filter
+@options.as_json
+@options.with_client
+def incidents(client: "Client", as_json: bool, **filters: Any) -> None:
+    """List open incidents, oldest first."""
+    write_records(client.incidents(**filters), INCIDENT_COLUMNS, "No incidents.", as_json)
+
+
+@click.command()
+@click.argument("instance_id")
+@options.as_json
+@options.with_client
+def history(client: "Client", instance_id: str, as_json: bool) -> None:
+    """List what has happened in an instance."""
+    write_records(client.history(instance_id), HISTORY_COLUMNS, "Nothing yet. Is a worker running?", as_json)

@@ -1,0 +1,58 @@
+# Every target makes .venv and installs what it needs. ARGS is passed on, as in `make test ARGS="-k timer"`.
+PYTHON ?= python3
+PROCESSES ?= 3
+
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+
+.PHONY: help demo install test lint format chaos bench compatibility constraints
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
+
+demo: .venv/has-product ## Run the order example through a real worker and beat
+	@$(BIN)/orchestrator demo
+
+install: .venv/has-dev ## Set up .venv for development
+
+test: .venv/has-dev ## Run the tests, which start their own servers
+	$(BIN)/python -m pytest --numprocesses $(PROCESSES) $(ARGS)
+
+lint: .venv/has-dev ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/has-dev ## Format the code
+	$(BIN)/ruff check --select I --fix .
+	$(BIN)/ruff format .
+
+chaos: .venv/has-dev ## Kill workers and servers under load, and check that nothing is lost
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: .venv/has-dev .venv/has-bench ## Run the benchmarks
+	$(BIN)/python -m benchmarks $(ARGS)
+
+compatibility: $(BIN)/python ## Test on Python 3.11 and 3.13, and with the lowest declared dependencies
+	$(BIN)/python -m tests.packaging.compatibility $(ARGS)
+
+constraints: ## Pin the newest versions that pyproject.toml allows
+	rm -rf build/pins
+	$(PYTHON) -m venv build/pins
+	build/pins/bin/python -m pip install --quiet --disable-pip-version-check --editable '.[dev,bench]'
+	echo '# The versions that the tests run with. `make constraints` writes this file.' > constraints.txt
+	build/pins/bin/python -m pip freeze --exclude-editable >> constraints.txt
+	rm -rf build/pins
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/has-product: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	@touch $@
+
+.venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[$*]'
+	@touch $@

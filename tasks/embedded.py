@@ -26,7 +26,7 @@ from orchestrator.tasks.installation import install
 from orchestrator.tasks.runtime import runtime_of
 from orchestrator.tasks.standalone import new_app
 
-BROKER_URL = "memory://"
+BROKER_URL = "memory://localhost"
 JOB_THREADS = 8
 
 # Celery lets these override whatever an app sets, so only they can keep it away from the user's real servers.
@@ -51,7 +51,7 @@ class Transport(memory.Transport):
 
     Channel = Channel
 
-    def drain_events(self, connection: Any, **_: Any) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:  # type: ignore[override]
         _task_arrived.clear()
         try:
             super().drain_events(connection, timeout=0)

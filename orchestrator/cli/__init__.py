@@ -5,7 +5,7 @@ A command imports what it needs when it runs, so that `--help` loads neither Cel
 
 import click
 
-from orchestrator.cli import files, maintenance, queries, repairs, requests, running
+from orchestrator.cli import explanations, files, maintenance, queries, repairs, requests, running
 from orchestrator.cli.group import Sections
 
 __all__ = ["main"]
@@ -21,12 +21,21 @@ def main() -> None:
 
 
 main.add_section("Run", running.demo, running.dev)
-main.add_section("Models", files.check, files.deploy)
+main.add_section("Models", files.check, files.deploy, files.draw)
 main.add_section(
     "Requests", requests.start, requests.send, requests.signal, requests.complete, requests.fail, requests.throw
 )
 main.add_section(
     "Look", queries.instances, queries.show, queries.waiters, queries.messages, queries.incidents, queries.history
 )
-main.add_section("Repair", repairs.retry, repairs.set_variables, repairs.reschedule, repairs.cancel)
-main.add_section("Maintain", maintenance.db)
+main.add_section(
+    "Repair",
+    explanations.why,
+    repairs.replay,
+    repairs.rekey,
+    repairs.retry,
+    repairs.set_variables,
+    repairs.reschedule,
+    repairs.cancel,
+)
+main.add_section("Maintain", maintenance.db, maintenance.prune)

@@ -1,6 +1,8 @@
 """The commands that take model files."""
 
+from collections import Counter
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -9,7 +11,7 @@ from orchestrator import records
 from orchestrator.cli import options
 from orchestrator.cli.group import REFUSED
 from orchestrator.cli.output import complain, counted, say, write_json
-from orchestrator.errors import ModelError, Problem
+from orchestrator.errors import InvalidInput, ModelError, Problem
 from orchestrator.settings import Limits
 
 if TYPE_CHECKING:
@@ -98,3 +100,43 @@ def _describe(deployment: records.Deployment) -> None:
     for kind, deployed in (("Process", deployment.processes), ("Decision", deployment.decisions)):
         for each in deployed:
             say(f"{kind} {each.id} is {'deployed as' if each.changed else 'unchanged, at'} version {each.version}.")
+
+
+@click.command()
+@click.argument("file", required=False)
+@click.option("--process-id", help="Only this process of the file; without a file, its latest deployed version.")
+@click.option("--instance-id", help="Instead of a file, this instance with its path, waiters and incidents.")
+@click.option("-o", "--output", metavar="FILE", help="Write there, instead of to standard output.")
+@options.with_client
+def draw(
+    client: "Client", file: str | None, process_id: str | None, instance_id: str | None, output: str | None
+) -> None:
+    """Draw a BPMN file, a deployed process or an instance as SVG."""
+    from orchestrator import diagrams
+
+    if instance_id is not None and file is None and process_id is None:
+        instance = client.instance(instance_id)
+        marks = diagrams.Marks(
+            visited={entry.element_id for entry in client.history(instance_id)},
+            waiting=Counter(waiter.element_id for waiter in client.waiters(instance_id)),
+            incidents=Counter(incident.element_id for incident in client.incidents(instance_id)),
+        )
+        model = client.model(instance.process_id, instance.version)
+        picture = diagrams.draw(model, process_id=instance.process_id, marks=marks)
+    elif instance_id is None and file is not None:
+        picture = diagrams.draw(_source(file), process_id=process_id)
+    elif instance_id is None and process_id is not None:
+        picture = diagrams.draw(client.model(process_id), process_id=process_id)
+    else:
+        raise click.UsageError("Give a FILE or --process-id, or else --instance-id.")
+    _write(f"{picture}\n".encode("ascii", "xmlcharrefreplace"), output)  # ASCII suits any terminal.
+
+
+def _write(content: bytes, path: str | None) -> None:
+    if path is None or path == "-":
+        click.echo(content, nl=False)
+        return
+    try:
+        Path(path).write_bytes(content)
+    except OSError as error:
+        raise InvalidInput(f"{path} cannot be written: {error.strerror}.") from None

@@ -1,12 +1,16 @@
 """The commands that look after the store."""
 
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 import click
 
 from orchestrator.cli import options
-from orchestrator.cli.output import say, write_json
+from orchestrator.cli.output import counted, say, write_json
 from orchestrator.settings import Settings
+
+if TYPE_CHECKING:
+    from orchestrator.client import Client
 
 
 @click.group()
@@ -28,3 +32,23 @@ def upgrade(database_url: str | None, as_json: bool) -> None:
         write_json({"schema": HEAD, "previous": previous})
     else:
         say(f"The database at {store.place} {'already has' if previous == HEAD else 'now has'} schema {HEAD}.")
+
+
+@click.command()
+@options.duration_option("--older-than", "How long ago they must have ended", required=True)
+@click.option("--dry-run", is_flag=True, help="Count them, and delete nothing.")
+@options.as_json
+@options.with_client
+def prune(client: "Client", older_than: str, dry_run: bool, as_json: bool) -> None:
+    """Delete old instances, messages and signals that are done with.
+
+    An instance goes with its whole tree. The id of a deleted message counts as new if it is sent again.
+    """
+    pruned = client.prune(older_than, dry_run=dry_run)
+    if as_json:
+        write_json(pruned)
+    else:
+        say(
+            f"{'Would delete' if dry_run else 'Deleted'} {counted(pruned.trees, 'tree')}, "
+            f"{counted(pruned.messages, 'message')} and {counted(pruned.signals, 'signal')}."
+        )

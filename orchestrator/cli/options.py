@@ -96,4 +96,6 @@ instance_filter: Decorator = click.option("--instance-id", help="Only of this in
 business_key_filter: Decorator = click.option("--business-key", help="Only with this business key.")
 name_filter: Decorator = click.option("--name", help="Only with this name.")
 key_filter: Decorator = click.option("--key", help="Only with this key.")
+element_filter: Decorator = click.option("--element-id", help="Only at this element.")
+code_filter: Decorator = click.option("--code", help="Only with this code, such as job_failed.")
 age_filter = duration_option("--older-than", "Only those open for longer")

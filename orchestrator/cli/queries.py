@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 INSTANCE_COLUMNS = ("id", "process_id", "version", "business_key", "state", "started_at", "ended_at")
 WAITER_COLUMNS = ("id", "instance_id", "element_id", "kind", "name", "key", "since", "due_at")
 WAITER_CSV_COLUMNS = (*WAITER_COLUMNS, "process_id", "track_id", "timer_definition_id", "attempt", "assignee")
+COUNT_COLUMNS = ("process_id", "element_id", "kind", "count", "oldest")
 MESSAGE_COLUMNS = ("id", "name", "key", "business_key", "state", "accepted_at", "receivers")
 INCIDENT_COLUMNS = ("id", "instance_id", "element_id", "code", "since", "message")
 HISTORY_COLUMNS = ("at", "track_id", "element_id", "event", "detail")
@@ -72,23 +73,27 @@ def show(client: "Client", instance_id: str, as_json: bool) -> None:
 @click.option("--kind", help="Only of this kind: message, signal, timer, condition, job, user_task or join.")
 @options.name_filter
 @options.key_filter
+@options.element_filter
 @options.age_filter
+@click.option("--count", is_flag=True, help="Count them by process, element and kind.")
 @click.option("--csv", "as_csv", is_flag=True, help="Write CSV that is safe to open in a spreadsheet.")
 @options.as_json
 @options.with_client
-def waiters(client: "Client", as_csv: bool, as_json: bool, **filters: Any) -> None:
+def waiters(client: "Client", count: bool, as_csv: bool, as_json: bool, **filters: Any) -> None:
     """List what tracks are waiting for, oldest first."""
     if as_csv and as_json:
         raise click.UsageError("Give --csv or --json, not both.")
+    found = client.count_waiters(**filters) if count else client.waiters(**filters)
     if as_csv:
-        write_csv(client.waiters(**filters), WAITER_CSV_COLUMNS)
+        write_csv(found, COUNT_COLUMNS if count else WAITER_CSV_COLUMNS)
     else:
-        write_records(client.waiters(**filters), WAITER_COLUMNS, "No waiters.", as_json)
+        write_records(found, COUNT_COLUMNS if count else WAITER_COLUMNS, "No waiters.", as_json)
 
 
 @click.command()
 @options.name_filter
 @click.option("--state", help="Only pending, held, delivered, ambiguous, expired, rejected, failed or replayed ones.")
+@options.key_filter
 @options.as_json
 @options.with_client
 def messages(client: "Client", as_json: bool, **filters: Any) -> None:
@@ -98,6 +103,7 @@ def messages(client: "Client", as_json: bool, **filters: Any) -> None:
 
 @click.command()
 @options.instance_filter
+@options.code_filter
 @options.as_json
 @options.with_client
 def incidents(client: "Client", as_json: bool, **filters: Any) -> None:

@@ -11,6 +11,16 @@ from orchestrator.values import Document
 if TYPE_CHECKING:
     from orchestrator.client import Client
 
+envelope_options = options.together(
+    options.json_option("--payload", "What the message carries"),
+    click.option("--key", help="The key of the subscription that is meant."),
+    click.option("--business-key", help="Only for the instance with this business key."),
+    click.option("--instance-id", help="Only for this instance."),
+    click.option("--message-id", help="The id to give it. One id counts once."),
+    options.duration_option("--ttl", "How long it is held"),
+    click.option("--on-many", type=click.Choice(["refuse", "oldest", "each"]), help="If several instances accept it."),
+)
+
 
 @click.command()
 @click.argument("process_id")
@@ -26,13 +36,7 @@ def start(client: "Client", as_json: bool, **arguments: Any) -> None:
 
 @click.command()
 @click.argument("name", required=False)
-@options.json_option("--payload", "What the message carries")
-@click.option("--key", help="The key of the subscription that is meant.")
-@click.option("--business-key", help="Only for the instance with this business key.")
-@click.option("--instance-id", help="Only for this instance.")
-@click.option("--message-id", help="The id to give it. One id counts once.")
-@options.duration_option("--ttl", "How long it is held")
-@click.option("--on-many", type=click.Choice(["refuse", "oldest", "each"]), help="If several instances accept it.")
+@envelope_options
 @click.option("--file", metavar="FILE", help="Send every line of a JSON Lines file, or of - for standard input.")
 @options.as_json
 @options.with_client

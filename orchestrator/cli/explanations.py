@@ -1,0 +1,89 @@
+"""`orchestrator why`: a message's fate, or what an instance is waiting for."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import click
+
+from orchestrator import records
+from orchestrator.cli import options
+from orchestrator.cli.output import cell, heading, json_text, say, write_json
+from orchestrator.errors import NotFound
+
+if TYPE_CHECKING:
+    from orchestrator.client import Client
+
+SHOWN_VARIABLES = 200  # Characters. --json has them whole.
+
+
+@click.command()
+@click.argument("id")
+@click.option("--instance", "of_instance", is_flag=True, help="Take the instance, if a message has the same id.")
+@options.as_json
+@options.with_client
+def why(client: "Client", id: str, of_instance: bool, as_json: bool) -> None:
+    """Explain a message's fate, or what an instance is waiting for."""
+    if not of_instance:
+        with suppress(NotFound):
+            _write_message(client.explain(id), as_json)
+            return
+    try:
+        explanation = client.explain_instance(id)
+    except NotFound:
+        raise NotFound(f'There is no {"" if of_instance else "message or "}instance "{id}".') from None
+    tracks = _all_tracks(client, explanation)
+    if as_json:
+        write_json({"instance_id": id, "state": explanation.state, "reason": explanation.reason, "tracks": tracks})
+    else:
+        say(explanation.reason)
+        for track in tracks:
+            _write_track(track, id)
+
+
+def _write_message(explanation: records.Explanation, as_json: bool) -> None:
+    if as_json:
+        write_json(explanation)
+        return
+    say(explanation.reason)
+    if explanation.near_misses:
+        say()
+        heading("Near misses, the closest first")
+    for miss in explanation.near_misses:
+        place = f"instance {miss.instance_id}" if miss.instance_id else "start event"
+        say(f"  {place}, at {miss.element_id} ({miss.cause})")
+        say(f"    {miss.detail}")
+    if explanation.repair:
+        say()
+        heading("To repair it")
+        say(f"  {explanation.repair}")
+
+
+def _all_tracks(client: "Client", page: records.InstanceExplanation) -> Iterator[records.Track]:
+    yield from page.tracks
+    while page.next is not None:
+        page = client.explain_instance(page.instance_id, page.next)
+        yield from page.tracks
+
+
+def _write_track(track: records.Track, instance_id: str) -> None:
+    iteration = f", iteration {'.'.join(map(str, track.iterations))}" if track.iterations else ""
+    called = "" if track.instance_id == instance_id else f", in the called instance {track.instance_id}"
+    say()
+    heading(f"Track {track.id} at {track.element_id}{iteration}{called}")
+    for waiter in track.waiters:
+        say(f"  {_wait(waiter)}")
+    for incident in track.incidents:
+        say(f"  Has had the incident {incident.code} since {cell(incident.since)}.")
+    if track.variables:
+        text = json_text(track.variables)
+        say(f"  Sees {text[:SHOWN_VARIABLES]}{'...' if len(text) > SHOWN_VARIABLES else ''}")
+    for finding in track.findings:
+        say(f"  ! {finding}")
+
+
+def _wait(waiter: records.Waiter) -> str:
+    name = f' "{waiter.name}"' if waiter.name else f" {waiter.element_id}"
+    key = f' with key "{waiter.key}"' if waiter.key else ""
+    due = f", due at {cell(waiter.due_at)}" if waiter.due_at else ""
+    return f"Waits for {waiter.kind.replace('_', ' ')}{name}{key} since {cell(waiter.since)}{due} (waiter {waiter.id})."

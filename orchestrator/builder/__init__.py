@@ -1,0 +1,5 @@
+"""Processes written in Python. They become standard BPMN, and run as a drawn one does."""
+
+from orchestrator.builder.process import Process, Step
+
+__all__ = ["Process", "Step"]

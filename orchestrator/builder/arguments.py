@@ -1,0 +1,77 @@
+"""The builder's arguments as the text that a model holds. A wrong one is refused at the line that gave it."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from typing import Protocol
+
+from orchestrator.builder.origins import caller
+
+Span = timedelta | float | str
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+class Task(Protocol):
+    """A Celery task."""
+
+    @property
+    def name(self) -> str: ...
+
+
+def text(value: object, what: str) -> str:
+    if not isinstance(value, str):
+        caller().refuse(f"{what} must be text, not {type(value).__name__}.")
+    if not value.strip():
+        caller().refuse(f"{what} is empty.")
+    if _NOT_IN_XML.search(value):
+        caller().refuse(f"{what} has a control character, which a model cannot hold.")
+    return value.strip()
+
+
+def optional(value: object, what: str) -> str | None:
+    return None if value is None else text(value, what)
+
+
+def listed(values: str | Iterable[str], what: str) -> str | None:
+    several = isinstance(values, Iterable) and not isinstance(values, str)
+    return ",".join(text(each, what) for each in (values if several else [values])) or None
+
+
+def feel(value: object, what: str) -> str:
+    if not isinstance(value, str):
+        caller().refuse(f'{what} must be an expression in quotes, such as "total > 100", not {type(value).__name__}.')
+    expression = text(value, what)
+    return expression if expression.startswith(("=", "${", "#{")) else f"={expression}"
+
+
+def mappings(values: Mapping[str, str] | None, what: str) -> dict[str, str]:
+    if not isinstance(values, Mapping | None):
+        caller().refuse(f'{what} must map variables to expressions, as in {{"sku": "item.sku"}}.')
+    return {text(name, f"A name in {what}"): feel(each, f"{what}[{name!r}]") for name, each in (values or {}).items()}
+
+
+def count(value: int | None, what: str) -> str | None:
+    if value is not None and (type(value) is not int or value < 1):
+        caller().refuse(f"{what} must be a whole number of at least 1.")
+    return None if value is None else str(value)
+
+
+def job_type(task: str | Task, what: str) -> str:
+    name = getattr(task, "name", task)
+    if not isinstance(name, str):
+        caller().refuse(f"{what} must be a Celery task or the name of one, not {type(task).__name__}.")
+    return text(name, what)
+
+
+def duration(span: Span) -> str:
+    """A `timedelta` is elapsed time, so it is never written in days, which follow the calendar."""
+    if isinstance(span, str):
+        return text(span, "The duration")
+    seconds = span.total_seconds() if isinstance(span, timedelta) else span
+    if type(seconds) not in (int, float) or not 0 <= seconds < math.inf:
+        caller().refuse('A duration is a timedelta or seconds, not negative, or ISO 8601 text such as "PT15M".')
+    minutes, seconds = divmod(seconds, 60)
+    hours, minutes = divmod(int(minutes), 60)
+    parts = {"H": str(hours), "M": str(minutes), "S": f"{seconds:.6f}".rstrip("0").rstrip(".")}
+    return "PT" + ("".join(amount + unit for unit, amount in parts.items() if amount != "0") or "0S")

@@ -1,0 +1,49 @@
+"""The line of the user's Python that made each part of a process, so that mistakes are reported there."""
+
+import inspect
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+from orchestrator.bpmn.checks import problems_of
+from orchestrator.bpmn.document import load
+from orchestrator.bpmn.reader import read
+from orchestrator.errors import ModelError, Problem
+from orchestrator.settings import Limits
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    file: str
+    line: int
+
+    def refuse(self, message: str) -> NoReturn:
+        problem = Problem("error", None, self.line, message, self.file)
+        raise ModelError(str(problem), [problem]) from None
+
+
+def caller() -> Origin:
+    """The innermost line outside this package that is running now."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    return Origin(frame.f_code.co_filename, frame.f_lineno) if frame else Origin("<unknown>", 1)
+
+
+def check_at_origins(model: bytes, origins: Mapping[str, Origin], otherwise: Origin) -> None:
+    """Raise what `check` calls errors and warn of the rest, each at the origin of its element."""
+    limits = Limits.from_environment()
+    try:
+        found = problems_of(read(load(model, limits), limits))
+    except ModelError as error:
+        found = error.problems
+    problems = []
+    for problem in found:
+        origin = origins.get(problem.element_id or "", otherwise)
+        problems.append(replace(problem, file=origin.file, line=origin.line))
+    problems.sort(key=lambda problem: problem.line)
+    if errors := [problem for problem in problems if problem.severity == "error"]:
+        raise ModelError("\n".join(map(str, errors)), problems) from None
+    for problem in problems:
+        warnings.warn_explicit(problem.message, UserWarning, problem.file or otherwise.file, problem.line)

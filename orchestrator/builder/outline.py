@@ -1,0 +1,126 @@
+"""A process as it was written: nested bodies of statements, before they become nodes and flows."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from orchestrator.builder.origins import Origin, caller
+
+Attributes = dict[str, str | None]
+
+
+@dataclass(kw_only=True, eq=False)
+class Statement:
+    origin: Origin = field(default_factory=caller)
+
+
+@dataclass(kw_only=True, eq=False)
+class Body(Statement):
+    """What a `with` statement holds. As a statement of its own, it is one branch of a `Parallel`."""
+
+    statements: list[Statement] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Timer:
+    kind: str  # timeDuration or timeCycle.
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    name: str
+    key: str | None
+    payload_key: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Error:
+    code: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    """An event definition that refers to nothing."""
+
+    kind: str
+
+
+Trigger = Timer | Message | Error | Definition
+
+
+@dataclass(kw_only=True, eq=False)
+class Node(Statement):
+    """One flow node. `extensions` are `zeebe:` elements by name."""
+
+    kind: str
+    id: str
+    name: str | None = None
+    trigger: Trigger | None = None
+    extensions: dict[str, Attributes] = field(default_factory=dict)
+    inputs: dict[str, str] = field(default_factory=dict)
+    outputs: dict[str, str] = field(default_factory=dict)
+    loop: "Loop | None" = None
+    body: Body | None = None
+    undo: "Node | None" = None
+    handlers: list["Handler"] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    sequential: bool
+    until: str | None
+    variables: Attributes
+
+
+@dataclass(frozen=True, slots=True)
+class Handler:
+    event: Node
+    interrupts: bool
+    body: Body
+
+
+@dataclass(kw_only=True, eq=False)
+class Choice(Statement):
+    """The first arm whose condition holds. One without a condition comes last."""
+
+    arms: list[tuple[str | None, Body]]
+
+
+@dataclass(kw_only=True, eq=False)
+class Parallel(Statement):
+    body: Body
+
+
+@dataclass(kw_only=True, eq=False)
+class While(Statement):
+    condition: str
+    body: Body
+
+
+@dataclass(frozen=True, slots=True)
+class ConversationKey:
+    variable: str
+    paths: str | dict[str, str]  # In the payloads of all messages, or by message name.
+    origin: Origin
+
+
+@dataclass(slots=True)
+class Ids:
+    """Readable ids that are valid in XML, each with the line that it was made for."""
+
+    origins: dict[str, Origin] = field(default_factory=dict)
+    _counts: Counter[str] = field(default_factory=Counter)
+
+    def new(self, words: str, origin: Origin) -> str:
+        stem = "_".join(re.findall(r"[A-Za-z0-9]+", words))[:60].lower() or "step"
+        stem = f"_{stem}" if stem[0].isdigit() else stem
+        candidate = stem
+        while candidate in self.origins:
+            self._counts[stem] += 1
+            candidate = f"{stem}_{self._counts[stem] + 1}"
+        self.origins[candidate] = origin
+        return candidate
+
+    def copy(self) -> "Ids":
+        return Ids(dict(self.origins), self._counts.copy())

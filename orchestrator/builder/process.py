@@ -1,0 +1,303 @@
+"""The builder's public face. Each call checks its arguments and adds one statement to the draft."""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
+
+from orchestrator.builder import arguments
+from orchestrator.builder.arguments import Span, Task, feel, mappings, optional, text
+from orchestrator.builder.draft import Draft
+from orchestrator.builder.origins import caller
+from orchestrator.builder.outline import (
+    Body,
+    Choice,
+    ConversationKey,
+    Definition,
+    Error,
+    Handler,
+    Loop,
+    Message,
+    Node,
+    Parallel,
+    Timer,
+    Trigger,
+    While,
+)
+from orchestrator.builder.writing import write
+
+Block = AbstractContextManager[None]
+Mappings = Mapping[str, str] | None
+
+
+class Step:
+    """Something that takes time, during which other things can happen.
+
+    Each method begins a `with` block that handles one of them. A handler that interrupts works like `except`: the step
+    is cancelled, the handler runs, and the process goes on after the step. Any other runs beside the step.
+    """
+
+    def __init__(self, draft: Draft, node: Node) -> None:
+        self._draft = draft
+        self._node = node
+
+    @property
+    def id(self) -> str:
+        """Its id in the model, which waiters, incidents and the history give as `element_id`."""
+        return self._node.id
+
+    def timeout(self, duration: Span) -> Block:
+        """Interrupt once this much time has passed."""
+        span = arguments.duration(duration)
+        return self._handle("timeout", f"After {_plain(span)}", Timer("timeDuration", span), interrupts=True)
+
+    def every(self, interval: Span, *, times: int | None = None) -> Block:
+        """Run the block after each interval, at most `times` times, without interrupting."""
+        span, repeats = arguments.duration(interval), f"R{arguments.count(times, 'times') or ''}/"
+        cycle = f'="{repeats}" + string({span[1:]})' if span.startswith("=") else repeats + span
+        return self._handle("reminder", f"Every {_plain(span)}", Timer("timeCycle", cycle), interrupts=False)
+
+    def on_message(
+        self, message: str, *, key: str | None = None, payload_key: str | None = None, interrupt: bool = True
+    ) -> Block:
+        """Handle a message. The keys are those of `Process.receive`."""
+        trigger = _message(message, key, payload_key)
+        return self._handle(trigger.name, _title(trigger.name), trigger, interrupts=interrupt)
+
+    def on_error(self, code: str | None = None) -> Block:
+        """Handle a `BpmnError` or `throw` with this code, or with any."""
+        code = optional(code, "The code")
+        return self._handle(code or "error", _title(code or "error"), Error(code), interrupts=True)
+
+    def _handle(self, words: str, name: str, trigger: Trigger, *, interrupts: bool) -> Block:
+        draft, guards_all = self._draft, self._node is self._draft.root
+        if guards_all and not draft.is_at_top:
+            caller().refuse("This handler guards the whole process. Write it at the top level, or call it on a step.")
+        event_id = draft.new_id(words if guards_all else f"{self.id} {words}")
+        event = Node(kind="startEvent" if guards_all else "boundaryEvent", id=event_id, name=name, trigger=trigger)
+        handler = Handler(event, interrupts, Body())
+        self._node.handlers.append(handler)
+        return draft.writing(handler.body, None)
+
+
+class Process(Step):
+    """A process, written from top to bottom. As a `Step` it has handlers, which guard the whole of an instance.
+
+    Conditions, collections, keys and mappings are FEEL. Any other text is literal, unless it begins with `=`.
+    """
+
+    def __init__(self, id: str, *, name: str | None = None) -> None:
+        if not re.fullmatch(r"[A-Za-z_][\w.-]*", id := text(id, "The process's id"), re.ASCII):
+            caller().refuse("A process's id is a letter, then letters, digits, dots, dashes and underscores.")
+        draft = Draft(id, optional(name, "name") or _title(id))
+        super().__init__(draft, draft.root)
+
+    def to_bpmn(self) -> bytes:
+        """The model with its layout, for `deploy` or for a file.
+
+        What `check` finds is reported at the line that caused it: errors as `ModelError`, the rest as warnings.
+        """
+        return write(self._draft)
+
+    def conversation_key(self, variable: str, *, payload: str | Mapping[str, str] | None = None) -> None:
+        """Take only messages whose payload has this variable's value.
+
+        `payload` says where, for all messages or by message name. The default is the variable's own path.
+        """
+        paths = mappings(payload, "payload") if isinstance(payload, Mapping) else feel(payload or variable, "payload")
+        self._draft.keys.append(ConversationKey(feel(variable, "The variable"), paths, caller()))
+
+    # Steps
+
+    def job(
+        self,
+        task: str | Task,
+        *,
+        undo: str | Task | None = None,
+        attempts: int | None = None,
+        inputs: Mappings = None,
+        outputs: Mappings = None,
+        name: str | None = None,
+    ) -> Step:
+        """Run a Celery task. `undo` is the task that `compensate` runs for it."""
+        node = self._job(arguments.job_type(task, "The task"), arguments.count(attempts, "attempts"), name)
+        if undo is not None:
+            node.undo = self._job(arguments.job_type(undo, "undo"), None, None)
+        return self._step(node, inputs, outputs)
+
+    def receive(
+        self,
+        message: str,
+        *,
+        key: str | None = None,
+        payload_key: str | None = None,
+        outputs: Mappings = None,
+        name: str | None = None,
+    ) -> Step:
+        """Wait for a message. With `key`, only for one sent with that key, or which has it at `payload_key`."""
+        trigger = _message(message, key, payload_key)
+        node = self._named("receiveTask", trigger.name, name)
+        node.trigger = trigger
+        return self._step(node, None, outputs)
+
+    def user_task(
+        self,
+        name: str,
+        *,
+        assignee: str | None = None,
+        candidate_groups: str | Iterable[str] = (),
+        outputs: Mappings = None,
+    ) -> Step:
+        """Wait until a person completes a task."""
+        node = self._named("userTask", text(name, "The name"), name)
+        groups = arguments.listed(candidate_groups, "A group")
+        if assignee is not None or groups:
+            assignment = {"assignee": optional(assignee, "assignee"), "candidateGroups": groups}
+            node.extensions["assignmentDefinition"] = assignment
+        return self._step(node, None, outputs)
+
+    def decide(self, decision_id: str, *, into: str, name: str | None = None) -> Step:
+        """Evaluate a deployed DMN decision, and keep its result in a variable."""
+        node = self._named("businessRuleTask", decision_id := text(decision_id, "The decision's id"), name)
+        node.extensions["calledDecision"] = {"decisionId": decision_id, "resultVariable": text(into, "into")}
+        return self._step(node, None, None)
+
+    def call(
+        self, process_id: str, *, inputs: Mappings = None, outputs: Mappings = None, name: str | None = None
+    ) -> Step:
+        """Run another deployed process, and wait for its end."""
+        node = self._named("callActivity", process_id := text(process_id, "The process's id"), name)
+        node.extensions["calledElement"] = {"processId": process_id}
+        return self._step(node, inputs, outputs)
+
+    def assign(self, variable: str, expression: str) -> None:
+        """Set a variable."""
+        node = self._named("scriptTask", f"set {text(variable, 'The variable')}", None)
+        node.extensions["script"] = {"expression": feel(expression, "The value"), "resultVariable": variable}
+        self._draft.add(node)
+
+    def sleep(self, duration: Span) -> None:
+        """Wait for some time."""
+        span = arguments.duration(duration)
+        self._event("intermediateCatchEvent", "sleep", f"Wait {_plain(span)}", Timer("timeDuration", span))
+
+    def compensate(self) -> None:
+        """Undo the jobs that have run in this process, block or iteration, the latest first."""
+        self._event("intermediateThrowEvent", "compensate", "Undo", Definition("compensate"))
+
+    def throw(self, code: str) -> None:
+        """Raise an error, for the nearest `on_error` around."""
+        code = text(code, "The code")
+        self._event("endEvent", f"throw {code}", _title(code), Error(code))
+
+    def end(self, name: str | None = None) -> None:
+        """Leave the nearest block, iteration or handler of the process, or else end the instance."""
+        name = optional(name, "The name")
+        self._event("endEvent", name or "stop", name, Definition("terminate"))
+
+    # Blocks
+
+    def if_(self, condition: str) -> Block:
+        """Run the block if the condition holds."""
+        choice = self._draft.add(Choice(arms=[(feel(condition, "The condition"), Body())]))
+        return self._draft.writing(choice.arms[0][1], None)
+
+    def elif_(self, condition: str) -> Block:
+        """Run the block if the condition holds, and none before it did."""
+        return self._arm("elif_", feel(condition, "The condition"))
+
+    def else_(self) -> Block:
+        """Run the block if no condition before it held."""
+        return self._arm("else_", None)
+
+    def while_(self, condition: str) -> Block:
+        """Repeat the block as long as the condition holds."""
+        loop = self._draft.add(While(condition=feel(condition, "The condition"), body=Body()))
+        return self._draft.writing(loop.body, None)
+
+    def parallel(self) -> Block:
+        """Begin all steps and `branch` blocks in the block at once, and go on when all are done."""
+        return self._draft.writing(self._draft.add(Parallel(body=Body())).body, None)
+
+    def branch(self) -> Block:
+        """Steps that run in order, as one branch of `parallel`."""
+        return self._draft.writing(self._draft.add(Body()), None)
+
+    def for_each(
+        self,
+        item: str,
+        collection: str,
+        *,
+        sequential: bool = False,
+        collect: str | None = None,
+        into: str | None = None,
+        until: str | None = None,
+    ) -> AbstractContextManager[Step]:
+        """Run the block for every item of a list, all at once unless `sequential`.
+
+        Each iteration's value of `collect` goes `into` a list. The rest are cancelled once `until` holds.
+        """
+        if (collect is None) != (into is None):
+            caller().refuse('collect and into go together, as in collect="label", into="labels".')
+        variables = {
+            "inputElement": text(item, "The item"),
+            "inputCollection": feel(collection, "The collection"),
+            "outputElement": None if collect is None else feel(collect, "collect"),
+            "outputCollection": optional(into, "into"),
+        }
+        node = self._named("subProcess", f"each {item}", None)
+        node.loop = Loop(sequential, None if until is None else feel(until, "until"), variables)
+        return self._scope(node)
+
+    def block(self, name: str) -> AbstractContextManager[Step]:
+        """Make one step of several, so that a handler can guard them together."""
+        return self._scope(self._named("subProcess", text(name, "The name"), name))
+
+    def _named(self, kind: str, words: str, name: str | None) -> Node:
+        return Node(kind=kind, id=self._draft.new_id(words), name=optional(name, "name") or _title(words))
+
+    def _job(self, job_type: str, attempts: str | None, name: str | None) -> Node:
+        node = self._named("serviceTask", job_type.rpartition(".")[2] or job_type, name)
+        node.extensions["taskDefinition"] = {"type": job_type, "retries": attempts}
+        return node
+
+    def _step(self, node: Node, inputs: Mappings, outputs: Mappings) -> Step:
+        node.inputs, node.outputs = mappings(inputs, "inputs"), mappings(outputs, "outputs")
+        return Step(self._draft, self._draft.add(node))
+
+    def _event(self, kind: str, words: str, name: str | None, trigger: Trigger) -> None:
+        self._draft.add(Node(kind=kind, id=self._draft.new_id(words), name=name, trigger=trigger))
+
+    def _scope(self, node: Node) -> AbstractContextManager[Step]:
+        node.body = Body()
+        return self._draft.writing(node.body, self._step(node, None, None))
+
+    def _arm(self, method: str, condition: str | None) -> Block:
+        choice = self._draft.last
+        if not isinstance(choice, Choice) or choice.arms[-1][0] is None:
+            caller().refuse(f"{method}() must come right after the block of an if_() or elif_().")
+        choice.arms.append((condition, Body()))
+        return self._draft.writing(choice.arms[-1][1], None)
+
+
+def _message(name: str, key: str | None, payload_key: str | None) -> Message:
+    if key is None and payload_key is not None:
+        caller().refuse('payload_key needs a key to be compared with, as in key="item.sku", payload_key="sku".')
+    own = None if key is None else feel(key, "key")
+    return Message(text(name, "The message"), own, None if payload_key is None else feel(payload_key, "payload_key"))
+
+
+def _title(words: str) -> str:
+    spaced = " ".join(re.split(r"[_.\s-]+", words.lower() if words.isupper() else words)).strip() or words
+    return spaced[0].upper() + spaced[1:]
+
+
+def _plain(span: str) -> str:
+    """A duration as a label says it."""
+    units = {
+        "P": {"Y": "year", "M": "month", "W": "week", "D": "day"},
+        "PT": {"H": "hour", "M": "minute", "S": "second"},
+    }
+    match = re.fullmatch(r"(PT?)(\d+)([A-Z])", span)
+    if match and (unit := units[match[1]].get(match[3])):
+        return f"{match[2]} {unit}{'' if match[2] == '1' else 's'}"
+    return span.removeprefix("=")

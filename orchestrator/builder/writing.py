@@ -1,0 +1,213 @@
+"""From statements to nodes and flows. Each statement takes the loose ends before it, and returns its own."""
+
+from dataclasses import dataclass
+
+from orchestrator.bpmn.document import Element
+from orchestrator.bpmn.reading.tags import ORCH
+from orchestrator.builder.draft import Draft
+from orchestrator.builder.markup import Markup, add, add_expression, extend
+from orchestrator.builder.origins import Origin, check_at_origins
+from orchestrator.builder.outline import (
+    Body,
+    Choice,
+    Definition,
+    Error,
+    Handler,
+    Loop,
+    Message,
+    Node,
+    Parallel,
+    Statement,
+    Timer,
+    While,
+)
+from orchestrator.diagrams.elements import id_of, kind_of
+
+
+@dataclass(frozen=True, slots=True)
+class LooseEnd:
+    """A flow that has no target yet."""
+
+    source: Element
+    origin: Origin
+    condition: str | None = None
+    is_default: bool = False
+
+
+Ends = list[LooseEnd]
+
+
+def write(draft: Draft) -> bytes:
+    draft.check_finished()
+    markup = Markup(draft.root.id, draft.root.name, draft.ids.copy())
+    process = _Scope(markup, markup.process)
+    process.fill(draft.body)
+    for handler in draft.root.handlers:
+        process.guard(handler)
+    markup.add_conversation_keys(draft.keys)
+    model = markup.finish()
+    check_at_origins(model, markup.ids.origins, draft.root.origin)
+    return model
+
+
+class _Scope:
+    """Writes into one process or sub-process."""
+
+    def __init__(self, markup: Markup, element: Element) -> None:
+        self._markup = markup
+        self._element = element
+
+    def fill(self, body: Body, start: Element | None = None) -> None:
+        start = self._plain("startEvent", "start", body.origin) if start is None else start
+        self._finish(self._write(body, [LooseEnd(start, body.origin)]), body.origin)
+
+    def guard(self, handler: Handler) -> None:
+        element = self._plain("subProcess", f"on {handler.event.id}", handler.event.origin)
+        element.set("triggeredByEvent", "true")
+        inner = _Scope(self._markup, element)
+        start = inner._node(handler.event)
+        start.set("isInterrupting", "true" if handler.interrupts else "false")
+        inner.fill(handler.body, start)
+
+    def _write(self, statement: Statement, ends: Ends) -> Ends:
+        if not ends:
+            statement.origin.refuse("This step can never run, because every way to it has ended before.")
+        match statement:
+            case Body():
+                for each in statement.statements:
+                    ends = self._write(each, ends)
+                return ends
+            case Choice():
+                return self._choice(statement, ends)
+            case Parallel():
+                return self._parallel(statement, ends)
+            case While():
+                return self._while(statement, ends)
+        assert isinstance(statement, Node)
+        return self._step(statement, ends)
+
+    def _step(self, node: Node, ends: Ends) -> Ends:
+        before = self._merged(ends)
+        element = self._node(node)
+        self._connect([before], element)
+        if node.body is not None:
+            _Scope(self._markup, element).fill(node.body)
+        ends = [] if node.kind == "endEvent" else [LooseEnd(element, node.origin)]
+        if node.undo:
+            self._undo(node, node.undo)
+        for handler in node.handlers:
+            event = self._node(handler.event)
+            event.attrib.update({"attachedToRef": node.id, "cancelActivity": "true" if handler.interrupts else "false"})
+            after = self._write(handler.body, [LooseEnd(event, handler.event.origin)])
+            if handler.interrupts:
+                ends += after
+            else:
+                self._finish(after, handler.event.origin)
+        return ends
+
+    def _undo(self, node: Node, undo: Node) -> None:
+        event = self._plain("boundaryEvent", f"{node.id} undone", node.origin)
+        event.set("attachedToRef", node.id)
+        add(event, "compensateEventDefinition")
+        self._node(undo).set("isForCompensation", "true")
+        association = self._plain("association", f"{node.id} to {undo.id}", node.origin)
+        association.attrib.update({"sourceRef": id_of(event), "targetRef": undo.id, "associationDirection": "One"})
+
+    def _choice(self, choice: Choice, ends: Ends) -> Ends:
+        split = self._after(ends, "exclusiveGateway", "choice", choice.origin)
+        arms = choice.arms if choice.arms[-1][0] is None else [*choice.arms, (None, Body(origin=choice.origin))]
+        # Conditions are tried in the order of their flows, which an empty arm would get only after the others.
+        ends = []
+        for condition, body in arms:
+            after = self._write(body, [LooseEnd(split, body.origin, condition, is_default=condition is None)])
+            if condition and after and after[0].source is split:
+                after = [LooseEnd(self._after(after, "exclusiveGateway", "skip", body.origin), body.origin)]
+            ends += after
+        return ends
+
+    def _parallel(self, parallel: Parallel, ends: Ends) -> Ends:
+        if len(parallel.body.statements) < 2:
+            parallel.origin.refuse("parallel() needs at least two steps or branches in its block.")
+        split = self._after(ends, "parallelGateway", "split", parallel.origin)
+        branches = [self._write(each, [LooseEnd(split, each.origin)]) for each in parallel.body.statements]
+        arriving = [self._merged(branch) for branch in branches if branch]
+        if len(arriving) < 2:
+            return arriving
+        join = self._plain("parallelGateway", "join", parallel.origin)
+        self._connect(arriving, join)
+        return [LooseEnd(join, parallel.origin)]
+
+    def _while(self, loop: While, ends: Ends) -> Ends:
+        again = self._plain("exclusiveGateway", "again", loop.origin)
+        self._connect(ends, again)
+        test = self._after([LooseEnd(again, loop.origin)], "exclusiveGateway", "while", loop.origin)
+        if after := self._write(loop.body, [LooseEnd(test, loop.origin, loop.condition)]):
+            self._connect([self._merged(after)], again)
+        return [LooseEnd(test, loop.origin, is_default=True)]
+
+    def _finish(self, ends: Ends, origin: Origin) -> None:
+        if ends:
+            self._after(ends, "endEvent", "end", origin)
+
+    def _after(self, ends: Ends, kind: str, words: str, origin: Origin) -> Element:
+        before = self._merged(ends)
+        element = self._plain(kind, words, origin)
+        self._connect([before], element)
+        return element
+
+    def _merged(self, ends: Ends) -> LooseEnd:
+        if len(ends) == 1:
+            return ends[0]
+        merge = self._plain("exclusiveGateway", "merge", ends[0].origin)
+        self._connect(ends, merge)
+        return LooseEnd(merge, ends[0].origin)
+
+    def _connect(self, ends: Ends, target: Element) -> None:
+        for end in ends:
+            flow = self._plain("sequenceFlow", f"{id_of(end.source)} to {id_of(target)}", end.origin)
+            flow.attrib.update({"sourceRef": id_of(end.source), "targetRef": id_of(target)})
+            add(end.source, "outgoing", id_of(flow))
+            add(target, "incoming", id_of(flow))
+            if end.condition:
+                flow.set("name", end.condition.removeprefix("="))
+                add_expression(flow, "conditionExpression", end.condition)
+            if end.is_default:
+                end.source.set("default", id_of(flow))
+
+    def _plain(self, kind: str, words: str, origin: Origin) -> Element:
+        return add(self._element, kind, id=self._markup.ids.new(words, origin))
+
+    def _node(self, node: Node) -> Element:
+        element = add(self._element, node.kind, id=node.id, name=node.name)
+        for kind, attributes in node.extensions.items():
+            extend(element, f"zeebe:{kind}", **attributes)
+        if node.inputs or node.outputs:
+            holder = extend(element, "zeebe:ioMapping")
+            for kind, mappings in (("zeebe:input", node.inputs), ("zeebe:output", node.outputs)):
+                for target, source in mappings.items():
+                    add(holder, kind, source=source, target=target)
+        if node.loop:
+            _add_loop(element, node.loop)
+        self._add_trigger(element, node)
+        return element
+
+    def _add_trigger(self, element: Element, node: Node) -> None:
+        match node.trigger:
+            case Timer(kind, text):
+                add_expression(add(element, "timerEventDefinition"), kind, text)
+            case Message() as message:
+                holder = element if kind_of(element) == "receiveTask" else add(element, "messageEventDefinition")
+                holder.set("messageRef", self._markup.subscribe(element, message, node.origin))
+            case Error(code):
+                add(element, "errorEventDefinition", errorRef=code and self._markup.error(code, node.origin))
+            case Definition("compensate"):
+                add(element, "compensateEventDefinition").set(f"{{{ORCH}}}includeInterrupted", "true")
+            case Definition(kind):
+                add(element, f"{kind}EventDefinition")
+
+
+def _add_loop(element: Element, loop: Loop) -> None:
+    holder = add(element, "multiInstanceLoopCharacteristics", isSequential="true" if loop.sequential else "false")
+    extend(holder, "zeebe:loopCharacteristics", **loop.variables)
+    if loop.until:
+        add_expression(holder, "completionCondition", loop.until)

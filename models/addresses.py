@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.routing import Route
-from orchestrator.engine.state import Instance, Kind, Pin
+from orchestrator.engine.state import Instance, Kind, Pin, Waiter
 from orchestrator.models.columns import digest, short_hash
 from orchestrator.models.folding import folded
 
@@ -21,10 +21,12 @@ def name_hash(kind: Kind, name: str | None) -> int:
     return short_hash(kind.value, name)
 
 
+@lru_cache(maxsize=1024)
 def key_hash(key: str | None) -> int:
     return 0 if key is None else _in_group(short_hash(folded(key)), short_hash(key), KEY_SPELLINGS)
 
 
+@lru_cache(maxsize=1024)
 def pin_hash(pin: Pin | None) -> int:
     if pin is None:
         return 0
@@ -47,12 +49,6 @@ def target_of(envelope: Envelope) -> int:
     return 0 if envelope.business_key is None else short_hash("business", envelope.business_key)
 
 
-def targets_of(*instances: Instance) -> set[int]:
-    """Every target under which these instances can be addressed."""
-    businesses = {short_hash("business", each.business_key) for each in instances if each.business_key is not None}
-    return {0, *(short_hash("instance", each.id) for each in instances), *businesses}
-
-
 class Address(NamedTuple):
     """A route, as stored."""
 
@@ -72,6 +68,19 @@ def address_of(envelope: Envelope, route: Route) -> Address:
     )
 
 
+def addresses_to(subscription: Waiter, instance: Instance, root: Instance) -> list[Address]:
+    """Every route by which an envelope can reach a subscription."""
+    name, key, pin = name_hash(Kind.MESSAGE, subscription.name), key_hash(subscription.key), pin_hash(subscription.pin)
+    targets = _targets(instance.id, instance.business_key) | _targets(root.id, root.business_key)
+    return [Address(name, key, each, target) for each in {pin, any_value(pin)} for target in targets]
+
+
+@lru_cache(maxsize=64)
+def _targets(instance_id: str, business_key: str | None) -> frozenset[int]:
+    business = 0 if business_key is None else short_hash("business", business_key)
+    return frozenset({0, short_hash("instance", instance_id), business})
+
+
 def start_slot(process_id: str, key: str) -> bytes:
     return digest(process_id, key)
 
@@ -82,10 +91,10 @@ def start_address(process_id: str, key: str) -> Address:
 
 
 def public_id(tree: int, number: int) -> str:
-    """The id of a track, waiter or incident."""
-    return f"{tree}-{number}"
+    """The id of a track, waiter or incident. With a hyphen, a spreadsheet would take it for a date."""
+    return f"{tree}_{number}"
 
 
 def parse_public_id(text: object) -> tuple[int, int] | None:
-    found = re.fullmatch(r"([1-9][0-9]{0,17})-([1-9][0-9]{0,17})", text) if isinstance(text, str) else None
+    found = re.fullmatch(r"([1-9][0-9]{0,17})_([1-9][0-9]{0,17})", text) if isinstance(text, str) else None
     return (int(found[1]), int(found[2])) if found else None

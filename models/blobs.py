@@ -11,8 +11,8 @@ from typing import Any
 from sqlalchemy import bindparam, select
 
 from orchestrator.engine.state import Frame, Value
+from orchestrator.models import lookups
 from orchestrator.models.changes import Write, inserting
-from orchestrator.models.columns import among
 from orchestrator.models.tables import blobs
 from orchestrator.models.transaction import Transaction
 from orchestrator.values import decode, encode
@@ -20,9 +20,9 @@ from orchestrator.values import decode, encode
 LARGEST_INLINE = 512
 
 _VALUE = select(blobs.c.value).where(blobs.c.tree == bindparam("tree"), blobs.c.id == bindparam("id"))
-_USES = select(blobs.c.id, blobs.c.uses).where(blobs.c.tree == bindparam("tree"), among(blobs.c.id, "ids"))
+_USES = lookups.by(blobs, "tree", "id", returning="t.id, t.uses")
 _INSERT = inserting(blobs)
-_COUNT = Write("add", blobs, ("tree", "id"), ("uses",))
+_COUNT = Write("update", blobs, ("tree", "id"), ("uses",))
 _DELETE = Write("delete", blobs, ("tree", "id"))
 _UNLOADED = object()
 
@@ -81,14 +81,12 @@ class Blobs:
 
     def flush(self) -> None:
         changes, tree = self._tx.changes, self._tree
-        fewer = [blob_id for blob_id, change in self._uses.items() if change < 0]
-        stored_uses = {row.id: row.uses for row in self._tx.all(_USES, tree=tree, ids=fewer)} if fewer else {}
-        for blob_id, change in self._uses.items():
-            row = {"tree": tree, "id": blob_id, "uses": change}
-            if blob_id in self._new:
-                changes.add(_INSERT, row | {"value": self._new[blob_id]})
-            elif change:
-                changes.add(_DELETE if stored_uses.get(blob_id) == -change else _COUNT, row)
+        changed = [(tree, blob_id) for blob_id, change in self._uses.items() if change and blob_id not in self._new]
+        for row in _USES(self._tx.connection, changed):
+            uses = row.uses + self._uses[row.id]
+            changes.add(_COUNT if uses else _DELETE, {"tree": tree, "id": row.id, "uses": uses})
+        for blob_id, text in self._new.items():
+            changes.add(_INSERT, {"tree": tree, "id": blob_id, "uses": self._uses[blob_id], "value": text})
 
     def _place(self, value: Value, next_id: Callable[[], int]) -> Any:
         if value not in self._placed:

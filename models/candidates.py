@@ -19,6 +19,7 @@ from orchestrator.models.columns import among, digest, short_hash
 from orchestrator.models.messages import StoredMessage, message_from
 from orchestrator.models.tables import instances, messages, receipts, routes, waiters
 from orchestrator.models.transaction import Transaction
+from orchestrator.models.tree import INSTANCES
 
 PAGE = 8
 _FEW_MESSAGES = 100
@@ -67,7 +68,6 @@ _BY_ID = select(_i.tree, _i.number).where(_i.id_digest == bindparam("digest"))
 _with_business_key = select(_i.tree, _i.number).where(_i.business_hash == bindparam("hash"))
 _BY_BUSINESS_KEY = _with_business_key.where(_i.state == "active")
 _EVER_BY_BUSINESS_KEY = _with_business_key.order_by(_i.seq.desc()).limit(PAGE)
-_PARTIES = select(instances).where(among(_i.tree, "trees"), among(_i.number, "numbers"))
 _SERVED = select(receipts.c.tree).where(receipts.c.message == bindparam("message"), among(receipts.c.tree, "trees"))
 
 
@@ -122,10 +122,7 @@ class Search:
 
     def _found(self, page: Sequence[Row[Any]]) -> list[Found]:
         wanted = {(row.tree, number) for row in page for number in (ROOT, row.instance)} - self._parties.keys()
-        if wanted:
-            trees, numbers = map(set, zip(*wanted, strict=True))
-            for party in self._tx.all(_PARTIES, trees=trees, numbers=numbers):
-                self._parties[party.tree, party.number] = party
+        self._parties |= {(party.tree, party.number): party for party in INSTANCES(self._tx.connection, wanted)}
         return [self._candidate(row) for row in page if (row.tree, row.instance) in self._parties]
 
     def _candidate(self, row: Row[Any]) -> Found:

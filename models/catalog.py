@@ -38,6 +38,7 @@ class Entrance:
 class CatalogCache:
     """Shared by a store's threads. A race costs at most a second parse."""
 
+    version: int = 0  # The last one seen.
     files: dict[Hashable, Any] = field(default_factory=dict)
     processes: dict[Hashable, Any] = field(default_factory=dict)
     answers: dict[Hashable, Any] = field(default_factory=dict)
@@ -61,7 +62,8 @@ class Catalog:
 
     @cached_property
     def version(self) -> int:
-        return self._read_version()
+        self._cache.version = version = self._read_version()
+        return version
 
     def process(self, key: int) -> DeployedProcess:
         def find() -> DeployedProcess:

@@ -1,20 +1,39 @@
-"""The writes that a transaction has collected, grouped so that each kind is one statement however many rows it has."""
+"""The writes that a transaction has collected.
 
+On SQLite each kind of write is one statement, however many rows it has. On PostgreSQL all of them together are one,
+since there a round trip costs more than the rows do.
+"""
+
+import json
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from datetime import datetime
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, delete, insert, update
+from sqlalchemy.dialects.postgresql import psycopg
+
+from orchestrator.models.columns import AnyText, escaped
 
 Values = dict[str, Any]
+
+_POSTGRESQL = psycopg.dialect()  # type: ignore[no-untyped-call]
+
+
+def _as_text(value: datetime | bytes) -> str:
+    return value.isoformat() if isinstance(value, datetime) else f"\\x{value.hex()}"
+
+
+as_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False, default=_as_text).encode
 
 
 @dataclass(frozen=True, eq=False)
 class Write:
-    """One kind of write. Its rows have `keys` and `columns`. An "add" adds to the columns instead of setting them."""
+    """One kind of write. Its rows have `keys` and `columns`; a column that a row lacks is null."""
 
-    action: Literal["insert", "update", "add", "delete"]
+    action: Literal["insert", "update", "delete"]
     table: Table
     keys: tuple[str, ...] = ()
     columns: tuple[str, ...] = ()
@@ -23,9 +42,7 @@ class Write:
     def statement(self) -> Executable:
         table = self.table
         given = {name: bindparam(f"_{name}", type_=table.c[name].type) for name in self.keys + self.columns}
-        values: dict[str, ColumnElement[Any]] = {
-            name: table.c[name] + given[name] if self.action == "add" else given[name] for name in self.columns
-        }
+        values: dict[str, ColumnElement[Any]] = {name: given[name] for name in self.columns}
         if self.action == "insert":
             return insert(table).inline().values(values)
         matches = [table.c[name] == given[name] for name in self.keys]
@@ -33,13 +50,62 @@ class Write:
             delete(table).where(*matches) if self.action == "delete" else update(table).where(*matches).values(values)
         )
 
+    def folded(self, rows: str) -> str:
+        """The same for PostgreSQL, reading its rows from the JSON that the SQL expression `rows` gives.
+
+        There is no join in it, so that no estimate of the planner's can turn it into a scan.
+        """
+        name, columns = self.table.name, ", ".join(f'"{column}"' for column in self.columns)
+        if self.action == "insert":
+            listed = f"jsonb_to_recordset({rows}) AS r({self.typed(self.columns)})"
+            return f"INSERT INTO {name} ({columns}) SELECT * FROM {listed}"
+        listed = f"jsonb_to_recordset({rows} -> 'keys') AS r({self.typed(self.keys)})"
+        if len(self.keys) == 1:
+            chosen = f"{self.keys[0]} = ANY(ARRAY(SELECT * FROM {listed}))"
+        else:
+            # A table without `seq` changes only under its tree's lock, so a row of it stays where it is.
+            place = "seq" if "seq" in self.table.c else "ctid"
+            same = " AND ".join(f't."{key}" = r."{key}"' for key in self.keys)
+            chosen = f"{place} = ANY(ARRAY(SELECT (SELECT t.{place} FROM {name} t WHERE {same}) FROM {listed}))"
+        if self.action == "delete":
+            return f"DELETE FROM {name} WHERE {chosen}"
+        identity = ", ".join(f'{name}."{key}"' for key in self.keys)
+        values = f"jsonb_to_record({rows} -> 'values' -> concat_ws('-', {identity})) AS r({self.typed(self.columns)})"
+        return f"UPDATE {name} SET ({columns}) = (SELECT * FROM {values}) WHERE {chosen}"
+
+    def typed(self, names: Iterable[str]) -> str:
+        return ", ".join(f'"{name}" {self.table.c[name].type.compile(_POSTGRESQL)}' for name in names)
+
+    def document(self, rows: list[Values]) -> Any:
+        """The JSON that `folded` reads."""
+        for name in self._texts:
+            for row in rows:
+                row[name] = escaped(row.get(name))
+        if self.action == "insert":
+            return rows
+        keys = [{key: row[key] for key in self.keys} for row in rows]
+        if self.action == "delete":
+            return {"keys": keys}
+        values = [{name: row.get(name) for name in self.columns} for row in rows]
+        return {"keys": keys, "values": {"-".join(map(str, key.values())): values[i] for i, key in enumerate(keys)}}
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return [name for name in self.columns if isinstance(self.table.c[name].type, AnyText)]
+
 
 def inserting(table: Table) -> Write:
     return Write("insert", table, columns=tuple(column.name for column in table.c if column.name != "seq"))
 
 
+@lru_cache(maxsize=500)
+def _all_in_one(writes: tuple[Write, ...]) -> str:
+    parts = [f"w{index} AS ({write.folded(f'CAST(%(w{index})s AS jsonb)')})" for index, write in enumerate(writes)]
+    return f"WITH {', '.join(parts)} SELECT"
+
+
 class Changes:
-    """No two writes of a transaction touch the same row, so their order does not matter."""
+    """No two writes of a transaction may touch the same row, since they have no order."""
 
     def __init__(self) -> None:
         self._rows: dict[Write, list[Values]] = defaultdict(list)
@@ -48,7 +114,12 @@ class Changes:
         self._rows[write].append(row)
 
     def apply(self, connection: Connection) -> None:
-        for write, rows in self._rows.items():
-            names = write.keys + write.columns
-            connection.execute(write.statement, [{f"_{name}": row.get(name) for name in names} for row in rows])
+        if self._rows and connection.dialect.name == "postgresql":
+            writes = tuple(sorted(self._rows, key=id))
+            documents = {f"w{index}": as_json(write.document(self._rows[write])) for index, write in enumerate(writes)}
+            connection.exec_driver_sql(_all_in_one(writes), documents).close()
+        else:
+            for write, rows in self._rows.items():
+                names = write.keys + write.columns
+                connection.execute(write.statement, [{f"_{name}": row.get(name) for name in names} for row in rows])
         self._rows.clear()

@@ -17,6 +17,10 @@ _UNSTORABLE = re.compile("[\x00\x01\ud800-\udfff]")
 _ESCAPED = re.compile("\x01([0-9a-f]{4})")
 
 
+def escaped(text: str | None) -> str | None:
+    return _UNSTORABLE.sub(lambda found: f"\x01{ord(found[0]):04x}", text) if text and not text.isprintable() else text
+
+
 class AnyText(TypeDecorator[str]):
     """Text from users. PostgreSQL refuses NUL and UTF-8 half a surrogate pair, so those are escaped with U+0001."""
 
@@ -24,7 +28,7 @@ class AnyText(TypeDecorator[str]):
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and _UNSTORABLE.sub(lambda found: f"\x01{ord(found[0]):04x}", value)
+        return escaped(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
         return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value) if value and "\x01" in value else value
@@ -70,7 +74,10 @@ def _among_json(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
 
 
 def among(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
-    """`column IN (…)` with one parameter for any number of integers, so that the statement is prepared once."""
+    """`column IN (…)` with one parameter for any number of integers, so that the statement is prepared once.
+
+    For the first column of an index. For a later one, see `lookups`.
+    """
     return _Among(column, bindparam(parameter, type_=_Numbers())).as_comparison(1, 2)
 
 

@@ -12,7 +12,7 @@ from orchestrator.errors import InvalidInput
 
 SQLITE_BUSY_SECONDS = 30
 
-_POSTGRESQL_DEFAULTS = {
+_POSTGRESQL_DEFAULTS: dict[str, object] = {
     "connect_timeout": 3,
     "keepalives_idle": 5,
     "keepalives_interval": 2,
@@ -54,6 +54,8 @@ def open_engine(url: URL) -> Engine:
     options: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True}
     if url.get_backend_name() == "postgresql":
         given = {name: value for name, value in _POSTGRESQL_DEFAULTS.items() if name not in url.query}
+        if url.query.get("prepare_threshold") == "none":  # For a PgBouncer that cannot track prepared statements.
+            url, given = url.difference_update_query(["prepare_threshold"]), given | {"prepare_threshold": None}
         return create_engine(url, connect_args=given, pool_size=5, max_overflow=45, pool_timeout=10, **options)
     options["connect_args"] = {"timeout": SQLITE_BUSY_SECONDS, "check_same_thread": False}
     if in_memory(url):

@@ -98,6 +98,9 @@ class Listing:
         viewed = trees.view(self._tx, {row.tree for row in found})
         for row in found:
             viewed[row.tree].waiters.adopt([row])
+        trees.load_tracks(
+            self._tx, [(viewed[row.tree], row.track) for row in found if row.kind in (Kind.JOB, Kind.USER_TASK)]
+        )
         return self._result(
             found, [self.waiter(viewed[row.tree], viewed[row.tree].waiters.loaded[row.id]) for row in found]
         )

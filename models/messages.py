@@ -1,6 +1,6 @@
 """Messages: storing them, finding them by route, and changing their state."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -11,16 +11,16 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from orchestrator.engine.envelope import Envelope, OnMany
 from orchestrator.engine.routing import routes_of
-from orchestrator.engine.state import Instance, Kind, Value, Waiter
+from orchestrator.engine.state import Kind, Value
 from orchestrator.expressions import Environment
-from orchestrator.models import addresses
+from orchestrator.models import addresses, lookups
 from orchestrator.models.addresses import Address
-from orchestrator.models.changes import Values, Write, inserting
+from orchestrator.models.changes import Write
 from orchestrator.models.columns import among, digest, short_hash
 from orchestrator.models.tables import messages, receipts, routes
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.wakeups import Deliver
-from orchestrator.values import decode, encode
+from orchestrator.values import decode
 
 HELD_PAGE = 32  # Small, since each may have a payload of megabytes.
 
@@ -49,21 +49,20 @@ class StoredMessage(Envelope):
     held_at: datetime | None
     suspect: bool
     attempts: int
+    locked: bool  # By this transaction, so its state cannot change under it.
 
 
 _m, _r = messages.c, routes.c
 _THIS = _m.seq == bindparam("message")
 _UNSETTLED = _m.line.is_not(None)
-_INSERT = {
-    True: postgresql.insert(messages).on_conflict_do_nothing().returning(_m.seq, _m.id_digest),
-    False: sqlite.insert(messages).on_conflict_do_nothing().returning(_m.seq, _m.id_digest),
-}
-_INSERT_ROUTE = inserting(routes)
 _DELETE_ROUTES = Write("delete", routes, ("message",))
 _ADD_ROUTES = {
     True: postgresql.insert(routes).on_conflict_do_nothing(),
     False: sqlite.insert(routes).on_conflict_do_nothing(),
 }
+_SETTLE = Write(
+    "update", messages, ("seq",), ("state", "receiver_tree", "receiver", "reason", "line", "wake_at", "rung_at")
+)
 _BY_SEQ = select(messages).where(_THIS)
 _BY_ID = select(messages).where(_m.id_digest == bindparam("digest"))
 _FIRST_IN_LINE = (
@@ -73,25 +72,17 @@ _FIRST_IN_LINE = (
     .limit(1)
 )
 _CHANGE = update(messages).where(_THIS, _m.state == bindparam("was"))
-_at_routes = select(_r.message).where(
-    among(_r.name_hash, "names"),
-    among(_r.key_hash, "keys"),
-    among(_r.pin, "pins"),
-    among(_r.target, "targets"),
-    _r.message > bindparam("after"),
-)
-_HELD_AT = (
-    select(messages)
-    .where(
-        _m.seq.in_(
-            _at_routes.where(select(_m.state).where(_m.seq == _r.message).correlate(routes).scalar_subquery() == "held")
-            .distinct()
-            .order_by(_r.message)
-            .limit(HELD_PAGE)
-        )
-    )
-    .order_by(_m.seq)
-)
+_IS_HELD = f"t.message > :after AND (SELECT state FROM {messages.name} WHERE seq = t.message) = 'held'"
+_FIRST_FEW = f"ORDER BY t.message LIMIT {HELD_PAGE}"
+
+
+def _held_at(*, postgresql: bool) -> str:
+    at_routes = lookups.probes(routes, Address._fields, postgresql=postgresql, only=_IS_HELD, each=_FIRST_FEW)
+    seqs = f"SELECT DISTINCT t.message FROM {at_routes} {_FIRST_FEW}"
+    return f"SELECT * FROM {messages.name} WHERE seq {f'= ANY(ARRAY({seqs}))' if postgresql else f'IN ({seqs})'}"
+
+
+_HELD_AT = lookups.Lookup(messages, on_postgresql=_held_at(postgresql=True), on_sqlite=_held_at(postgresql=False))
 _FIRST_AT = (
     select(_m.seq)
     .join(routes, _r.message == _m.seq)
@@ -105,7 +96,7 @@ def environment(tx: Transaction, accepted_at: datetime) -> Environment:
     return Environment(now=accepted_at, zone=tx.settings.zone, limits=tx.settings.limits)
 
 
-def message_from(tx: Transaction, row: Row[Any]) -> StoredMessage:
+def message_from(tx: Transaction, row: Row[Any], *, locked: bool = False) -> StoredMessage:
     return StoredMessage(
         id=row.id,
         name=row.name,
@@ -127,6 +118,7 @@ def message_from(tx: Transaction, row: Row[Any]) -> StoredMessage:
         held_at=row.held_at,
         suspect=bool(row.suspect),
         attempts=row.attempts,
+        locked=locked,
     )
 
 
@@ -135,53 +127,8 @@ def addresses_of(tx: Transaction, envelope: Envelope) -> list[Address]:
     return list(dict.fromkeys(addresses.address_of(envelope, route) for route in found))
 
 
-def _line(envelope: Envelope, at: list[Address]) -> int:
+def line_of(envelope: Envelope, at: list[Address]) -> int:
     return short_hash(envelope.business_key, *(str(part) for address in sorted(at) for part in address))
-
-
-def _row(tx: Transaction, envelope: Envelope, state: State) -> Values:
-    return {
-        "id": envelope.id,
-        "id_digest": digest(envelope.id),
-        "kind": "message",
-        "name": envelope.name,
-        "name_hash": addresses.name_hash(Kind.MESSAGE, envelope.name),
-        "key": envelope.key,
-        "business_key": envelope.business_key,
-        "instance_id": envelope.instance_id,
-        "on_many": envelope.on_many.value,
-        "payload": encode(envelope.payload),
-        "accepted_at": envelope.accepted_at,
-        "expires_at": envelope.expires_at,
-        "state": state.value,
-        "catalog": tx.catalog.version,
-        "suspect": 0,
-        "attempts": 0,
-    }
-
-
-def add(tx: Transaction, envelopes: Sequence[Envelope], replay_of: str | None = None) -> list[int | None]:
-    """Store envelopes as pending, in order. Where the id is already taken, the answer is None."""
-    at = [addresses_of(tx, envelope) for envelope in envelopes]
-    bell = {"wake_at": tx.now, "rung_at": None} if tx.silent else {"wake_at": None, "rung_at": tx.now}
-    new = [
-        _row(tx, each, State.PENDING) | bell | {"line": _line(each, at[i]), "replay_of": replay_of}
-        for i, each in enumerate(envelopes)
-    ]
-    stored = {row.id_digest: row.seq for row in tx.connection.execute(_INSERT[tx.postgresql], new)}
-    seqs = [stored.pop(row["id_digest"], None) for row in new]
-    for seq, found in zip(seqs, at, strict=True):
-        if seq is not None:
-            tx.ring(Deliver(seq))
-            for address in found:
-                tx.changes.add(_INSERT_ROUTE, address._asdict() | {"message": seq})
-    return seqs
-
-
-def add_rejected(tx: Transaction, kind: str, envelope: Envelope, reason: str) -> bool:
-    """False if its id is taken."""
-    row = _row(tx, envelope, State.REJECTED) | {"kind": kind, "reason": reason}
-    return tx.first(_INSERT[tx.postgresql], **row) is not None
 
 
 def load(tx: Transaction, seq: int) -> StoredMessage | None:
@@ -206,25 +153,20 @@ def first_at(tx: Transaction, address: Address) -> int | None:
     return seq
 
 
-def held_for(
-    tx: Transaction, subscriptions: Sequence[Waiter], parties: Collection[Instance]
-) -> Iterator[StoredMessage]:
-    """Oldest first, and possibly more than these subscriptions accept."""
-    targets = addresses.targets_of(*parties)
-    pins = {addresses.pin_hash(each.pin) for each in subscriptions}
-    search = {
-        "names": {addresses.name_hash(Kind.MESSAGE, each.name) for each in subscriptions},
-        "keys": {addresses.key_hash(each.key) for each in subscriptions},
-        "pins": pins | set(map(addresses.any_value, pins)),
-        "targets": targets,
-    }
+def held_at(tx: Transaction, at: Collection[Address]) -> Iterator[StoredMessage]:
+    """The held messages that have one of these routes, oldest first."""
     after = 0
     while True:
-        page = tx.all(_HELD_AT, after=after, **search)
+        page = sorted(_HELD_AT(tx.connection, at, after=after), key=lambda row: row.seq)
         yield from (message_from(tx, row) for row in page if row.state == State.HELD)
         if len(page) < HELD_PAGE:
             return
         after = page[-1].seq
+
+
+def pending_between(tx: Transaction, first: int, last: int) -> list[int]:
+    query = select(_m.seq).where(_m.seq.between(first, last), _m.state == State.PENDING.value).order_by(_m.seq)
+    return [row.seq for row in tx.all(query)]
 
 
 def change(tx: Transaction, message: StoredMessage, **columns: Any) -> bool:
@@ -257,7 +199,9 @@ def settle(
         "wake_at": None,
         "rung_at": None,
     }
-    if settled := change(tx, message, **done):
+    if message.locked:
+        tx.changes.add(_SETTLE, done | {"seq": message.seq})
+    if settled := message.locked or change(tx, message, **done):
         tx.changes.add(_DELETE_ROUTES, {"message": message.seq})
         message.state = state
     return settled
@@ -271,7 +215,7 @@ def add_routes(tx: Transaction, message: StoredMessage, at: Iterable[Address]) -
 def derive_again(tx: Transaction, message: StoredMessage) -> bool:
     """Bring its line and routes up to what is deployed now. Earlier routes do no harm, and stay."""
     at = addresses_of(tx, message)
-    message.line, message.catalog = _line(message, at), tx.catalog.version
+    message.line, message.catalog = line_of(message, at), tx.catalog.version
     if current := change(tx, message, line=message.line, catalog=message.catalog):
         add_routes(tx, message, at)
     return current

@@ -8,17 +8,17 @@ from typing import Any
 from sqlalchemy import Row, Select, select
 
 from orchestrator.engine.routing import Candidate
-from orchestrator.engine.state import ROOT, Kind, Waiter
+from orchestrator.engine.state import ROOT, Instance, Kind, Waiter
 from orchestrator.models import addresses, rows
 from orchestrator.models.addresses import KEY_SPELLINGS, Address
-from orchestrator.models.columns import among
-from orchestrator.models.tables import catches, closed_subscriptions, instances, waiters
+from orchestrator.models.tables import catches, closed_subscriptions, waiters
 from orchestrator.models.transaction import Transaction
+from orchestrator.models.tree import INSTANCES
 
 FEW = 20
 SAMPLE = 500
 
-_w, _c, _i = waiters.c, closed_subscriptions.c, instances.c
+_w, _c = waiters.c, closed_subscriptions.c
 _SUBSCRIPTIONS = select(waiters).where(_w.kind == Kind.MESSAGE.value)
 
 
@@ -101,11 +101,6 @@ def _open(tx: Transaction, found: Sequence[Row[Any]]) -> list[Candidate]:
     ]
 
 
-def _parties(tx: Transaction, found: Sequence[Row[Any]]) -> dict[tuple[int, int], Any]:
-    query = select(instances).where(among(_i.tree, "trees"), among(_i.number, "numbers"))
-    wanted = {"trees": {row.tree for row in found}, "numbers": {ROOT, *(row.instance for row in found)}}
-    return (
-        {(row.tree, row.number): rows.instance_from(row, tx.catalog) for row in tx.all(query, **wanted)}
-        if found
-        else {}
-    )
+def _parties(tx: Transaction, found: Sequence[Row[Any]]) -> dict[tuple[int, int], Instance]:
+    wanted = {(row.tree, number) for row in found for number in (ROOT, row.instance)}
+    return {(row.tree, row.number): rows.instance_from(row, tx.catalog) for row in INSTANCES(tx.connection, wanted)}

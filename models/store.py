@@ -31,7 +31,7 @@ _SCHEMA_CHANGED = ("42P01", "42703")
 # tree whose worker has frozen. All of it is local to the transaction, as PgBouncer needs.
 _POSTGRESQL_WRITE = (
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; "
-    "SET LOCAL idle_in_transaction_session_timeout = '60s'"
+    "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL idle_in_transaction_session_timeout = '60s'"
 )
 _POSTGRESQL_READ = (
     "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
@@ -74,6 +74,22 @@ class Store:
     def peek(self, work: Callable[[Transaction], T]) -> T:
         """Run statements that need neither a common snapshot nor a common commit, saving two round trips."""
         return self._run(work, None, writes=False)
+
+    def assume(self, work: Callable[[Transaction], T]) -> T:
+        """Store one message in a single round trip, assuming that nothing was deployed since the last time.
+
+        The statement checks that and reads the database's clock itself. If it was wrong, this is an ordinary write.
+        """
+
+        def attempt(tx: Transaction) -> list[T]:
+            tx.assume(self._cache.version)
+            try:
+                return [work(tx)]
+            except Conflict:
+                return []
+
+        result = self.peek(attempt) if self._clock is None and self._cache.version else []
+        return result[0] if result else self.write(work)
 
     def join(self, connection: object, work: Callable[[Transaction], T]) -> T:
         """Run inside a user's transaction, which they commit or roll back."""

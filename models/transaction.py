@@ -10,7 +10,7 @@ from orchestrator.engine.agenda import Moment
 from orchestrator.models import tables
 from orchestrator.models.catalog import Catalog, CatalogCache
 from orchestrator.models.changes import Changes, Values
-from orchestrator.models.clock import Clock, moment_at
+from orchestrator.models.clock import Clock, moment_at, system_clock
 from orchestrator.models.columns import Instant
 from orchestrator.models.wakeups import Wakeup
 from orchestrator.settings import Settings
@@ -37,6 +37,7 @@ class Transaction:
         self.settings = settings
         self.clock = clock
         self.silent = silent
+        self.assuming = False
         self.changes = Changes()
         self.wakeups: list[Wakeup] = []
         self.catalog = Catalog(connection, cache, self._catalog_version)
@@ -72,6 +73,12 @@ class Transaction:
         """Take the time anew. A statement that has just returned it can save the round trip."""
         self._moment = self.clock() if self.clock else moment_at(database_time or self.scalar(_TIME))
         return self._moment
+
+    def assume(self, catalog_version: int) -> None:
+        """Go by this machine's clock and a remembered catalog, for a statement that then checks and corrects both."""
+        self.assuming = True
+        self.catalog.version = catalog_version
+        self._moment = system_clock()
 
     def ring(self, wakeup: Wakeup) -> Values:
         """Have a task published after the commit, and return the columns that record it on its row."""

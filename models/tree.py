@@ -17,10 +17,10 @@ from orchestrator.engine.agenda import Step
 from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.state import ROOT, Entry, Frame, Incident, Instance, Kind, Record, Shelf, Track, Waiter
-from orchestrator.models import messages, rows, tables
+from orchestrator.models import addresses, lookups, messages, rows, tables
+from orchestrator.models.addresses import Address
 from orchestrator.models.blobs import Blobs
 from orchestrator.models.changes import Values, Write, inserting
-from orchestrator.models.columns import among
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree_records import TreeRecords
 from orchestrator.models.tree_tracks import TreeTracks
@@ -29,7 +29,7 @@ from orchestrator.models.wakeups import Advance
 from orchestrator.values import Document, encode
 
 _instances, _incidents = tables.instances, tables.incidents
-_INSTANCES = select(_instances).where(_instances.c.tree == bindparam("tree"), among(_instances.c.number, "numbers"))
+INSTANCES = lookups.by(_instances, "tree", "number")
 _INCIDENT = select(_incidents).where(_incidents.c.tree == bindparam("tree"), _incidents.c.id == bindparam("id"))
 _CHANGING = ("state", "start_slot", "conversation", "ended_at")
 _UPDATE_ROOT = Write(
@@ -91,7 +91,9 @@ class StoredTree:
     def instance(self, number: int) -> Instance:
         if number not in self._instances:
             named = {each.instance for loaded in (self.tracks.loaded, self.waiters.loaded) for each in loaded.values()}
-            for row in self.tx.all(_INSTANCES, tree=self.id, numbers={number, *named} - self._instances.keys()):
+            for row in INSTANCES(
+                self.tx.connection, [(self.id, each) for each in {number, *named} - self._instances.keys()]
+            ):
                 self._instances[row.number] = instance = rows.instance_from(row, self.tx.catalog)
                 self._stored_instances[row.number] = rows.instance_changes(self.id, instance)
         return self._instances[number]
@@ -148,6 +150,11 @@ class StoredTree:
         first = next(self.due_timers(moment), None)
         return first is not None and first.due_at != moment
 
+    def may_have_timer_before(self, moment: datetime) -> bool:
+        """Asks the database nothing."""
+        added = self.waiters.first_added_timer()
+        return any(due_at and due_at < moment for due_at in (self.earliest_due, added and added.due_at))
+
     def add_waiter(self, waiter: Waiter) -> None:
         self.waiters.add(waiter)
 
@@ -199,11 +206,14 @@ class StoredTree:
     def held_for(self, subscriptions: Sequence[Waiter]) -> Iterator[Envelope]:
         self.offered += subscriptions
         if subscriptions and self.takes_held_messages:
-            yield from messages.held_for(self.tx, subscriptions, self.parties(subscriptions))
+            yield from messages.held_at(self.tx, self.addresses_to(subscriptions))
 
-    def parties(self, subscriptions: Sequence[Waiter]) -> set[Instance]:
-        """The instances by whose id or business key these subscriptions can be addressed."""
-        return {self.root, *(self.instance(each.instance) for each in subscriptions)}
+    def addresses_to(self, subscriptions: Sequence[Waiter]) -> set[Address]:
+        return {
+            address
+            for each in subscriptions
+            for address in addresses.addresses_to(each, self.instance(each.instance), self.root)
+        }
 
     def claim(self, envelope: Envelope, receiver: Instance) -> bool:
         assert isinstance(envelope, messages.StoredMessage)

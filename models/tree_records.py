@@ -23,6 +23,7 @@ _ONE = _SHELF.where(_r.position == bindparam("position"))
 _DOWNWARD = _SHELF.where(_r.position < bindparam("before")).order_by(_r.position.desc()).limit(bindparam("limit"))
 _UPWARD = _SHELF.where(_r.position > bindparam("after")).order_by(_r.position).limit(bindparam("limit"))
 _INSERT = inserting(records)
+_REPLACE = Write("update", records, ("tree", "owner", "shelf", "position"), ("state",))
 _DELETE = Write("delete", records, ("tree", "owner", "shelf", "position"))
 _DELETE_RANGE = records.delete().where(
     _r.tree == bindparam("in_tree"),
@@ -78,13 +79,14 @@ class TreeRecords:
             for position, record in stored.items():
                 if record:
                     pack(record.frame)  # It still uses its blobs.
-                else:
+                elif position not in self._added[owner, shelf]:
                     row = {"tree": self._tree, "owner": owner, "shelf": shelf.value, "position": position}
                     self._tx.changes.add(_DELETE, row)
         for (owner, shelf), added in self._added.items():
             for position, record in added.items():
                 row = {"tree": self._tree, "owner": owner, "shelf": shelf.value, "position": position}
-                self._tx.changes.add(_INSERT, row | {"state": rows.record_state(record, pack)})
+                write = _REPLACE if position in self._stored[owner, shelf] else _INSERT
+                self._tx.changes.add(write, row | {"state": rows.record_state(record, pack)})
 
     def _adopt(self, row: Row[Any]) -> Record | None:
         stored = self._stored[row.owner, Shelf(row.shelf)]

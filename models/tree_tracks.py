@@ -7,25 +7,32 @@ from typing import Any
 from sqlalchemy import Row, bindparam, select
 
 from orchestrator.engine.state import Track
-from orchestrator.models import rows
+from orchestrator.models import lookups, rows
 from orchestrator.models.changes import Write, inserting
-from orchestrator.models.columns import among
 from orchestrator.models.tables import tracks
 from orchestrator.models.transaction import Transaction
 
 FEW_CHILDREN = 8
 
 _IN_TREE = select(tracks).where(tracks.c.tree == bindparam("tree"))
-_first = _IN_TREE.where(among(tracks.c.id, "ids")).cte("lineage", recursive=True)
-_LINEAGES = select(
-    _first.union(select(tracks).join(_first, (tracks.c.tree == _first.c.tree) & (tracks.c.id == _first.c.parent)))
+_PARENT = f"{tracks.name} t WHERE t.tree = lineage.tree AND t.id = lineage.parent"
+_LINEAGE = "WITH RECURSIVE lineage AS (SELECT t.* FROM {} UNION SELECT t.* FROM {}) SELECT * FROM lineage"
+LINEAGES = lookups.Lookup(
+    tracks,
+    on_postgresql=_LINEAGE.format(
+        lookups.probes(tracks, ("tree", "id"), postgresql=True),
+        f"lineage, LATERAL (SELECT * FROM {_PARENT} OFFSET 0) t",
+    ),
+    on_sqlite=_LINEAGE.format(
+        lookups.probes(tracks, ("tree", "id"), postgresql=False), f"lineage CROSS JOIN {_PARENT}"
+    ),
 )
 _CHILDREN = (
     _IN_TREE.where(tracks.c.parent == bindparam("parent"), tracks.c.id > bindparam("after"))
     .order_by(tracks.c.id)
     .limit(bindparam("limit"))
 )
-_FAMILIES = _IN_TREE.where(tracks.c.parent.is_not(None), among(tracks.c.parent, "parents"))
+_FAMILIES = lookups.by(tracks, "tree", "parent")
 _INSERT = inserting(tracks)
 _UPDATE = Write("update", tracks, ("tree", "id"), ("parent", "state"))
 _DELETE = Write("delete", tracks, ("tree", "id"))
@@ -45,15 +52,15 @@ class TreeTracks:
     def load_lineages(self, track_ids: Iterable[int]) -> None:
         """Load these tracks and all those around them."""
         if missing := {each for each in track_ids if each not in self.loaded and each not in self.gone}:
-            self.adopt(self._tx.all(_LINEAGES, tree=self._tree, ids=missing))
+            self.adopt(LINEAGES(self._tx.connection, [(self._tree, each) for each in missing]))
             self.gone |= missing - self.loaded.keys()
 
     def children(self, track: Track, limit: int) -> list[Track]:
         wanted = min(limit, track.children)
         if len(self._known_children(track)) < wanted and track.children <= FEW_CHILDREN:
             # Its siblings are likely to be asked about next, so their small families come along.
-            parents = [each.id for each in self.loaded.values() if self._is_small_and_incomplete(each)]
-            self.adopt(self._tx.all(_FAMILIES, tree=self._tree, parents=parents))
+            parents = [(self._tree, each.id) for each in self.loaded.values() if self._is_small_and_incomplete(each)]
+            self.adopt(_FAMILIES(self._tx.connection, parents))
         while len(known := self._known_children(track)) < wanted:
             after = self._paged_to.get(track.id, 0)
             page = self._tx.all(_CHILDREN, tree=self._tree, parent=track.id, after=after, limit=limit)

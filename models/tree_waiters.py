@@ -11,9 +11,9 @@ from sqlalchemy import Executable, Row, Select, bindparam, exists, literal_colum
 
 from orchestrator.engine.state import ROOT, Kind, Waiter
 from orchestrator.engine.tree import PAGE
-from orchestrator.models import addresses, rows
+from orchestrator.models import addresses, lookups, rows
 from orchestrator.models.changes import Values, Write, inserting
-from orchestrator.models.columns import Instant, among
+from orchestrator.models.columns import Instant
 from orchestrator.models.tables import signal_receipts, signals, waiters
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.wakeups import Fire, RunJob
@@ -41,7 +41,7 @@ def _paged(query: Select[Any]) -> Executable:
     return query.where(_w.id > bindparam("after")).order_by(_w.id).limit(bindparam("limit"))
 
 
-_BY_ID = _IN_TREE.where(among(_w.id, "ids"))
+WAITERS = lookups.by(waiters, "tree", "id")
 _named = _IN_TREE.where(_w.name_hash == bindparam("name_hash"), _w.instance == bindparam("instance"))
 _WITH_KEY = _paged(_named.where(_w.key_hash == bindparam("key_hash")))
 _KEYED = _paged(_named.where(_w.key_hash != 0))
@@ -86,7 +86,7 @@ class TreeWaiters:
 
     def load(self, waiter_ids: Iterable[int]) -> None:
         if missing := {each for each in waiter_ids if each not in self.loaded and each not in self.gone}:
-            self.adopt(self._tx.all(_BY_ID, tree=self._tree, ids=missing))
+            self.adopt(WAITERS(self._tx.connection, [(self._tree, each) for each in missing]))
             self.gone |= missing - self.loaded.keys()
 
     def named(self, kind: Kind, name: str, instance: int, key: str | None, after: int, limit: int) -> list[Waiter]:

@@ -1,22 +1,30 @@
 """Finding, locking and planting trees."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Executable, Row, bindparam, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from orchestrator.engine.state import Instance
+from orchestrator.engine.state import ROOT, Instance
 from orchestrator.models import addresses, rows
 from orchestrator.models.columns import among, digest
 from orchestrator.models.tables import instances
 from orchestrator.models.transaction import DATABASE_TIME, Transaction
 from orchestrator.models.tree import StoredTree
+from orchestrator.models.tree_tracks import LINEAGES
+from orchestrator.models.tree_waiters import WAITERS
 
 _i = instances.c
-_ROOTS = select(instances).where(among(_i.seq, "trees"), _i.seq == _i.tree).order_by(_i.seq)
-_locked = _ROOTS.with_for_update(key_share=True).subquery()
-# The outer query runs as each row comes out of the inner one, so the time is read after the lock is granted.
-_LOCKED_ROOTS = select(_locked, DATABASE_TIME.label("now"))
+_ROOTS = select(instances).where(among(_i.seq, "trees")).order_by(_i.seq)
+
+
+def _locking(*, wait: bool) -> Executable:
+    # The outer query runs as each row comes out of the inner one, so the time is read after the lock is granted.
+    return select(_ROOTS.with_for_update(key_share=True, skip_locked=not wait).subquery(), DATABASE_TIME.label("now"))
+
+
+_LOCK, _LOCK_FREE = _locking(wait=True), _locking(wait=False)
 _LOCATE = select(_i.tree, _i.number).where(_i.id_digest == bindparam("digest"))
 _SLOT = select(_i.tree).where(_i.start_slot == bindparam("slot"))
 _PLANT = {
@@ -25,17 +33,46 @@ _PLANT = {
 }
 
 
-def lock(tx: Transaction, tree_ids: Iterable[int]) -> list[StoredTree]:
-    """Lock these trees, all at once and in id order so that two batches cannot deadlock."""
-    found = tx.all(_LOCKED_ROOTS if tx.postgresql else _ROOTS, trees=tree_ids)
+def lock(tx: Transaction, tree_id: int) -> StoredTree | None:
+    return next(iter(_locked(tx, _LOCK, [tree_id])), None)
+
+
+def lock_free(tx: Transaction, tree_ids: Collection[int]) -> list[StoredTree]:
+    """Lock those of the trees that nobody else holds, at once and in id order."""
+    return _locked(tx, _LOCK_FREE, tree_ids) if tree_ids else []
+
+
+def _locked(tx: Transaction, statement: Executable, tree_ids: Iterable[int]) -> list[StoredTree]:
+    found = tx.all(statement if tx.postgresql else _ROOTS, trees=tree_ids)
     tx.read_clock(found[-1].now if found and tx.postgresql else None)
-    return [StoredTree(tx, row.seq, rows.instance_from(row, tx.catalog), row) for row in found]
+    return _trees(tx, found)
 
 
 def view(tx: Transaction, tree_ids: Iterable[int]) -> dict[int, StoredTree]:
     """Trees to read, without their locks."""
-    found = tx.all(_ROOTS, trees=tree_ids)
-    return {row.seq: StoredTree(tx, row.seq, rows.instance_from(row, tx.catalog), row) for row in found}
+    return {tree.id: tree for tree in _trees(tx, tx.all(_ROOTS, trees=tree_ids))}
+
+
+def _trees(tx: Transaction, found: Iterable[Row[Any]]) -> list[StoredTree]:
+    return [StoredTree(tx, row.seq, rows.instance_from(row, tx.catalog), row) for row in found if row.number == ROOT]
+
+
+def load_tracks(tx: Transaction, wanted: Collection[tuple[StoredTree, int]]) -> None:
+    """Load tracks of many trees, with all those around them."""
+    by_id = {tree.id: tree for tree, _ in wanted}
+    for row in LINEAGES(tx.connection, {(tree.id, track) for tree, track in wanted}):
+        by_id[row.tree].tracks.adopt([row])
+
+
+def load_waiting(tx: Transaction, wanted: Collection[tuple[StoredTree, int]]) -> None:
+    """The same, and the waiters of them all."""
+    load_tracks(tx, wanted)
+    by_id = {tree.id: tree for tree, _ in wanted}
+    waiting = [
+        (tree.id, each) for tree in by_id.values() for track in tree.tracks.loaded.values() for each in track.waiters
+    ]
+    for row in WAITERS(tx.connection, waiting):
+        by_id[row.tree].waiters.adopt([row])
 
 
 def locate(tx: Transaction, instance_id: str) -> tuple[int, int] | None:

@@ -17,6 +17,14 @@ class Deliver:
 
 
 @dataclass(frozen=True, slots=True)
+class DeliverRange:
+    """Deliver the messages from one number to another, which were accepted together."""
+
+    first: int
+    last: int
+
+
+@dataclass(frozen=True, slots=True)
 class Broadcast:
     """Find the trees that a signal is owed to, from one waiter on."""
 
@@ -68,4 +76,4 @@ class Prune:
     after: int = 0
 
 
-Wakeup = Advance | Deliver | Broadcast | Notify | Fire | StartByTimer | RunJob | Sweep | Prune
+Wakeup = Advance | Deliver | DeliverRange | Broadcast | Notify | Fire | StartByTimer | RunJob | Sweep | Prune

@@ -107,7 +107,7 @@ class Client(Queries):
         """Send a message to the one subscription that accepts it, and return its id. One `message_id` counts once."""
         values = (name, payload, key, business_key, instance_id, message_id, ttl, on_many)
         request = envelopes.request_of(dict(zip(envelopes.ARGUMENTS, values, strict=True)), self._limits)
-        self._accept(partial(accept.send, requests=[request]), connection)
+        self._accept(partial(accept.send, requests=[request]), connection, one_statement=True)
         return request.id
 
     def send_many(self, envelopes: Iterable[Json], *, connection: "Connection | Session | None" = None) -> list[str]:
@@ -191,10 +191,10 @@ class Client(Queries):
     def _errand(self) -> Errand:
         return Errand(self._store, self._publish)
 
-    def _accept(self, function: Callable[[Work], None], connection: object) -> None:
+    def _accept(self, function: Callable[[Work], None], connection: object, *, one_statement: bool = False) -> None:
         if connection is None:
             with self._errand() as errand:
-                errand.transact(function)
+                errand.transact(function, one_statement=one_statement)
             return
 
         def joined(tx: Transaction) -> None:

@@ -21,6 +21,7 @@ from orchestrator.models.wakeups import (
     Advance,
     Broadcast,
     Deliver,
+    DeliverRange,
     Fire,
     Notify,
     Prune,
@@ -38,6 +39,7 @@ JOB_QUEUE = "orchestrator.jobs"
 TASK_NAMES: dict[type[Wakeup], str] = {
     Advance: "orchestrator.advance",
     Deliver: "orchestrator.route_message",
+    DeliverRange: "orchestrator.route_messages",
     Broadcast: "orchestrator.fan_out_signal",
     Notify: "orchestrator.notify_tree",
     Fire: "orchestrator.fire_timers",

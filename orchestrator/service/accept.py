@@ -10,7 +10,7 @@ from orchestrator.engine import instances
 from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.state import ROOT, Instance, frame_of
 from orchestrator.errors import InvalidInput, NotFound
-from orchestrator.models import messages, signals, trees
+from orchestrator.models import inbox, messages, signals, trees
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
 from orchestrator.service import arguments, envelopes
@@ -36,7 +36,7 @@ def requests_of(given: Iterable[object], limits: Limits) -> list[envelopes.Reque
 def send(work: Work, requests: Sequence[envelopes.Request]) -> None:
     """All or none. An id that was accepted before is ignored."""
     tx = work.tx
-    seqs = messages.add(tx, [envelopes.seal(tx, request) for request in requests])
+    seqs = inbox.add(tx, [envelopes.seal(tx, request) for request in requests])
     for request, seq in zip(requests, seqs, strict=True):
         if seq is None and (earlier := messages.find(tx, request.id)) and earlier.name != request.name:
             raise InvalidInput(
@@ -126,4 +126,4 @@ def reject(work: Work, kind: str, given: Mapping[str, Any], task_id: str, reason
                 sound[aliases.get(name, name)] = value
     # It goes under the task's id, so that the sender's own stays free for a corrected request.
     envelope = envelopes.seal(work.tx, replace(envelopes.request_of(sound, limits), id=task_id))
-    messages.add_rejected(work.tx, kind, envelope, reason)
+    inbox.add_rejected(work.tx, kind, envelope, reason)

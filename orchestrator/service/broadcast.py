@@ -48,7 +48,7 @@ def notify(work: Work, wakeup: Notify) -> Outcome:
         return None
     if tree.step:
         return Busy(tree.id)
-    if tree.earliest_due and tree.earliest_due < signal.accepted_at:
+    if tree.may_have_timer_before(signal.accepted_at):
         return First(Fire(tree.id))
     if earlier := signals.first_pending(tx, tree.id, signal.tick):
         return First(Notify(earlier.seq, tree.id))

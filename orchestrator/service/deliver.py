@@ -70,7 +70,7 @@ def _serve(work: Work, message: StoredMessage, winner: Found, *, last: bool) -> 
         return Again()
     if tree.step:
         return Busy(tree.id)
-    if tree.earliest_due and tree.earliest_due < message.accepted_at:
+    if tree.may_have_timer_before(message.accepted_at):
         return First(Fire(tree.id))
     # Match again under the lock: the subscription may have closed, or its instance learned a key.
     subscription = tree.waiter(winner.subscription.id)

@@ -4,13 +4,27 @@ import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from orchestrator.errors import NotFound, OrchestratorError, Unavailable
+from orchestrator.models import inbox, messages
 from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
-from orchestrator.models.wakeups import Advance, Broadcast, Deliver, Fire, Notify, Prune, StartByTimer, Sweep, Wakeup
+from orchestrator.models.wakeups import (
+    Advance,
+    Broadcast,
+    Deliver,
+    DeliverRange,
+    Fire,
+    Notify,
+    Prune,
+    StartByTimer,
+    Sweep,
+    Wakeup,
+)
 from orchestrator.service import advance, broadcast, deliver, fire, prune, sweep
+from orchestrator.service.deliver_batch import Pace, Result, deliver_batch
 from orchestrator.service.work import Again, Busy, First, Outcome, Work
 
 T = TypeVar("T")
@@ -32,6 +46,8 @@ TRANSACTIONS: dict[type, Callable[[Work, Any], Outcome]] = {
 }
 _PUT_OFF: dict[type, Callable[[Work, Any], None]] = {Deliver: deliver.put_off, Notify: broadcast.put_off}
 
+_PACES: WeakKeyDictionary[Store, Pace] = WeakKeyDictionary()
+
 
 class Errand:
     """A context manager: at the end it publishes what its committed transactions want woken, even after an error."""
@@ -51,7 +67,8 @@ class Errand:
         wakeups, self.wakeups = self.wakeups, []
         self._publish(list(dict.fromkeys(wakeups)))
 
-    def transact(self, function: Callable[[Work], T]) -> T:
+    def transact(self, function: Callable[[Work], T], *, one_statement: bool = False) -> T:
+        """With `one_statement` the function writes once, and needs no transaction around that; see `Store.assume`."""
         begun: list[Work] = []
 
         def run(tx: Transaction, cautious: bool) -> T:
@@ -61,7 +78,7 @@ class Errand:
             return result
 
         try:
-            result = self.store.write(partial(run, cautious=False))
+            result = (self.store.assume if one_statement else self.store.write)(partial(run, cautious=False))
         except OrchestratorError:
             raise
         except Exception:
@@ -83,7 +100,12 @@ class Errand:
 
         What finds its tree busy is put off, so that the worker can serve other trees. A `patient` errand helps instead.
         """
-        stack = [wakeup]
+        if isinstance(wakeup, DeliverRange):
+            self.wakeups += map(Deliver, self._deliver_range(wakeup))
+            return
+        if isinstance(wakeup, Deliver) and self._delivered_with_others(wakeup.message):
+            return
+        stack: list[Wakeup] = [wakeup]
         for _ in range(TURN):
             outcome = self._attempt(stack[-1])
             if outcome is None:
@@ -100,6 +122,34 @@ class Errand:
             if not stack:
                 return
         self.wakeups.append(wakeup)
+
+    def _delivered_with_others(self, message: int) -> bool:
+        pace = _PACES.setdefault(self.store, Pace())
+        if message not in pace.done:
+            # The range reaches past the messages that other workers' batches may be holding.
+            result = self._batch(message, message + 4 * pace.size, pace.size, eager=True)
+            pace.learn(result or Result([], [message], []))
+        done = message in pace.done
+        pace.done.discard(message)
+        return done
+
+    def _deliver_range(self, wakeup: DeliverRange) -> list[int]:
+        """Returns the messages that need a task of their own."""
+        while result := self._batch(wakeup.first, wakeup.last, inbox.RANGE, eager=False):
+            if not (result.served and result.left):
+                return result.left
+        return self.store.peek(lambda tx: messages.pending_between(tx, wakeup.first, wakeup.last))
+
+    def _batch(self, first: int, last: int, most: int, *, eager: bool) -> Result | None:
+        if self.store.sqlite:
+            return None
+        try:
+            return self.transact(lambda work: deliver_batch(work, first, last, most, eager=eager))
+        except Unavailable:
+            raise
+        except Exception:
+            log.exception("A batch of deliveries crashed. Each of its messages now goes alone.")
+            return None
 
     def _attempt(self, wakeup: Wakeup) -> Outcome:
         try:

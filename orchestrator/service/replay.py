@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from orchestrator.errors import InvalidInput, NotFound
-from orchestrator.models import messages
+from orchestrator.models import inbox, messages
 from orchestrator.models.messages import State, StoredMessage
 from orchestrator.models.transaction import Conflict, Transaction
 from orchestrator.service import envelopes
@@ -39,6 +39,6 @@ def replay(work: Work, message_id: str, changes: Mapping[str, object]) -> str:
     request = envelopes.request_of(copied | dict(changes), tx.settings.limits)
     if not messages.settle(tx, original, State.REPLAYED, reason=f'It was replayed as "{request.id}".'):
         raise Conflict
-    if messages.add(tx, [envelopes.seal(tx, request)], replay_of=original.id) == [None]:
+    if inbox.add(tx, [envelopes.seal(tx, request)], replay_of=original.id) == [None]:
         raise InvalidInput(f'message_id "{request.id}" is taken. The copy needs an id of its own.')
     return request.id

@@ -1,15 +1,20 @@
 """One transaction's trees: locking them, running the engine on them, and writing them back."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import islice
 from uuid import uuid4
 
 from orchestrator.engine import driver, held, routing
 from orchestrator.engine.envelope import Envelope
+from orchestrator.engine.routing import Candidate
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import InstanceState, Kind
-from orchestrator.models import addresses, messages, signals, trees
+from orchestrator.models import addresses, inbox, messages, signals, trees
+from orchestrator.models.addresses import Address
+from orchestrator.models.messages import StoredMessage
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import Deliver, Fire, Notify, Wakeup
@@ -55,7 +60,8 @@ class Work:
         self._were_active: set[int] = set()
 
     def lock(self, tree_id: int) -> StoredTree | None:
-        return next(map(self.add, trees.lock(self.tx, [tree_id])), None)
+        tree = trees.lock(self.tx, tree_id)
+        return tree and self.add(tree)
 
     def add(self, tree: StoredTree) -> StoredTree:
         self.trees[tree.id] = tree
@@ -75,10 +81,10 @@ class Work:
         self.budget = run.budget - 1
 
     def finish(self) -> None:
+        self._look_for_messages()
         for tree in self.trees.values():
             self._send_thrown(tree)
             tree.flush()
-            self._look_for_messages(tree)
             self._look_for_signals(tree)
             if tree.id in self._were_active and tree.root.state is not InstanceState.ACTIVE:
                 self._free_start_key(tree)
@@ -89,28 +95,31 @@ class Work:
         if tree.messages:
             requests = [envelopes.Request(str(uuid4()), each.name, each.payload, each.key) for each in tree.messages]
             thrown: list[Envelope] = [envelopes.seal(self.tx, request) for request in requests]
-            messages.add(self.tx, thrown)
+            inbox.add(self.tx, thrown)
         for each in tree.signals:
             signals.add(self.tx, str(uuid4()), each.name, each.payload, (tree.id, each.origin))
 
-    def _look_for_messages(self, tree: StoredTree) -> None:
-        opened = [each for each in tree.offered if each.id in tree.waiters.loaded]
-        if not opened:
-            return
-        parties, candidates = tree.parties(opened), held.candidates(tree, opened)
+    def _look_for_messages(self) -> None:
+        at: dict[Address, list[Candidate]] = defaultdict(list)
+        for tree in self.trees.values():
+            for each in held.candidates(tree, [each for each in tree.offered if each.id in tree.waiters.loaded]):
+                for address in addresses.addresses_to(each.subscription, each.instance, each.root):
+                    at[address].append(each)
 
         def look(tx: Transaction) -> list[Wakeup]:
-            found: list[Wakeup] = []
-            for message in messages.held_for(tx, opened, parties):
-                if routing.winners(
-                    message, [each for each in candidates if routing.in_time(message, each.subscription)]
-                ):
-                    found.append(Deliver(message.seq))
-                if len(found) == len(opened) + messages.HELD_PAGE:
-                    break
-            return found
+            def is_wanted(message: StoredMessage) -> bool:
+                near = (each for address in messages.addresses_of(tx, message) for each in at.get(address, ()))
+                return any(
+                    routing.in_time(message, each.subscription) and routing.judge(message, each).accepts
+                    for each in near
+                )
 
-        self.looks.append(look)
+            # No more than they can take. For a subscription that stays open, beat finds the rest.
+            wanted = filter(is_wanted, messages.held_at(tx, at))
+            return [Deliver(message.seq) for message in islice(wanted, sum(map(len, at.values())) + messages.HELD_PAGE)]
+
+        if at:
+            self.looks.append(look)
 
     def _look_for_signals(self, tree: StoredTree) -> None:
         if opened := [each for each in tree.waiters.added.values() if each.kind is Kind.SIGNAL]:

@@ -1,0 +1,79 @@
+"""Claiming a run of pending messages that can be delivered together. PostgreSQL only.
+
+A message qualifies when it is first in its line and exactly one subscription stands at its routes. Nothing here ever
+waits for a lock, so a batch cannot deadlock with a single delivery, which locks in the other order.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import text
+
+from orchestrator.models.addresses import PIN_VALUES
+from orchestrator.models.messages import StoredMessage, message_from
+from orchestrator.models.tables import catalog, messages, routes, signals, waiters
+from orchestrator.models.transaction import Transaction
+
+LARGEST_PAYLOAD = 64 * 1024  # Larger ones go alone, so that a batch stays small in memory.
+
+# `eager` takes messages only while the first is pending, and no more than that one while a signal is on its way,
+# which they would otherwise overtake.
+_CLAIM = text(f"""
+    WITH near AS (
+        SELECT seq, state FROM {messages.name} WHERE seq BETWEEN :first AND :last
+    ), outlook AS (
+        SELECT
+            (SELECT version FROM {catalog.name} WHERE id = 1) AS version,
+            (SELECT TRUE FROM {messages.name} WHERE state = 'held' ORDER BY state, seq LIMIT 1) AS any_held,
+            ARRAY(SELECT seq FROM near WHERE state = 'pending' ORDER BY seq) AS pending,
+            ARRAY(SELECT seq FROM near WHERE state NOT IN ('pending', 'held')) AS settled,
+            EXISTS(SELECT FROM {signals.name} WHERE pending = 1) AS signalling
+    ), claimed AS (
+        SELECT m.* FROM outlook, unnest(pending) AS candidate, LATERAL (
+            SELECT * FROM {messages.name} WHERE seq = candidate AND state || '' = 'pending'
+                AND suspect = 0 AND attempts = 0 AND on_many <> 'each' AND catalog = version
+                AND octet_length(payload) <= {LARGEST_PAYLOAD}
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) m
+        WHERE NOT :eager OR (pending[1] = :first AND (candidate = :first OR NOT signalling))
+        LIMIT :most
+    ), matched AS (
+        SELECT claimed.*, ARRAY(
+            SELECT ARRAY[w.tree, w.id, w.track] FROM {routes.name} r, LATERAL (
+                SELECT tree, id, track FROM {waiters.name}
+                WHERE key_hash = r.key_hash AND name_hash = r.name_hash AND pin BETWEEN r.pin
+                    AND r.pin + CASE WHEN r.pin > 0 AND mod(r.pin, {PIN_VALUES}) = 0 THEN {PIN_VALUES - 1} ELSE 0 END
+                ORDER BY pin LIMIT 2
+            ) w WHERE r.message = claimed.seq LIMIT 2
+        ) AS found FROM claimed
+        WHERE seq = (SELECT seq FROM {messages.name} WHERE line = claimed.line ORDER BY line, seq LIMIT 1)
+    )
+    SELECT version, any_held, pending, settled, NULL AS found, (CAST(NULL AS {messages.name})).* FROM outlook
+    UNION ALL
+    SELECT NULL, NULL, NULL, NULL, found, {", ".join(f'"{column.name}"' for column in messages.c)}
+    FROM matched WHERE array_length(found, 1) = 1
+""").columns(**{column.name: column.type for column in messages.c})
+
+
+class Match(NamedTuple):
+    message: StoredMessage
+    tree: int
+    waiter: int
+    track: int
+
+
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    matches: list[Match]  # Locked, and oldest first.
+    pending: list[int]
+    settled: list[int]
+    any_held: bool
+
+
+def claim(tx: Transaction, first: int, last: int, most: int, *, eager: bool) -> Backlog:
+    found = tx.all(_CLAIM, first=first, last=last, most=most, eager=eager)
+    [outlook] = (row for row in found if row.seq is None)
+    tx.catalog.version = outlook.version
+    matches = [Match(message_from(tx, row, locked=True), *row.found[0]) for row in found if row.seq is not None]
+    matches.sort(key=lambda match: match.message.seq)
+    return Backlog(matches, outlook.pending, outlook.settled, bool(outlook.any_held))

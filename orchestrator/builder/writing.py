@@ -21,17 +21,15 @@ from orchestrator.builder.outline import (
     Timer,
     While,
 )
-from orchestrator.diagrams.elements import id_of, kind_of
+from orchestrator.diagrams.elements import children, id_of, kind_of
 
 
 @dataclass(frozen=True, slots=True)
 class LooseEnd:
     """A flow that has no target yet."""
 
-    source: Element
+    flow: Element
     origin: Origin
-    condition: str | None = None
-    is_default: bool = False
 
 
 Ends = list[LooseEnd]
@@ -59,7 +57,7 @@ class _Scope:
 
     def fill(self, body: Body, start: Element | None = None) -> None:
         start = self._plain("startEvent", "start", body.origin) if start is None else start
-        self._finish(self._write(body, [LooseEnd(start, body.origin)]), body.origin)
+        self._finish(self._write(body, [self._leave(start, body.origin)]), body.origin)
 
     def guard(self, handler: Handler) -> None:
         element = self._plain("subProcess", f"on {handler.event.id}", handler.event.origin)
@@ -92,13 +90,13 @@ class _Scope:
         self._connect([before], element)
         if node.body is not None:
             _Scope(self._markup, element).fill(node.body)
-        ends = [] if node.kind == "endEvent" else [LooseEnd(element, node.origin)]
+        ends = [] if node.kind == "endEvent" else [self._leave(element, node.origin)]
         if node.undo:
             self._undo(node, node.undo)
         for handler in node.handlers:
             event = self._node(handler.event)
             event.attrib.update({"attachedToRef": node.id, "cancelActivity": "true" if handler.interrupts else "false"})
-            after = self._write(handler.body, [LooseEnd(event, handler.event.origin)])
+            after = self._write(handler.body, [self._leave(event, handler.event.origin)])
             if handler.interrupts:
                 ends += after
             else:
@@ -116,34 +114,28 @@ class _Scope:
     def _choice(self, choice: Choice, ends: Ends) -> Ends:
         split = self._after(ends, "exclusiveGateway", "choice", choice.origin)
         arms = choice.arms if choice.arms[-1][0] is None else [*choice.arms, (None, Body(origin=choice.origin))]
-        # Conditions are tried in the order of their flows, which an empty arm would get only after the others.
-        ends = []
-        for condition, body in arms:
-            after = self._write(body, [LooseEnd(split, body.origin, condition, is_default=condition is None)])
-            if condition and after and after[0].source is split:
-                after = [LooseEnd(self._after(after, "exclusiveGateway", "skip", body.origin), body.origin)]
-            ends += after
-        return ends
+        leaving = [(body, self._leave(split, body.origin, condition)) for condition, body in arms]
+        return [end for body, start in leaving for end in self._write(body, [start])]
 
     def _parallel(self, parallel: Parallel, ends: Ends) -> Ends:
         if len(parallel.body.statements) < 2:
             parallel.origin.refuse("parallel() needs at least two steps or branches in its block.")
         split = self._after(ends, "parallelGateway", "split", parallel.origin)
-        branches = [self._write(each, [LooseEnd(split, each.origin)]) for each in parallel.body.statements]
+        branches = [self._write(each, [self._leave(split, each.origin)]) for each in parallel.body.statements]
         arriving = [self._merged(branch) for branch in branches if branch]
         if len(arriving) < 2:
             return arriving
         join = self._plain("parallelGateway", "join", parallel.origin)
         self._connect(arriving, join)
-        return [LooseEnd(join, parallel.origin)]
+        return [self._leave(join, parallel.origin)]
 
     def _while(self, loop: While, ends: Ends) -> Ends:
         again = self._plain("exclusiveGateway", "again", loop.origin)
         self._connect(ends, again)
-        test = self._after([LooseEnd(again, loop.origin)], "exclusiveGateway", "while", loop.origin)
-        if after := self._write(loop.body, [LooseEnd(test, loop.origin, loop.condition)]):
+        test = self._after([self._leave(again, loop.origin)], "exclusiveGateway", "while", loop.origin)
+        if after := self._write(loop.body, [self._leave(test, loop.origin, loop.condition)]):
             self._connect([self._merged(after)], again)
-        return [LooseEnd(test, loop.origin, is_default=True)]
+        return [self._leave(test, loop.origin)]
 
     def _finish(self, ends: Ends, origin: Origin) -> None:
         if ends:
@@ -160,19 +152,24 @@ class _Scope:
             return ends[0]
         merge = self._plain("exclusiveGateway", "merge", ends[0].origin)
         self._connect(ends, merge)
-        return LooseEnd(merge, ends[0].origin)
+        return self._leave(merge, ends[0].origin)
+
+    def _leave(self, source: Element, origin: Origin, condition: str | None = None) -> LooseEnd:
+        """Begin a flow. Conditions are tried in the order of these calls, and a flow without one is the default."""
+        flow = self._plain("sequenceFlow", f"from {id_of(source)}", origin)
+        flow.set("sourceRef", id_of(source))
+        if condition:
+            flow.set("name", condition.removeprefix("="))
+            add_expression(flow, "conditionExpression", condition)
+        elif kind_of(source) == "exclusiveGateway" and children(source, "outgoing"):
+            source.set("default", id_of(flow))
+        add(source, "outgoing", id_of(flow))
+        return LooseEnd(flow, origin)
 
     def _connect(self, ends: Ends, target: Element) -> None:
         for end in ends:
-            flow = self._plain("sequenceFlow", f"{id_of(end.source)} to {id_of(target)}", end.origin)
-            flow.attrib.update({"sourceRef": id_of(end.source), "targetRef": id_of(target)})
-            add(end.source, "outgoing", id_of(flow))
-            add(target, "incoming", id_of(flow))
-            if end.condition:
-                flow.set("name", end.condition.removeprefix("="))
-                add_expression(flow, "conditionExpression", end.condition)
-            if end.is_default:
-                end.source.set("default", id_of(flow))
+            end.flow.set("targetRef", id_of(target))
+            add(target, "incoming", id_of(end.flow))
 
     def _plain(self, kind: str, words: str, origin: Origin) -> Element:
         return add(self._element, kind, id=self._markup.ids.new(words, origin))

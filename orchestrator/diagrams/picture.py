@@ -11,18 +11,28 @@ from orchestrator.bpmn.reading.layout import FLOW_NODES
 from orchestrator.bpmn.reading.tags import BPMN
 from orchestrator.diagrams.edges import draw_edge
 from orchestrator.diagrams.elements import Elements, children, id_of, kind_of, noun_of
-from orchestrator.diagrams.geometry import Box, Point, around, centred, number
+from orchestrator.diagrams.geometry import Point, around, centred, number
 from orchestrator.diagrams.layout import lay_out
 from orchestrator.diagrams.lettering import Paragraph, wrap
 from orchestrator.diagrams.marks import Marks, as_shown
 from orchestrator.diagrams.pen import INK, SVG, Fill, Pen
-from orchestrator.diagrams.planes import Plane, Shape, read_planes
+from orchestrator.diagrams.planes import Edge, Plane, Shape, read_planes
 from orchestrator.diagrams.shapes import Figure, draw_shape
 from orchestrator.errors import NotFound
 from orchestrator.settings import Limits
 
 _MARGIN = 20
 _COLOURS = {"visited": "#1a7f37", "waiting": "#0b62d6", "incident": "#cf222e"}
+_ROOT = {
+    "class": "bpmn",
+    "role": "graphics-document",
+    "color": INK,
+    "fill": "none",
+    "stroke-width": "1.5",
+    "stroke-linecap": "round",
+    "stroke-linejoin": "round",
+    "font-family": "Arial, Helvetica, 'Liberation Sans', sans-serif",
+}
 
 
 def draw(source: str | os.PathLike[str] | bytes, *, process_id: str | None = None, marks: Marks | None = None) -> str:
@@ -43,12 +53,12 @@ def draw(source: str | os.PathLike[str] | bytes, *, process_id: str | None = Non
         raise NotFound(f"The file has no process {quoted(process_id)}.")
     planes = _planes(elements, processes, everything=process_id is None)
 
-    svg = etree.Element(f"{{{SVG}}}svg", nsmap={None: SVG})  # type: ignore[dict-item]  # The stubs lack None.
+    svg = etree.Element(f"{{{SVG}}}svg", _ROOT, nsmap={None: SVG})  # type: ignore[dict-item]  # The stubs lack None.
     page = Pen(svg, [])
     title = ", ".join(filter(None, (elements.label(each) or id_of(each) for each in processes)))
     page.add("title").text = f"Diagram of {title}" if title else "Diagram"
-    paper = page.add("rect", "paper", width="100%", height="100%", stroke="none")
-    width = height = 0.0
+    paper = page.add("rect", "paper")
+    width, height = 2.0 * _MARGIN, 0.0 if planes else 2.0 * _MARGIN
     for plane in planes:
         pen = Pen(page.add("g"), [])
         _draw_plane(pen, plane, elements, as_shown(marks or Marks(), elements, {each.element for each in plane.shapes}))
@@ -58,12 +68,9 @@ def draw(source: str | os.PathLike[str] | bytes, *, process_id: str | None = Non
         pen.group.set("transform", f"translate({number(-used.x)} {number(height - used.y)})")
         width, height = max(width, used.width), height + used.height
 
-    size = {"width": str(round(width) or 2 * _MARGIN), "height": str(round(height) or 2 * _MARGIN)}
-    paper.attrib.update(size)
-    svg.attrib.update({"class": "bpmn", "role": "graphics-document", **size})
-    svg.attrib.update({"viewBox": f"0 0 {size['width']} {size['height']}", "color": INK, "fill": "none"})
-    svg.attrib.update({"stroke-width": "1.5", "stroke-linecap": "round", "stroke-linejoin": "round"})
-    svg.set("font-family", "Arial, Helvetica, 'Liberation Sans', sans-serif")
+    for element in (svg, paper):
+        element.attrib.update({"width": str(round(width)), "height": str(round(height))})
+    svg.set("viewBox", f"0 0 {round(width)} {round(height)}")
     return etree.tostring(svg, encoding="unicode")
 
 
@@ -90,16 +97,27 @@ def _write_heading(pen: Pen, text: str) -> None:
 
 def _draw_plane(pen: Pen, plane: Plane, elements: Elements, marks: Marks) -> None:
     nodes = [shape for shape in plane.shapes if kind_of(shape.element) in FLOW_NODES]
-    # The larger is painted first, so that nothing hides what lies in it or sits on its border.
-    for shape in sorted(plane.shapes, key=lambda shape: -shape.box.width * shape.box.height):
+    for shape in sorted([*plane.shapes, *plane.edges], key=_depth):
+        if isinstance(shape, Edge):
+            draw_edge(_group_for(pen, shape.element, elements, marks), shape, elements)
+            continue
         if kind_of(shape.element) == "participant":
             shape = replace(shape, expanded=any(shape.box.holds(node.box.centre) for node in nodes))
         fills: tuple[Fill, ...] = ("paper", "tint") if _state(shape.element, marks) else ("paper",)
         draw_shape(Figure(_group_for(pen, shape.element, elements, marks), shape, elements, fills))
-    for edge in plane.edges:
-        draw_edge(_group_for(pen, edge.element, elements, marks), edge, elements)
     for shape in plane.shapes:
         _draw_counts(pen, shape, marks)
+
+
+def _depth(part: Shape | Edge) -> tuple[int, float]:
+    """What holds other shapes is painted first, then sequence flows, so that a label is legible where one crosses it.
+
+    The larger comes first, so that nothing hides what sits on its border. Other edges may end inside a shape.
+    """
+    if isinstance(part, Edge):
+        return (1 if kind_of(part.element) == "sequenceFlow" else 3), 0
+    is_holder = part.expanded or kind_of(part.element) in ("participant", "lane", "group")
+    return (0 if is_holder else 4 if kind_of(part.element) == "message" else 2), -part.box.width * part.box.height
 
 
 def _state(element: Element, marks: Marks) -> str | None:
@@ -127,7 +145,7 @@ def _draw_counts(pen: Pen, shape: Shape, marks: Marks) -> None:
         if count := counts.get(element_id):
             text = Paragraph((f"{sign}{count:,}",), 11)
             width = max(20, text.width + 12)
-            box: Box = centred(Point(right - width / 2, shape.box.y - 2), width, 20)
+            box = centred(Point(right - width / 2, shape.box.y - 2), width, 20)
             badge = pen.inner(class_=f"bpmn-count bpmn-{state}", color=_COLOURS[state], font_weight="bold")
             badge.group.attrib.update({"data-count-of": element_id, "aria-hidden": "true"})
             badge.rectangle(box, "ink", rx=10)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from lxml import etree
 
 from orchestrator.bpmn.document import Element
+from orchestrator.bpmn.reading.layout import SCOPES
 from orchestrator.diagrams.elements import CONNECTIONS, Elements, descendants, flag, id_of, kind_of
 from orchestrator.diagrams.geometry import Box, Point, number
 
@@ -90,9 +91,10 @@ def _read_shapes(plane: Element, elements: Elements) -> Iterator[Shape]:
         for source in plane.iter(f"{_BPMNDI}BPMNShape")
         if (element := elements.find(source.get("bpmnElement"))) is not None and (box := _read_bounds(source))
     ]
-    filled = {element.getparent() for _, element, box in placed if kind_of(element) not in ("dataInput", "dataOutput")}
+    filled = {element.getparent() for _, element, _ in placed if kind_of(element) not in ("dataInput", "dataOutput")}
     for source, element, box in placed:
-        expanded = flag(source, "isExpanded", default=element in filled)
+        can_open = kind_of(element) in SCOPES | {"callActivity"}
+        expanded = can_open and flag(source, "isExpanded", default=element in filled)
         horizontal = flag(source, "isHorizontal", default=box.width >= box.height)
         yield Shape(element, box, _read_bounds(source.find(f"{_BPMNDI}BPMNLabel")), expanded, horizontal)
 

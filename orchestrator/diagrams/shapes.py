@@ -7,7 +7,7 @@ from orchestrator.bpmn.document import Element
 from orchestrator.bpmn.reading.layout import ACTIVITIES, EVENTS, GATEWAYS, SCOPES
 from orchestrator.diagrams.elements import DATA, Elements, children, flag, kind_of
 from orchestrator.diagrams.geometry import Box, Point, centred
-from orchestrator.diagrams.lettering import fit, wrap
+from orchestrator.diagrams.lettering import LEADING, fit, width_of, wrap
 from orchestrator.diagrams.pen import Fill, Pen
 from orchestrator.diagrams.planes import Shape
 from orchestrator.diagrams.symbols import symbol
@@ -39,7 +39,11 @@ def draw_shape(figure: Figure) -> None:
 
 def write_label(pen: Pen, text: str, place: Box) -> None:
     """Write at the place that a file gives, which was measured for another font and so is only a guide."""
-    paragraph = wrap(text, max(place.width * 1.1, LABEL_WIDTH), 11)
+    paragraph = wrap(text, max(place.width + 4, LABEL_WIDTH), 11)
+    pitch = paragraph.size * LEADING
+    for index, line in enumerate(paragraph.lines):
+        behind = centred(Point(place.centre.x, place.y + pitch * (index + 0.5)), width_of(line, 11), pitch - 1)
+        pen.rectangle(behind, "paper", stroke="none", fill_opacity=0.85)
     pen.write(paragraph, Point(place.centre.x, place.y + paragraph.height / 2))
 
 
@@ -105,8 +109,9 @@ def _activity(figure: Figure) -> None:
     if kind == "transaction":
         pen.rectangle(box.grown(-3.5), rx=6, stroke_width=1.2)
 
+    calls_task = kind_of(figure.elements.find(element.get("calledElement"))).startswith("global")
     has_symbol = not is_open and _corner_symbol(figure)
-    markers = _markers(element, is_open)
+    markers = _markers(element, is_collapsed=kind in SCOPES | {"callActivity"} and not is_open and not calls_task)
     for index, marker in enumerate(markers):
         centre = Point(box.centre.x + 17 * (index - (len(markers) - 1) / 2), box.bottom - 10)
         symbol(pen, marker, centre, 0.8 if marker == "compensate" else 0.95)
@@ -140,15 +145,14 @@ def _corner_symbol(figure: Figure) -> bool:
     return True
 
 
-def _markers(activity: Element, is_open: bool) -> list[str]:
-    kind = kind_of(activity)
+def _markers(activity: Element, *, is_collapsed: bool) -> list[str]:
     markers = ["loop" for _ in children(activity, "standardLoopCharacteristics")]
     for loop in children(activity, "multiInstanceLoopCharacteristics"):
         markers.append("sequential" if flag(loop, "isSequential") else "parallel")
     present = {
         "compensate": flag(activity, "isForCompensation"),
-        "collapsed": kind in SCOPES | {"callActivity"} and not is_open,
-        "adHoc": kind == "adHocSubProcess",
+        "collapsed": is_collapsed,
+        "adHoc": kind_of(activity) == "adHocSubProcess",
     }
     return markers + [marker for marker, is_present in present.items() if is_present]
 

@@ -1,0 +1,1 @@
+"""Small programs that use the orchestrator. README.md says how to run each."""

@@ -1,0 +1,42 @@
+"""The jobs of the order process: ordinary Celery tasks, each given the variables that its signature names."""
+
+import os
+from typing import Any
+
+from celery import Celery
+from celery.utils.log import get_task_logger
+
+from orchestrator import current_job
+from orchestrator.tasks import install
+
+app = Celery("shop", broker=os.environ.get("ORCHESTRATOR_BROKER_URL"))
+install(app)
+log = get_task_logger(__name__)
+
+
+@app.task(name="shop.reserve")
+def reserve(item: dict[str, Any]) -> dict[str, str]:
+    # A job runs at least once. Every attempt has the same key, so a stock system can tell a repeat.
+    reservation = current_job().idempotency_key
+    log.info("Reserved %s of %s as %s", item["quantity"], item["sku"], reservation)
+    return {"reservation": reservation}
+
+
+@app.task(name="shop.release")
+def release(reservation: str) -> None:
+    log.info("Released %s", reservation)
+
+
+@app.task(name="shop.remind_warehouse")
+def remind_warehouse(order_id: str, item: dict[str, Any]) -> None:
+    log.info("Order %s still waits for %s", order_id, item["sku"])
+
+
+@app.task(name="shop.apologise")
+def apologise(order_id: str) -> None:
+    log.info("Order %s cannot be filled", order_id)
+
+
+@app.task(name="shop.ship")
+def ship(order_id: str, parcels: list[str]) -> None:
+    log.info("Shipped order %s in %s", order_id, ", ".join(parcels))

@@ -1,0 +1,51 @@
+"""Logs as JSON Lines, with ids and without data."""
+
+import json
+import logging
+from datetime import UTC, datetime
+from traceback import walk_tb
+from uuid import UUID
+
+__all__ = ["JsonFormatter", "log_as_json"]
+
+_STANDARD = frozenset({*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"})
+# A field whose name has one of these words may hold a user's data or a secret.
+_PRIVATE = frozenset(
+    {"args", "authorization", "body", "cookie", "data", "key", "kwargs", "password", "payload", "secret", "token"}
+    | {"url", "variables"}
+)
+
+
+class JsonFormatter(logging.Formatter):
+    """One JSON object a line: `time`, `level`, `logger`, `message`, and the scalars given in `extra`.
+
+    An exception is shown as its type and stack. Its text is left out, because that often quotes the data at fault.
+    """
+
+    def format(self, record: logging.LogRecord) -> str:
+        line: dict[str, object] = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        for name, value in vars(record).items():
+            shown = name not in _STANDARD and _PRIVATE.isdisjoint(name.lower().split("_"))
+            if shown and isinstance(value, str | int | float | UUID):
+                line.setdefault(name, value)
+        if record.exc_info and (error := record.exc_info[1]):
+            line["exception"] = type(error).__name__
+            line["stack"] = [
+                f"{frame.f_code.co_filename}:{number} in {frame.f_code.co_name}"
+                for frame, number in walk_tb(error.__traceback__)
+            ]
+        return json.dumps(line, default=str)
+
+
+def log_as_json(level: int = logging.INFO) -> None:
+    """Write the log to standard error as JSON Lines, unless the program has set up logging already."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter())
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    if handler in logging.getLogger().handlers:
+        logging.getLogger("orchestrator").setLevel(level)

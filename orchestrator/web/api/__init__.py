@@ -1,0 +1,1 @@
+"""The client's calls as JSON, under /api."""

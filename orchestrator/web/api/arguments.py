@@ -1,0 +1,111 @@
+"""Reading a call's arguments from the path, the query and the body. The client checks their values."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Annotated, Any, TypeVar
+from urllib.parse import parse_qsl, unquote
+
+from fastapi import Depends, Header, Query, Request
+from pydantic import AfterValidator
+
+from orchestrator import values
+from orchestrator.errors import InvalidInput
+from orchestrator.queries import LARGEST_PAGE, Page, Results
+from orchestrator.web.backend import TheBackend
+
+T = TypeVar("T")
+
+
+def _unquoted(segment: str) -> str:
+    try:
+        return unquote(segment, errors="surrogatepass")
+    except UnicodeDecodeError:
+        raise InvalidInput("The path is not percent-encoded UTF-8.") from None
+
+
+def _header_text(value: str | None) -> str | None:
+    try:
+        return value and value.encode("latin-1").decode()
+    except UnicodeDecodeError:
+        return value
+
+
+async def _raw_body(request: Request) -> bytes:
+    return await request.body()
+
+
+def _json_body(body: Annotated[bytes, Depends(_raw_body)], backend: TheBackend) -> Any:
+    # FastAPI's own parser would round numbers to floats. The Content-Type is not asked, so that `curl -d` works.
+    return values.parse(body, "The body", backend.settings.limits) if body.strip() else None
+
+
+# Routes are matched before the path is decoded, so that %2F is part of a name and not a separator.
+Segment = Annotated[str, AfterValidator(_unquoted)]
+RawBody = Annotated[bytes, Depends(_raw_body)]
+JsonBody = Annotated[Any, Depends(_json_body)]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(alias="Idempotency-Key", description="The id. A request that repeats one counts once."),
+    AfterValidator(_header_text),
+]
+Duration = Annotated[str | None, Query(description="Seconds, or an ISO 8601 duration such as PT15M.")]
+Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
+Limit = Annotated[int, Query(ge=1, le=LARGEST_PAGE)]
+
+
+@dataclass(frozen=True, slots=True)
+class _Paging:
+    cursor: Cursor = None
+    limit: Limit = 100
+
+    def of(self, results: Results[T]) -> Page[T]:
+        return results.page(self.cursor, self.limit)
+
+
+Paging = Annotated[_Paging, Depends()]
+
+
+def span(text: str | None) -> Any:
+    """A duration from a query, where seconds are text too."""
+    return Decimal(text) if text and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text) else text
+
+
+def one_id(given: str | None, header: str | None, name: str) -> str | None:
+    if None not in (given, header) and given != header:
+        raise InvalidInput(f"{name} and Idempotency-Key differ. Give only one.")
+    return header if given is None else given
+
+
+def named(body: object, *required: str, optional: tuple[str, ...] = ()) -> dict[str, Any]:
+    """A body that is an object of arguments."""
+    given, known = {} if body is None else body, (*required, *optional)
+    if not isinstance(given, dict):
+        raise InvalidInput(f"The body must be a JSON object with {', '.join(known)}.")
+    if unknown := [name for name in given if name not in known]:
+        raise InvalidInput(f"{unknown[0][:40]!r} is not an argument. They are {', '.join(known)}.")
+    if missing := [name for name in required if name not in given]:
+        raise InvalidInput(f"The body needs {missing[0]}.")
+    return given
+
+
+async def refuse_strange_parameters(request: Request) -> None:
+    """A misspelt `key` or filter must not quietly widen what a call does."""
+    known = _parameters_of(request.scope["route"].dependant)
+    try:
+        pairs = parse_qsl(request.scope["query_string"].decode("ascii"), keep_blank_values=True, errors="strict")
+    except UnicodeDecodeError:
+        raise InvalidInput("The query is not percent-encoded UTF-8.") from None
+    seen = set()
+    for name, _ in pairs:
+        if name not in known:
+            others = f"They are {', '.join(known)}." if known else "This call has none."
+            raise InvalidInput(f"{name[:40]!r} is not a query parameter. {others}")
+        if name in seen:
+            raise InvalidInput(f"{name} is given twice.")
+        seen.add(name)
+
+
+def _parameters_of(dependant: Any) -> list[str]:
+    inherited = [name for each in dependant.dependencies for name in _parameters_of(each)]
+    return [*(parameter.alias for parameter in dependant.query_params), *inherited]

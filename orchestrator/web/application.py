@@ -1,0 +1,130 @@
+"""The ASGI application: the routes, behind the guards, with one way to refuse and one line of log a request."""
+
+import logging
+from importlib.metadata import version
+from time import monotonic
+from typing import Any
+from uuid import uuid4
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from orchestrator.client import Client
+from orchestrator.web import guards, monitoring
+from orchestrator.web.api import queries, repairs, requests
+from orchestrator.web.api.arguments import refuse_strange_parameters
+from orchestrator.web.backend import Backend
+from orchestrator.web.credentials import Credentials
+from orchestrator.web.documents import Json
+from orchestrator.web.refusals import Error, Refusal, refusal_for
+
+log = logging.getLogger("orchestrator.web")
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
+        "img-src 'self' data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Error, "description": "Refused. Nothing was stored."},
+    503: {"model": Error, "description": "The database is out of reach. Try again, with the same id."},
+}
+
+
+def application(client: Client, token: str | None = None) -> FastAPI:
+    """The API, the metrics and the console. Without a token it answers only requests that name this machine."""
+    app = FastAPI(
+        title="bpmn-orchestrator",
+        version=version("bpmn-orchestrator"),
+        openapi_url="/api/openapi.json",
+        docs_url=None,  # Both of FastAPI's pages load their scripts from another site.
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={HTTPException: _pass_on, RequestValidationError: _pass_on},
+    )
+    app.state.backend = backend = Backend(client, Credentials(token))
+    for part in (requests, queries, repairs):
+        checks = [Depends(refuse_strange_parameters)]
+        app.include_router(part.router, prefix="/api", dependencies=checks, responses=_REFUSALS)
+    app.include_router(monitoring.router)
+    app.add_middleware(_Doorway, backend=backend)
+    document = app.openapi
+    app.openapi = lambda: _with_token(document(), required=bool(token))  # type: ignore[method-assign]
+    return app
+
+
+def _with_token(document: dict[str, Any], *, required: bool) -> dict[str, Any]:
+    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    return document | {"security": [{"token": []}] if required else [{"token": []}, {}]}
+
+
+async def _pass_on(request: Request, error: Exception) -> Response:
+    """FastAPI would answer these in a shape of its own."""
+    raise error
+
+
+class _Doorway:
+    def __init__(self, app: ASGIApp, backend: Backend) -> None:
+        self._app = app
+        self._backend = backend
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        # Routes match the path as it was sent, so that an encoded slash stays inside its segment.
+        scope["path"] = scope["raw_path"].decode("latin-1")
+        request, request_id, began, status = Request(scope, receive), uuid4().hex, monotonic(), 0
+
+        async def answer(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status, headers = message["status"], MutableHeaders(scope=message)
+                for name, value in (_HEADERS | {"X-Request-Id": request_id}).items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        try:
+            guards.admit(request, self._backend.credentials)
+            body = await guards.read_body(request, self._backend.settings.limits)
+            await self._app(scope, _replaying(body, receive), answer)
+        except ClientDisconnect:
+            return None
+        except Exception as error:
+            if (refusal := refusal_for(error)) is None:
+                log.exception("A request crashed.", extra={"request_id": request_id})
+                refusal = Refusal(500, "internal_error", f"The server failed. Its log has request {request_id}.")
+            if not status:
+                await self._refuse(request, refusal)(scope, receive, answer)
+        return _log(scope, request_id, status, monotonic() - began)
+
+    def _refuse(self, request: Request, refusal: Refusal) -> Response:
+        return Json(refusal.error, refusal.status, refusal.headers)
+
+
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    unread = [{"type": "http.request", "body": body}]
+
+    async def again() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return again
+
+
+def _log(scope: Scope, request_id: str, status: int, seconds: float) -> None:
+    # The query holds keys and the body payloads. The path has only ids and names, and only if a route knows it.
+    path = scope["path"] if "route" in scope else "-"
+    routine = scope["method"] in guards.SAFE_METHODS and status < 400
+    level = logging.DEBUG if routine else logging.WARNING if status >= 500 else logging.INFO
+    fields = {"request_id": request_id, "method": scope["method"], "path": path, "status": status}
+    log.log(level, "%s %s %s", scope["method"], path, status, extra=fields | {"seconds": round(seconds, 4)})

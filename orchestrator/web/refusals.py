@@ -1,0 +1,59 @@
+"""Every way in which a request fails, as a status, a code and a reason."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from http import HTTPStatus
+
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from orchestrator.errors import InvalidInput, ModelError, NotFound, Problem, Unavailable
+
+_ERRORS: dict[type[Exception], tuple[int, str]] = {
+    InvalidInput: (400, "invalid_input"),
+    NotFound: (404, "not_found"),
+    ModelError: (422, "model_error"),
+    Unavailable: (503, "unavailable"),
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+_ROUTING = {404: "There is nothing at this address.", 405: "This address does not take that method."}
+
+
+@dataclass(frozen=True, slots=True)
+class Error:
+    """The body of every refusal. `problems` holds the findings in a model that cannot be deployed."""
+
+    code: str
+    detail: str
+    problems: tuple[Problem, ...] = ()
+
+
+class Refusal(Exception):
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        detail: str,
+        problems: tuple[Problem, ...] = (),
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.error = Error(code, detail, problems)
+        self.headers = {**_HEADERS.get(status, {}), **(headers or {})}
+
+
+def refusal_for(error: Exception) -> Refusal | None:
+    """None for an error that is not meant to happen."""
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        return Refusal(400, "invalid_input", f"{first['loc'][-1]}: {first['msg']}.")
+    if isinstance(error, HTTPException):
+        status = HTTPStatus(error.status_code)
+        return Refusal(status, status.name.lower(), _ROUTING.get(status, error.detail), headers=error.headers)
+    for kind, (number, code) in _ERRORS.items():
+        if isinstance(error, kind):
+            return Refusal(number, code, str(error), getattr(error, "problems", ()))
+    return None

@@ -1,0 +1,210 @@
+"""Checking that everything the engine needs is there and working."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from threading import Thread
+from time import monotonic
+from typing import Any, TypeVar
+
+from celery import Celery
+
+from orchestrator.client import Client
+from orchestrator.errors import OrchestratorError, Unavailable
+from orchestrator.models import schema, statistics
+from orchestrator.models.store import Store
+from orchestrator.publishing import ENGINE_QUEUE, JOB_QUEUE
+from orchestrator.service import health
+from orchestrator.service.health import Vitals, counted, spoken
+from orchestrator.tasks.runtime import Runtime
+from orchestrator.tasks.standalone import new_app
+
+T = TypeVar("T")
+
+PATIENCE = 8.0  # Seconds for the whole examination.
+BROKER_PATIENCE = 2.0
+ROLL_CALL = 1.0  # Seconds for which workers' answers are collected.
+_TYPES_SHOWN = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """The result of one check: database, schema, broker, workers, beat, backlog or jobs."""
+
+    check: str
+    ok: bool
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class _Worker:
+    queues: frozenset[str]
+    tasks: frozenset[str]
+
+
+class _WrongSchema(Unavailable):
+    """The database answers, but cannot be used as it is."""
+
+
+def examine(client: Client, app: Celery | None = None) -> list[Finding]:
+    """Every check, in a fixed order, within `PATIENCE` seconds whichever server is down.
+
+    With `app`, its broker is asked instead of the client's, and its tasks' own queues are checked too.
+    """
+    store, deadline = client._store, monotonic() + PATIENCE
+    broker = _broker_of(store, app)
+    reading = _begin(lambda: _read_vitals(store))
+    calling = _begin(lambda: _call_roll(broker)) if broker else None
+
+    findings, vitals = _database(store, reading, deadline)
+    runtime = Runtime(app, None) if app else None
+    workers = None
+    if calling is None:
+        findings += [Finding("broker", True, "None is set, as `orchestrator dev` needs none."), _embedded(vitals)]
+    else:
+        try:
+            place, workers = _outcome(calling, deadline, "The broker")
+            findings += [Finding("broker", True, f"The broker at {place} answers."), _workers(workers, runtime)]
+        except OrchestratorError as error:
+            findings += [Finding("broker", False, str(error)), _unchecked("workers", "broker")]
+    if vitals is None:
+        return [*findings, *(_unchecked(check, "database") for check in ("beat", "backlog", "jobs"))]
+    return [*findings, _beat(vitals, embedded=broker is None), _backlog(vitals), _jobs(vitals, workers, runtime)]
+
+
+def _begin(probe: Callable[[], T]) -> Future[T]:
+    # A frozen server keeps its sockets open, and a pool's thread that waits on one would keep the program from ending.
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(probe())
+        except Exception as error:
+            future.set_exception(error)
+
+    Thread(target=run, name="doctor", daemon=True).start()
+    return future
+
+
+def _outcome(future: Future[T], deadline: float, subject: str) -> T:
+    try:
+        return future.result(max(0, deadline - monotonic()))
+    except TimeoutError:
+        raise Unavailable(f"{subject} did not answer within {PATIENCE:.0f} s.") from None
+
+
+def _unchecked(check: str, needed: str) -> Finding:
+    return Finding(check, False, f"Not checked, because the {needed} cannot be used.")
+
+
+# The database
+
+
+def _read_vitals(store: Store) -> Vitals:
+    try:
+        return health.vitals(store)
+    except Unavailable as error:
+        if statistics.is_reachable(store):
+            raise _WrongSchema(str(error)) from None
+        raise
+
+
+def _database(store: Store, reading: Future[Vitals], deadline: float) -> tuple[list[Finding], Vitals | None]:
+    answers = Finding("database", True, f"{'SQLite' if store.sqlite else 'PostgreSQL'} at {store.place} answers.")
+    try:
+        vitals = _outcome(reading, deadline, f"The database at {store.place}")
+    except _WrongSchema as error:
+        return [answers, Finding("schema", False, str(error))], None
+    except Unavailable as error:
+        return [Finding("database", False, str(error)), _unchecked("schema", "database")], None
+    return [answers, Finding("schema", True, f"It is {schema.HEAD}, as this release needs.")], vitals
+
+
+def _beat(vitals: Vitals, *, embedded: bool) -> Finding:
+    last = "It has never ticked" if vitals.beat_age is None else f"It last ticked {spoken(vitals.beat_age)} ago"
+    if vitals.beat_runs:
+        return Finding("beat", True, f"{last}.")
+    command = "orchestrator dev" if embedded else "celery -A orchestrator.tasks beat"
+    return Finding("beat", False, f"{last}, so no timer fires. Start `{command}`.")
+
+
+def _backlog(vitals: Vitals) -> Finding:
+    parts = [
+        f"{counted(pile.count, noun)}, the oldest for {spoken(pile.age(vitals.at))}"
+        for pile, noun in ((vitals.engine_backlog, "engine task"), (vitals.job_backlog, "job"))
+        if pile.count
+    ]
+    detail = f"Waiting for a worker: {'; '.join(parts)}." if parts else "Nothing is waiting for a worker."
+    return Finding("backlog", vitals.engine_keeps_up and vitals.jobs_keep_up, detail)
+
+
+def _jobs(vitals: Vitals, workers: list[_Worker] | None, runtime: Runtime | None) -> Finding:
+    if workers is not None:
+        served = {task for worker in workers for task in worker.tasks}
+        unserved = [each for each in vitals.ready_jobs if each.type not in served]
+    elif runtime:
+        unserved = [each for each in vitals.ready_jobs if each.type not in runtime.job_types()]
+    else:
+        unserved = vitals.declined_jobs
+    if not unserved:
+        return Finding("jobs", True, "No open job is known to lack a task.")
+    types = [f'"{each.type}" ({counted(each.pile.count, "open job")})' for each in unserved[:_TYPES_SHOWN]]
+    more = f" and {len(unserved) - _TYPES_SHOWN:,} more" if len(unserved) > _TYPES_SHOWN else ""
+    return Finding("jobs", False, f"No worker has a task named {', '.join(types)}{more}.")
+
+
+# The broker
+
+
+def _broker_of(store: Store, app: Celery | None) -> Celery | None:
+    if app is not None and app.conf.broker_write_url:
+        return None if app.conf.broker_write_url.startswith("memory:") else app
+    return new_app(store.settings.broker_url) if store.settings.broker_url else None
+
+
+def _call_roll(app: Any) -> tuple[str, list[_Worker]]:
+    """Where the broker is, and the workers that answer through it."""
+    impatient = {"socket_timeout": BROKER_PATIENCE, "socket_connect_timeout": BROKER_PATIENCE, "max_retries": 0}
+    place, connection = "its URL", None
+    try:
+        connection = app.connection_for_write(connect_timeout=BROKER_PATIENCE, transport_options=impatient)
+        place = connection.host
+        connection.ensure_connection(max_retries=0)
+        queues = app.control.inspect(timeout=ROLL_CALL, connection=connection).active_queues() or {}
+        again = app.control.inspect(list(queues), timeout=ROLL_CALL, connection=connection)
+        tasks = (again.registered() if queues else None) or {}
+    except Exception as error:  # Each transport has errors of its own, and their text may quote the URL.
+        raise Unavailable(
+            f"The broker at {place} cannot be used ({type(error.__cause__ or error).__name__})."
+        ) from None
+    finally:
+        if connection is not None:
+            with suppress(Exception):
+                connection.release()
+    # A task is listed with some of its options: "charge [rate_limit=10]".
+    return place, [
+        _Worker(
+            frozenset(queue["name"] for queue in taken),
+            frozenset(task.partition(" [")[0] for task in tasks.get(name, ())),
+        )
+        for name, taken in queues.items()
+    ]
+
+
+def _workers(workers: list[_Worker], runtime: Runtime | None) -> Finding:
+    routed = {runtime.placement(job_type).queue for job_type in runtime.job_types()} if runtime else {JOB_QUEUE}
+    takers = {queue: sum(queue in each.queues for each in workers) for queue in sorted({ENGINE_QUEUE, *routed})}
+    detail = ", ".join(f"{counted(count, 'worker')} on {queue}" for queue, count in takers.items())
+    if idle := [queue for queue, count in takers.items() if not count]:
+        return Finding("workers", False, f"{detail}. Start a Celery worker that takes {' and '.join(idle)}.")
+    return Finding("workers", True, f"{detail}.")
+
+
+def _embedded(vitals: Vitals | None) -> Finding:
+    """Without a broker no worker can be asked, but what they leave undone shows."""
+    if vitals is None:
+        return _unchecked("workers", "database")
+    if vitals.beat_runs and vitals.engine_keeps_up:
+        return Finding("workers", True, "Beat ticks and the engine's work is being done.")
+    return Finding("workers", False, "Nothing does the work. Start `orchestrator dev`, or set ORCHESTRATOR_BROKER_URL.")

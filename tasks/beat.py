@@ -46,7 +46,7 @@ class EngineScheduler:
         store = self._runtime.store
         with self._runtime.errand() as errand:
             if monotonic() >= self._sweep_due:
-                errand.wakeups += store.read(sweep.sweeps_needed)
+                errand.transact(sweep.patrol)
                 self._sweep_due = monotonic() + store.settings.sweep_interval
             due_in = store.read(sweep.seconds_until_due)
             if due_in is None or due_in > 0:

@@ -5,7 +5,7 @@ from typing import Any
 
 from celery import Celery, signals
 
-from orchestrator.errors import Unavailable
+from orchestrator.errors import InvalidInput, Unavailable
 from orchestrator.models import bells
 from orchestrator.publishing import ENGINE_QUEUE, JOB_QUEUE
 from orchestrator.tasks import doorways
@@ -37,10 +37,19 @@ def _add_queues(app: Any) -> None:
         app.conf.accept_content = [*app.conf.accept_content, "json"]
 
 
+def _require_sound_settings(app: Celery) -> None:
+    # Celery logs a signal handler's exception and carries on. Only SystemExit stops it.
+    try:
+        runtime_of(app).store  # noqa: B018
+    except InvalidInput as error:
+        raise SystemExit(str(error)) from None
+
+
 @signals.celeryd_init.connect
 def _before_queues_are_chosen(instance: Any, **_: object) -> None:
     # -Q and -X are applied after this, so they still decide.
     if _has_engine(instance.app):
+        _require_sound_settings(instance.app)
         _add_queues(instance.app)
         instance.has_orchestrator_queues = True
 
@@ -66,4 +75,5 @@ def _take_up_known_jobs(sender: Any, **_: object) -> None:
 @signals.beat_init.connect
 def _wrap_scheduler(sender: Any, **_: object) -> None:
     if _has_engine(sender.app):
+        _require_sound_settings(sender.app)
         sender.scheduler = EngineScheduler(sender.scheduler, runtime_of(sender.app))

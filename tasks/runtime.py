@@ -46,7 +46,8 @@ class Runtime:
         router: Any = self.app.amqp.router
         route = router.lookup_route(job_type, (), {}, {}, task) or {}
         route = {"queue": route} if isinstance(route, str) else route
-        queue = getattr(task, "queue", None) or route.get("queue") or self._bound_queue(route) or JOB_QUEUE
+        key = getattr(task, "routing_key", None) or route.get("routing_key")
+        queue = getattr(task, "queue", None) or route.get("queue") or self._bound_queue(key) or JOB_QUEUE
         return Placement(
             queue=getattr(queue, "name", queue),
             time_limit=getattr(task, "time_limit", None),
@@ -54,8 +55,7 @@ class Runtime:
             priority=getattr(task, "priority", None) or route.get("priority"),
         )
 
-    def _bound_queue(self, route: dict[str, Any]) -> str | None:
-        key = route.get("routing_key")
+    def _bound_queue(self, key: str | None) -> str | None:
         return next((queue.name for queue in self.app.amqp.queues.values() if key and queue.routing_key == key), None)
 
     def _task(self, job_type: str) -> "Task[Any, Any] | None":

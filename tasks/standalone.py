@@ -4,14 +4,22 @@ import os
 
 from celery import Celery, signals
 
-from orchestrator.errors import OrchestratorError
-from orchestrator.settings import Settings
+from orchestrator.errors import InvalidInput
+from orchestrator.publishing import connection_to
 from orchestrator.tasks.installation import install
-from orchestrator.tasks.runtime import runtime_of
 
-# Only the three public tasks depend on the broker to bring them back after a worker's death. By default that takes an
-# hour. A task that comes twice does no harm.
-_REDELIVERY = {"visibility_timeout": 10, "unacked_restore_interval": 2, "unacked_restore_throttle": 1}
+# Only the three public tasks depend on the broker to bring them back after a worker's death. On Redis that takes an
+# hour by default. A task that comes twice does no harm. Other transports ignore these options.
+_REDELIVERY = {
+    "visibility_timeout": 8,
+    "unacked_restore_interval": 2,
+    "unacked_restore_throttle": 1,
+    "unacked_mutex_expire": 4,  # A worker may die while it holds the turn to bring them back.
+    # With the usual keys, this short timeout would also repeat the tasks of any other app on the same Redis database.
+    "unacked_key": "orchestrator.unacked",
+    "unacked_index_key": "orchestrator.unacked_index",
+    "unacked_mutex_key": "orchestrator.unacked_mutex",
+}
 
 
 def new_app(broker_url: str) -> Celery:
@@ -31,26 +39,22 @@ def new_app(broker_url: str) -> Celery:
 
 
 def standalone_app() -> Celery:
-    broker_url = os.environ.get("ORCHESTRATOR_BROKER_URL", "").strip() or os.environ.get("CELERY_BROKER_URL", "")
-    app = new_app(broker_url)
-    if broker_url.startswith(("redis", "sentinel")):
-        app.conf.broker_transport_options = _REDELIVERY
+    app = new_app(os.environ.get("ORCHESTRATOR_BROKER_URL", "").strip())
+    app.conf.broker_transport_options = _REDELIVERY
     install(app)
 
-    def refuse_bad_settings(sender: object, instance: object = None, **_: object) -> None:
-        if getattr(instance or sender, "app", None) is not app:
-            return
-        if not broker_url:
+    def require_broker(**_: object) -> None:
+        # Celery's own ways to name a broker, --broker and CELERY_BROKER_URL, count too.
+        if not app.conf.broker_write_url:
             raise SystemExit(
                 "Set ORCHESTRATOR_BROKER_URL, for example to redis://localhost:6379/0. "
                 "To run without a broker, use `orchestrator dev`."
             )
         try:
-            Settings.from_environment()
-            runtime_of(app).store  # noqa: B018
-        except OrchestratorError as error:
+            connection_to(app.conf.broker_write_url)
+        except InvalidInput as error:
             raise SystemExit(str(error)) from None
 
-    signals.celeryd_init.connect(refuse_bad_settings, weak=False)
-    signals.beat_init.connect(refuse_bad_settings, weak=False)
+    # The first signal that a worker or a beat sends, before either uses the broker's URL.
+    signals.import_modules.connect(require_broker, sender=app, weak=False)
     return app

@@ -1,0 +1,117 @@
+"""The three tasks that any Celery producer can enqueue. Each ends with its request stored: accepted, or rejected."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from time import monotonic, sleep
+from typing import Any
+
+from celery import Task
+from celery.exceptions import Reject, SoftTimeLimitExceeded
+
+from orchestrator import values
+from orchestrator.errors import InvalidInput, NotFound, Unavailable
+from orchestrator.models.wakeups import Advance, Deliver
+from orchestrator.service import accept, envelopes
+from orchestrator.service.errand import Errand
+from orchestrator.service.work import Work
+from orchestrator.settings import Limits
+from orchestrator.tasks.runtime import runtime_of
+from orchestrator.tasks.sealing import Sealed
+
+log = logging.getLogger("orchestrator")
+
+OUTAGE_PATIENCE = 3.0  # Seconds before a request that the database cannot take goes back to the broker.
+
+Arguments = tuple[list[Any], dict[str, Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class PublicTask:
+    kind: str
+    positional: tuple[str, str]  # The name, and the JSON object.
+    id_argument: str
+    prepare: Callable[[Mapping[str, object], Limits], Callable[[Work], None]]
+
+
+PUBLIC_TASKS = {
+    "orchestrator.deliver_message": PublicTask(
+        "message",
+        ("name", "payload"),
+        "message_id",
+        lambda given, limits: partial(accept.send, requests=[envelopes.request_of(given, limits)]),
+    ),
+    "orchestrator.broadcast_signal": PublicTask(
+        "signal",
+        ("name", "payload"),
+        "signal_id",
+        lambda given, limits: partial(accept.signal, request=accept.signal_request(given, limits)),
+    ),
+    "orchestrator.start_process": PublicTask(
+        "start",
+        ("process_id", "variables"),
+        "instance_id",
+        lambda given, limits: partial(accept.start, request=accept.start_request(given, limits)),
+    ),
+}
+
+
+def doorway(public: PublicTask) -> Callable[..., None]:
+    def take(task: "Task[Any, Any]", /, *positional: Any, **named: Any) -> None:
+        # Only what a worker has received is sealed, not an eager or direct call.
+        sealed = positional[0] if positional and isinstance(positional[0], Sealed) else None
+        arguments = sealed.arguments if sealed else lambda: (list(positional), named)
+        with runtime_of(task.app).errand() as errand:
+            _outlast_outage(partial(_store, errand, public, arguments, task.request.id))
+            # Going straight on saves a trip through the queue. A redelivered task accepts nothing new and stops here.
+            try:
+                for wakeup in [each for each in errand.wakeups if isinstance(each, Deliver | Advance)]:
+                    errand.wakeups.remove(wakeup)
+                    errand.perform(wakeup)
+            except Unavailable as error:
+                log.warning("%s The request is stored, and will be served when it is back.", error)
+
+    return take
+
+
+def _store(errand: Errand, public: PublicTask, arguments: Callable[[], Arguments], task_id: str | None) -> None:
+    limits, body = errand.store.settings.limits, public.positional[1]
+    given: dict[str, Any] = {}
+    try:
+        positional, named = arguments()
+        given = dict(zip(public.positional, positional, strict=False)) | named
+        if len(given) != len(positional) + len(named):
+            raise InvalidInput(f"Only {' and '.join(public.positional)} can be positional, and none can come twice.")
+        if isinstance(given.get(body), str):
+            given[body] = values.parse(given[body], f"The {body} text", limits)
+        identity = {public.id_argument: task_id} if given.get(public.id_argument) is None else {}
+        errand.transact(public.prepare(given | identity, limits))
+        return
+    except (Unavailable, SoftTimeLimitExceeded):
+        raise
+    except (InvalidInput, NotFound) as error:
+        reason = str(error)
+    except Exception as error:  # The broker has the only copy, so even a fault of ours must leave a record.
+        log.exception("Accepting task %s crashed.", task_id)
+        reason = f"Accepting it raised {type(error).__name__}; see the worker's log."
+    if task_id is None:  # A direct call, whose caller can be told.
+        raise InvalidInput(reason)
+    record_id = str(task_id)[: limits.max_name_length]
+    errand.transact(partial(accept.reject, kind=public.kind, given=given, task_id=record_id, reason=reason))
+    # The reason may quote a part of the payload, so it is only stored.
+    log.warning("Task %s is rejected. `orchestrator messages --state rejected` has the reason.", record_id)
+
+
+def _outlast_outage(attempt: Callable[[], None]) -> None:
+    deadline = monotonic() + OUTAGE_PATIENCE
+    try:
+        while True:
+            try:
+                return attempt()
+            except Unavailable:
+                if monotonic() > deadline:
+                    raise
+                sleep(0.5)
+    except (Unavailable, SoftTimeLimitExceeded) as error:
+        raise Reject(f"{error} The request goes back to the broker.", requeue=True) from None

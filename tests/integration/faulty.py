@@ -1,0 +1,29 @@
+"""The standalone app, with a job that waits to be let go and messages that break their delivery."""
+
+import os
+import signal
+from pathlib import Path
+
+from orchestrator import current_job
+from orchestrator.engine import catching
+from orchestrator.tasks import app
+from tests.support.waiting import eventually
+
+
+@app.task(name="gated")
+def gated():
+    attempt = current_job().attempt
+    Path(f"began.{attempt}").write_text(current_job().idempotency_key)
+    eventually(Path(f"go.{attempt}").exists, "the test to let the job go", timeout=120)
+    return {"attempt": attempt}
+
+
+def _deliver(run, subscription, message, *, soundly=catching.deliver):
+    if message.payload.get("fault") == "kill":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if message.payload.get("fault") == "raise":
+        raise ZeroDivisionError
+    return soundly(run, subscription, message)
+
+
+catching.deliver = _deliver

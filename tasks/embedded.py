@@ -21,7 +21,7 @@ from kombu.transport import memory
 
 from orchestrator.client import Client
 from orchestrator.errors import InvalidInput, Unavailable
-from orchestrator.publishing import ENGINE_QUEUE, JOB_QUEUE
+from orchestrator.publishing import ENGINE_QUEUE
 from orchestrator.tasks.installation import install
 from orchestrator.tasks.runtime import runtime_of
 from orchestrator.tasks.standalone import new_app
@@ -85,12 +85,9 @@ def embedded(
     The jobs are the tasks of the app, named as for `celery -A`, and the shared tasks of the modules in `include`.
     """
     with _overridden_environment():
-        app = _load(app_name, include)
-        install(app, database_url=database_url)
+        app = load_app(app_name, include, database_url)
         _keep_in_process(app)
         store = runtime_of(app).store
-        if database_url and store.settings.database_url != database_url:
-            raise InvalidInput(f"{app_name} chooses its own database, at {store.place}. Leave out --database-url.")
         store.read(lambda tx: None)  # A store that cannot be used is refused before anything starts.
         with _worker(app), _beat(app), Client(store.settings.database_url, broker_url="") as client:
             yield client
@@ -109,7 +106,8 @@ def _overridden_environment() -> Iterator[None]:
         os.environ.update(before)
 
 
-def _load(app_name: str | None, include: Sequence[str]) -> Celery:
+def load_app(app_name: str | None, include: Sequence[str], database_url: str | None) -> Celery:
+    """The user's app or else a new one, with all its tasks and the engine. It becomes the process's current app."""
     if app_name or include:
         sys.path.insert(0, "")  # As under `celery -A`.
     with _loading(app_name or "Celery"):
@@ -123,6 +121,10 @@ def _load(app_name: str | None, include: Sequence[str]) -> Celery:
             import_module(module)
     with _loading(app_name or "Celery"):
         app.loader.import_default_modules()
+    install(app, database_url=database_url)
+    store = runtime_of(app).store
+    if database_url and store.settings.database_url != database_url:
+        raise InvalidInput(f"{app_name} chooses its own database, at {store.place}. Leave out --database-url.")
     return app
 
 
@@ -148,8 +150,9 @@ def _keep_in_process(app: Any) -> None:
     )
     runtime = runtime_of(app)
     routed = {runtime.placement(job_type).queue for job_type in runtime.job_types()}
-    for queue in {ENGINE_QUEUE, JOB_QUEUE, *routed} - set(app.amqp.queues):
-        app.amqp.queues.add(queue)
+    queues = app.amqp.queues
+    for name in routed:
+        queues.select_add(queues.get(name) or queues.new_missing(name))
 
 
 @contextmanager

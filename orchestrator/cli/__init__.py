@@ -20,7 +20,7 @@ def main() -> None:
     """
 
 
-main.add_section("Run", running.demo, running.dev)
+main.add_section("Run", running.demo, running.dev, running.serve)
 main.add_section("Models", files.check, files.deploy, files.draw)
 main.add_section(
     "Requests", requests.start, requests.send, requests.signal, requests.complete, requests.fail, requests.throw
@@ -38,4 +38,4 @@ main.add_section(
     repairs.reschedule,
     repairs.cancel,
 )
-main.add_section("Maintain", maintenance.db, maintenance.prune)
+main.add_section("Maintain", maintenance.doctor, maintenance.db, maintenance.prune)

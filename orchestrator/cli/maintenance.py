@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from orchestrator.cli import options
+from orchestrator.cli.group import REFUSED
 from orchestrator.cli.output import counted, say, write_json
 from orchestrator.settings import Settings
 
@@ -52,3 +53,28 @@ def prune(client: "Client", older_than: str, dry_run: bool, as_json: bool) -> No
             f"{'Would delete' if dry_run else 'Deleted'} {counted(pruned.trees, 'tree')}, "
             f"{counted(pruned.messages, 'message')} and {counted(pruned.signals, 'signal')}."
         )
+
+
+@click.command()
+@click.option("-A", "--app", "app_name", metavar="APP", help="Your Celery app, for its broker and its tasks' queues.")
+@options.as_json
+@options.database_url
+@options.broker_url
+def doctor(app_name: str | None, database_url: str | None, broker_url: str | None, as_json: bool) -> None:
+    """Check the database, broker, workers, beat and backlog. Exits with 1 if any check fails."""
+    from orchestrator.client import Client
+    from orchestrator.tasks.doctor import examine
+    from orchestrator.tasks.embedded import load_app
+    from orchestrator.tasks.runtime import runtime_of
+
+    app = load_app(app_name, (), database_url) if app_name else None
+    with Client(runtime_of(app).store.settings.database_url if app else database_url, broker_url) as client:
+        findings = tuple(examine(client, app))
+    healthy = all(finding.ok for finding in findings)
+    if as_json:
+        write_json({"ok": healthy, "findings": findings})
+    else:
+        for finding in findings:
+            say(f"{'ok' if finding.ok else 'FAILED':6}  {finding.check:8}  {finding.detail}")
+    if not healthy:
+        raise SystemExit(REFUSED)

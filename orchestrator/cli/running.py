@@ -5,14 +5,25 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING
 
 import click
 
 from orchestrator.cli import options
-from orchestrator.cli.output import say, write_pairs
+from orchestrator.cli.output import complain, say, write_pairs
+from orchestrator.errors import InvalidInput
 
+if TYPE_CHECKING:
+    from orchestrator.client import Client
+
+USUAL_PORT = 8000
 _STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_PORT = click.IntRange(0, 65535)
+
+_host: options.Decorator = click.option(
+    "--host", default="127.0.0.1", help="The address to listen on. Any but loopback needs ORCHESTRATOR_API_TOKEN."
+)
 
 
 @contextmanager
@@ -51,8 +62,12 @@ def demo() -> None:
 @click.command()
 @click.option("-A", "--app", "app_name", metavar="APP", help="Your Celery app, whose tasks are the jobs.")
 @click.option("-I", "--include", metavar="MODULE", multiple=True, help="A module with shared tasks. May be repeated.")
+@_host
+@click.option(
+    "--port", type=_PORT, help=f"The console's port. By default {USUAL_PORT}, or a free one if that is taken."
+)
 @options.database_url
-def dev(app_name: str | None, include: tuple[str, ...], database_url: str | None) -> None:
+def dev(app_name: str | None, include: tuple[str, ...], host: str, port: int | None, database_url: str | None) -> None:
     """Run the worker, beat and console in one process. Needs no broker.
 
     Commands and clients in other terminals reach it through the store. Ctrl-C lets running jobs finish, and a second
@@ -62,13 +77,38 @@ def dev(app_name: str | None, include: tuple[str, ...], database_url: str | None
 
     from orchestrator.tasks.embedded import embedded
     from orchestrator.tasks.runtime import runtime_of
+    from orchestrator.web.server import background
 
     _log_to_terminal()
-    with suppress(KeyboardInterrupt), _interruptible(), embedded(app_name, include, database_url):
+    with suppress(KeyboardInterrupt), _interruptible(), ExitStack() as stack:
+        client = stack.enter_context(embedded(app_name, include, database_url))
+        try:
+            console = stack.enter_context(background(client, host, USUAL_PORT if port is None else port))
+        except InvalidInput:
+            if port is not None:
+                raise
+            console = stack.enter_context(
+                background(client, host, 0)
+            )  # The user's own web app often has the usual port.
         runtime = runtime_of(current_app)
         jobs = ", ".join(sorted(runtime.job_types())) or "none; load your tasks with -A or --include"
-        write_pairs({"Store": runtime.store.place, "Jobs": jobs})
+        write_pairs({"Store": runtime.store.place, "Jobs": jobs, "Console": console})
         say("The worker and beat are ready. Ctrl-C stops them.")
         sys.stdout.flush()
-        while True:
-            time.sleep(1)
+        try:
+            while True:
+                time.sleep(1)
+        finally:
+            complain("Stopping once running jobs have finished. Ctrl-C again does not wait.")
+
+
+@click.command()
+@_host
+@click.option("--port", type=_PORT, default=USUAL_PORT, show_default=True, help="0 takes a free one.")
+@options.with_client
+def serve(client: "Client", host: str, port: int) -> None:
+    """Serve the console and the HTTP API. Workers and beat run elsewhere."""
+    from orchestrator.web import server
+
+    with suppress(KeyboardInterrupt), _interruptible():
+        server.serve(client, host, port)

@@ -1,0 +1,129 @@
+import shlex
+from datetime import UTC, datetime
+
+import pytest
+
+
+def states(box):
+    return [instance.state for instance in box.instances()]
+
+
+def test_the_command_that_why_suggests_repairs_the_miss(cli, box):
+    invoice = box.start("invoice", {"id": "INV 17's"})
+    sent = box.send("paid", {"amount": 5}, key="inv 17's ")
+    text = cli("why", sent)
+    assert f"instance {invoice}, at wait (different_key)" in text
+    assert cli.json("why", sent)["near_misses"][0]["instance_id"] == invoice
+    program, *words = shlex.split(text.splitlines()[-1])
+    copy = cli(*words).strip()
+    assert (program, box.message(copy).receivers, box.message(sent).state) == ("orchestrator", (invoice,), "replayed")
+    assert "count it twice" in cli.refusal("replay", copy)
+
+
+def test_why_tells_an_instance_from_a_message(cli, box):
+    box.start("order", {"items": ["a", "b"]}, instance_id="same")
+    assert 'at each, iteration 2\n  Waits for message "confirm" with key "b"' in cli("why", "same")
+    box.send("paid", message_id="same")
+    assert (cli.json("why", "same")["state"], cli.json("why", "same", "--instance")["state"]) == ("held", "active")
+    assert cli.refusal("why", "other") == 'There is no message or instance "other".'
+
+
+def test_empty_text_takes_a_key_away_from_the_copy(cli, box):
+    copy = box.message(cli("replay", box.send("paid", {"n": 1}, key="k"), "--key", "", "--name", "settled").strip())
+    assert (copy.name, copy.key, copy.payload) == ("settled", None, {"n": 1})
+
+
+def test_a_bulk_replay_takes_each_stranded_message_once_in_order(cli, box):
+    for key in (1, 2):
+        box.start("invoice", {"id": key})
+    box.send("paid", key=1)
+    misnamed = [box.send("Paid", key=key) for key in (2, 3)]
+    assert [each["id"] for each in cli.json("replay", "--all", "--dry-run")] == misnamed
+    copies = cli.json("replay", "--sent-as", "Paid", "--name", "paid")
+    assert [box.message(each["id"]).state for each in copies] == ["delivered", "held"]
+    assert cli("replay", "--state", "held", "--sent-with", "3") == "Replayed 1 message.\n"
+
+
+def test_a_subscription_takes_up_a_corrected_key(cli, box):
+    invoice = box.start("invoice", {"id": "wrong"})
+    box.send("paid", key="right")
+    cli("set", invoice, '{"id": "right"}')
+    assert "orchestrator rekey" in cli("why", invoice)
+    cli("rekey", next(box.waiters(kind="message")).id)
+    assert states(box) == ["completed"]
+
+
+def test_a_bulk_repair_goes_on_past_one_that_is_refused(cli, box):
+    for new_key in (None, "right"):
+        box.set_variables(box.start("invoice", {"id": "wrong"}), {"id": new_key})
+    result = cli.run("rekey", "--key", "wrong")
+    assert (result.exit_code, result.stdout) == (1, "Rekeyed 1 subscription.\n")
+    assert "stays as it is" in result.stderr
+    assert [each.key for each in box.waiters(kind="message")] == ["wrong", "right"]
+
+
+def test_incidents_are_retried_once_each(cli, box):
+    mended, _ = box.start("invoice"), box.start("invoice")
+    cli("set", mended, "--variables", '{"id": 1}')
+    assert cli("retry", "--code", "bad_key") == "Retried 2 incidents.\n"
+    [left] = box.incidents()
+    cli("set", "--process-id", "invoice", "--variables", '{"id": 2}')
+    assert cli.json("retry", left.id) == {"id": left.id}
+    assert [each.key for each in box.waiters(kind="message")] == ["1", "2"]
+
+
+def test_one_timer_is_moved_or_all_are_fired(cli, box):
+    for key in (1, 2):
+        box.start("invoice", {"id": key})
+    first, second = box.waiters(kind="timer")
+    cli("reschedule", first.id, "2999-01-01T01:00:00+01:00")
+    assert [each.due_at for each in box.waiters(kind="timer")] == [datetime(2999, 1, 1, tzinfo=UTC), second.due_at]
+    assert "--due-at" in cli.refusal("reschedule", "--all", "--due-at", "tomorrow", "--dry-run")
+    assert cli("reschedule", "--element-id", "late", "--due-at", "now") == "Moved 2 timers.\n"
+    assert states(box) == ["completed"] * 2
+
+
+def test_one_iteration_is_changed_and_another_cancelled(cli, box):
+    order = box.start("order", {"items": ["a", "b"]})
+    first, second = box.waiters()
+    cli("set", order, '{"item": "c"}', "--track-id", first.track_id)
+    cli("cancel", "--track-id", second.track_id)
+    assert [track.variables["item"] for track in box.explain_instance(order).tracks] == ["c"]
+
+
+def test_cancel_takes_only_what_its_dry_run_lists(cli, box):
+    first, second = (box.start("invoice", {"id": key}) for key in (1, 2))
+    box.start("listener")
+    cli("cancel", first)
+    assert [each["id"] for each in cli.json("cancel", "--process-id", "invoice", "--dry-run")] == [second]
+    assert states(box) == ["cancelled", "active", "active"]
+    assert cli.json("cancel", "--process-id", "invoice") == [{"id": second}]
+    assert states(box) == ["cancelled", "cancelled", "active"]
+
+
+@pytest.mark.parametrize(
+    ("words", "code"),
+    [
+        ([], 2),
+        (["i", "--dry-run"], 2),
+        (["i", "--all"], 2),
+        (["i", "--track-id", "1"], 2),
+        ([""], 1),
+        (["--process-id", ""], 1),
+    ],
+)
+def test_an_unclear_choice_cancels_nothing(cli, box, words, code):
+    box.start("listener", instance_id="i")
+    assert cli.run("cancel", *words).exit_code == code
+    assert states(box) == ["active"]
+
+
+def test_prune_deletes_what_its_dry_run_counts(cli, box):
+    box.start("invoice", {"id": 1})
+    box.send("paid", key=1)
+    box.start("listener")
+    assert cli.json("prune", "--older-than", "P1D") == {"trees": 0, "messages": 0, "signals": 0}
+    assert cli("prune", "--older-than", "0", "--dry-run") == "Would delete 1 tree, 1 message and 0 signals.\n"
+    assert states(box) == ["completed", "active"]
+    assert cli("prune", "--older-than", "0") == "Deleted 1 tree, 1 message and 0 signals.\n"
+    assert states(box) == ["active"]

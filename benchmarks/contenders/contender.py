@@ -29,9 +29,11 @@ from benchmarks.samples import Sample
 from benchmarks.stage import NotDone, Stage, require
 
 T = TypeVar("T")
+Look = Callable[[Sequence[str]], dict[str, float]]  # From keys to commit times, for those that are done.
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 900
+QUIET = 0.02  # How long a single delivery is left alone before the harness looks for it.
 VARIABLES = {f"field{number:02}": f"{number:02} " + "lorem ipsum " * 7 for number in range(20)}  # 2 KB as JSON.
 COMMITTED = "extract(epoch FROM pg_xact_commit_timestamp(xmin))::float8"
 
@@ -177,9 +179,7 @@ class Contender(ABC):
             sleep(every)
         return value
 
-    def all_committed(
-        self, look: Callable[[Sequence[str]], dict[str, float]], keys: Sequence[str], every: float = 0.1
-    ) -> dict[str, float]:
+    def all_committed(self, look: Look, keys: Sequence[str], every: float = 0.1) -> dict[str, float]:
         """Wait until `look` has a time for every key. It looks at all of them only once the last one is done."""
         times: dict[str, float] = {}
         while missing := [key for key in keys if key not in times]:
@@ -195,12 +195,23 @@ class Contender(ABC):
         sample.cpu = {party: seconds - before[party] for party, seconds in self._cpu().items()}
         sample.worker_mb = max(_peak_mb(process.pid) for process in self.processes["workers"])
 
-    def drain(self, look: Callable[[Sequence[str]], dict[str, float]], keys: Sequence[str]) -> Sample:
+    def drain(self, look: Look, keys: Sequence[str]) -> Sample:
         """Release the paused processes on a backlog, and time them until its last commit."""
         with self.metered(len(keys)) as sample:
             began = time()
             self.resume()
             sample.seconds = max(self.all_committed(look, keys).values()) - began
+        return sample
+
+    def one_at_a_time(self, send: Callable[[T], str], look: Look, places: Sequence[T]) -> Sample:
+        """Time each message from just before its send to its commit. `send` returns the key to look for."""
+        with self.metered(len(places)) as sample:
+            for place in places:
+                began = time()
+                key = send(place)
+                sleep(QUIET)
+                sample.delays.append(self.all_committed(look, [key], QUIET)[key] - began)
+        sample.seconds = sum(sample.delays)
         return sample
 
     def _cpu(self) -> dict[str, float]:
@@ -217,8 +228,8 @@ class Contender(ABC):
         self.open_orders(keys := self.new_keys(amount))
         return keys
 
-    def completed(self, keys: Sequence[str], every: float = 0.1) -> dict[str, float]:
-        return self.all_committed(self.completions, keys, every)
+    def completed(self, keys: Sequence[str]) -> dict[str, float]:
+        return self.all_committed(self.completions, keys)
 
     def check_orders(self, keys: Sequence[str]) -> None:
         for key, variables in zip(keys, self.results(keys), strict=True):

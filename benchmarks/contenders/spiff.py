@@ -93,7 +93,8 @@ class Spiff(DocumentStore):
         received = {
             (id, task.internal_data["key_or_index"]): task.data["receipt"]
             for id, document in zip(ids, self.documents(ids), strict=True)
-            for task in _loaded(document).get_tasks(state=TaskState.COMPLETED, spec_name="each [child]")
+            for task in _loaded(document).get_tasks(spec_name="each [child]")
+            if task.state == TaskState.COMPLETED
         }
         expected = {place: payload_for(key)["receipt"] for key, place in sent.items()}
         require(received == expected, "SpiffWorkflow did not complete exactly the iterations that were sent to.")

@@ -7,7 +7,7 @@ starts. Afterwards each one must have ended with its variables and its own paylo
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from time import sleep, time
+from time import time
 
 from benchmarks.contenders.contender import Contender
 from benchmarks.contenders.floor import Floor
@@ -16,7 +16,6 @@ from benchmarks.samples import Outcome, Sample, Series, at_least, at_most
 from benchmarks.stage import Stage
 
 BATCH = 500
-QUIET = 0.02
 
 
 def drain(stage: Stage) -> Outcome:
@@ -108,11 +107,8 @@ def _sent(contender: Contender, keys: list[str], batch: int | None) -> Sample:
 
 
 def _one_at_a_time(contender: Contender, keys: list[str]) -> Sample:
-    with contender.metered(len(keys)) as sample:
-        for key in keys:
-            began = time()
-            contender.send(key)
-            sleep(QUIET)
-            sample.delays.append(contender.completed([key], QUIET)[key] - began)
-    sample.seconds = sum(sample.delays)
-    return sample
+    def send(key: str) -> str:
+        contender.send(key)
+        return key
+
+    return contender.one_at_a_time(send, contender.completions, keys)

@@ -15,16 +15,16 @@ log = get_task_logger(__name__)
 
 
 @app.task(name="shop.reserve")
-def reserve(item: dict[str, Any]) -> dict[str, str]:
+def reserve(order_id: str, item: dict[str, Any]) -> None:
     # A job runs at least once. Every attempt has the same key, so a stock system can tell a repeat.
-    reservation = current_job().idempotency_key
-    log.info("Reserved %s of %s as %s", item["quantity"], item["sku"], reservation)
-    return {"reservation": reservation}
+    request = current_job().idempotency_key
+    log.info("Reserved %s of %s for order %s, request %s", item["quantity"], item["sku"], order_id, request)
 
 
 @app.task(name="shop.release")
-def release(reservation: str) -> None:
-    log.info("Released %s", reservation)
+def release(order_id: str, item: dict[str, Any]) -> None:
+    # It also runs for a `reserve` that was cancelled midway, so it relies on nothing that `reserve` returns.
+    log.info("Released %s for order %s", item["sku"], order_id)
 
 
 @app.task(name="shop.remind_warehouse")

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Protocol
 
+from orchestrator.bpmn.reading.formulas import is_marked
 from orchestrator.builder.origins import caller
+from orchestrator.expressions import ExpressionError, parse_expression
 
 Span = timedelta | float | str
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -42,7 +44,11 @@ def feel(value: object, what: str) -> str:
     if not isinstance(value, str):
         caller().refuse(f'{what} must be an expression in quotes, such as "total > 100", not {type(value).__name__}.')
     expression = text(value, what)
-    return expression if expression.startswith(("=", "${", "#{")) else f"={expression}"
+    try:
+        parse_expression(expression)
+    except ExpressionError as error:
+        caller().refuse(f"{what} cannot be read: {error}")
+    return expression if is_marked(expression) else f"={expression}"
 
 
 def mappings(values: Mapping[str, str] | None, what: str) -> dict[str, str]:

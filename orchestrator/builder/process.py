@@ -54,7 +54,8 @@ class Step:
         """Run the block after each interval, at most `times` times, without interrupting."""
         span, repeats = arguments.duration(interval), f"R{arguments.count(times, 'times') or ''}/"
         cycle = f'="{repeats}" + string({span[1:]})' if span.startswith("=") else repeats + span
-        return self._handle("reminder", f"Every {_plain(span)}", Timer("timeCycle", cycle), interrupts=False)
+        name = f"Every {_plain(span).removeprefix('1 ')}"
+        return self._handle("reminder", name, Timer("timeCycle", cycle), interrupts=False)
 
     def on_message(
         self, message: str, *, key: str | None = None, payload_key: str | None = None, interrupt: bool = True
@@ -103,8 +104,9 @@ class Process(Step):
 
         `payload` says where, for all messages or by message name. The default is the variable's own path.
         """
-        paths = mappings(payload, "payload") if isinstance(payload, Mapping) else feel(payload or variable, "payload")
-        self._draft.keys.append(ConversationKey(feel(variable, "The variable"), paths, caller()))
+        own = feel(variable, "The variable")
+        paths = mappings(payload, "payload") if isinstance(payload, Mapping) else feel(payload or own, "payload")
+        self._draft.keys.append(ConversationKey(own, paths, caller()))
 
     # Steps
 

@@ -162,6 +162,7 @@ class _Scope:
             flow.set("name", condition.removeprefix("="))
             add_expression(flow, "conditionExpression", condition)
         elif kind_of(source) == "exclusiveGateway" and children(source, "outgoing"):
+            flow.set("name", "else")
             source.set("default", id_of(flow))
         add(source, "outgoing", id_of(flow))
         return LooseEnd(flow, origin)

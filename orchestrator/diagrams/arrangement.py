@@ -11,9 +11,8 @@ from orchestrator.diagrams.edges import label_place
 from orchestrator.diagrams.elements import Elements, kind_of
 from orchestrator.diagrams.geometry import Box, Point, centred
 from orchestrator.diagrams.grid import Grid, Link, Row
-from orchestrator.diagrams.lettering import Paragraph, wrap
+from orchestrator.diagrams.lettering import LABEL_WIDTH, Paragraph, wrap_label
 from orchestrator.diagrams.planes import Edge, Plane, Shape
-from orchestrator.diagrams.shapes import LABEL_WIDTH
 
 EVENT = 36
 BOUNDARY_PITCH = LABEL_WIDTH + 20  # Between boundary events, so that each has room for its label.
@@ -49,19 +48,20 @@ class Arrangement:
         self._boxes: dict[Element, Box] = {}
         self._rows_in: dict[int, list[Row]] = defaultdict(list)
         self._turns: dict[int, dict[Element, int]] = defaultdict(dict)
+        self._ports: dict[tuple[Element, bool], bool] = {}  # By node and whether at its bottom: do links leave there?
         self._measure_columns(links)
         self._measure_rows(links, lane_count)
         levels = {link.boundary: self._grid.level[link] for link in links}
         for node in blocks:
             self._place(node, levels)
-        for link in links:
+        for link in sorted(links, key=self._grid.loops.__contains__):
             points = self._route(link)
             text = elements.label(link.element)
             self.plane.edges.append(Edge(link.element, points, label_place(text, points) if text else None))
 
     def _label(self, element: Element) -> Paragraph:
         """The label that stands outside an element."""
-        return wrap("" if kind_of(element) in ACTIVITIES else self._elements.label(element), LABEL_WIDTH)
+        return wrap_label("" if kind_of(element) in ACTIVITIES else self._elements.label(element))
 
     def _measure_columns(self, links: Sequence[Link]) -> None:
         column = self._grid.column
@@ -137,8 +137,7 @@ class Arrangement:
         if y == side.y:
             return [side]
         if self._turns_at_once(link, node):
-            x = box.centre.x + (0 if link.target is not node or kind_of(node) in GATEWAYS else box.width / 5)
-            return [Point(x, box.bottom if y > side.y else box.y), Point(x, y)]
+            return [Point(box.centre.x, box.bottom if y > side.y else box.y), Point(box.centre.x, y)]
         x = self._gap(self._grid.column[node], node)
         return [side, Point(x, side.y), Point(x, y)]
 
@@ -155,12 +154,18 @@ class Arrangement:
         return [side, Point(x, side.y), Point(x, y)]
 
     def _turns_at_once(self, link: Link, node: Element) -> bool:
-        """Whether the link can meet a node at its top or bottom, where no label, event or other node is in the way."""
+        """Whether the link can meet a node at its top or bottom, where no label, event or other node is in the way.
+
+        Links may share such a place only if all arrive there, or all leave.
+        """
         level = self._grid.level[link]
         is_gateway, is_below = kind_of(node) in GATEWAYS, level > self._grid.row[node]
         label_is_between = bool(self._label(node).lines) and is_gateway != is_below
         suits = is_gateway or link in self._grid.loops
-        return suits and not label_is_between and not self._blocks[node].boundaries and self._is_clear(node, level)
+        if not suits or label_is_between or self._blocks[node].boundaries or not self._is_clear(node, level):
+            return False
+        leaves = node is link.source
+        return self._ports.setdefault((node, is_below), leaves) == leaves
 
     def _is_clear(self, node: Element, level: Row) -> bool:
         own = self._grid.row[node]

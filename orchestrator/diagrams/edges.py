@@ -6,10 +6,10 @@ from itertools import pairwise
 from orchestrator.bpmn.reading.layout import ACTIVITIES
 from orchestrator.diagrams.elements import Elements, children, id_of, kind_of
 from orchestrator.diagrams.geometry import Box, Point
-from orchestrator.diagrams.lettering import wrap
+from orchestrator.diagrams.lettering import wrap_label
 from orchestrator.diagrams.pen import Pen
 from orchestrator.diagrams.planes import Edge
-from orchestrator.diagrams.shapes import LABEL_WIDTH, write_label
+from orchestrator.diagrams.shapes import draw_envelope, write_label
 
 # Each is drawn at one end of an edge, with x pointing from there along the edge.
 _ARROW = "M1 0L10 -4V4Z"
@@ -34,6 +34,8 @@ def draw_edge(pen: Pen, edge: Edge, elements: Elements) -> None:
         pen.line(*points, stroke_width=1.2, stroke_dasharray="7 5")
         pen.circle(points[0], 3.5, "paper", stroke_width=1.1)
         _at_end(pen, *head).path(_ARROW, "paper")
+        if edge.envelope:
+            draw_envelope(pen, _middle(*_longest_stretch(points)), 24, shaded=edge.envelope == "non_initiating")
     elif kind == "conversationLink":
         pen.line(*points, stroke_width=4)
     else:
@@ -47,17 +49,25 @@ def draw_edge(pen: Pen, edge: Edge, elements: Elements) -> None:
 
 def label_place(text: str, points: tuple[Point, ...]) -> Box:
     """Above the start of the first level stretch with room for the text, or else beside the longest stretch."""
-    paragraph = wrap(text, LABEL_WIDTH)
+    paragraph = wrap_label(text)
     width, height = paragraph.width, paragraph.height
     for start, end in pairwise(points):
         if abs(start.y - end.y) < 1 and abs(end.x - start.x) >= width + 16:
             x = start.x + 8 if start.x < end.x else start.x - 8 - width
             return Box(x, start.y - height - 4, width, height)
-    start, end = max(pairwise(points), key=lambda stretch: math.dist(*stretch))
-    x, y = (start.x + end.x) / 2, (start.y + end.y) / 2
+    start, end = _longest_stretch(points)
+    x, y = _middle(start, end)
     if abs(start.x - end.x) > abs(start.y - end.y):
         return Box(x - width / 2, y - height - 4, width, height)
     return Box(x + 5, y - height / 2, width, height)
+
+
+def _longest_stretch(points: tuple[Point, ...]) -> tuple[Point, Point]:
+    return max(pairwise(points), key=lambda stretch: math.dist(*stretch))
+
+
+def _middle(start: Point, end: Point) -> Point:
+    return Point((start.x + end.x) / 2, (start.y + end.y) / 2)
 
 
 def _at_end(pen: Pen, end: Point, towards: Point) -> Pen:

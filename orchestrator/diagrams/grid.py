@@ -5,7 +5,7 @@ time: the longest way first, then its branches from the last to the first, each 
 columns. That order nests branches without crossings. Every link gets a row in which it can run level.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -42,8 +42,9 @@ class Grid:
         for link in links:
             self._leaving[link.source].append(link)
 
-        targets = {link.target for link in links}
-        roots = sorted(nodes, key=lambda node: node in targets)
+        self._arriving = Counter(link.target for link in links)
+        self._merging: set[Element] = set()  # The nodes from which a merge can be reached.
+        roots = sorted(nodes, key=lambda node: node in self._arriving)
         self._assign_columns(roots)
         for root in sorted(roots, key=lambda node: (self.column[node], -self._ahead[node])):
             if root not in self.row:
@@ -67,6 +68,8 @@ class Grid:
         for node in finished:
             onward = (self._ahead[link.target] + 1 for link in self._forward(node) if link.boundary is None)
             self._ahead[node] = max(onward, default=0)
+            if self._arriving[node] > 1 or any(link.target in self._merging for link in self._forward(node)):
+                self._merging.add(node)
         for node in reversed(finished):
             for link in self._forward(node):
                 self.column[link.target] = max(self.column[link.target], self.column[node] + 1)
@@ -99,10 +102,15 @@ class Grid:
         row = self._new_row(lane, min(ends), max(ends))
         self.row.update(dict.fromkeys(chain, row))
         self.level.update(dict.fromkeys(links, row))
-        branches = [link for node in chain for link in reversed(self._leaving[node]) if link not in self.level]
+        branches = [link for node in chain for link in reversed(self._branches(node))]
         # A loop goes round all that it spans, so it is placed last, and the shortest first.
         loops = sorted((link for link in branches if link in self.loops), key=self._span, reverse=True)
         return [*loops, *(link for link in branches if link not in self.loops)]
+
+    def _branches(self, node: Element) -> list[Link]:
+        """From the top down. One that merges again lies above a dead end, which it would otherwise have to cross."""
+        links = (link for link in self._leaving[node] if link not in self.level)
+        return sorted(links, key=lambda link: link.target not in self._merging)
 
     def _span(self, link: Link) -> int:
         return abs(self.column[link.target] - self.column[link.source])

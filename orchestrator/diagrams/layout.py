@@ -31,7 +31,7 @@ def lay_out(elements: Elements, processes: Sequence[Element]) -> Plane:
     plane = Plane(pooled[0].getparent() if pooled else processes[0])
     layout = _Layout(elements)
     arranged = [(process, *layout.process(process)) for process in processes]
-    width = max(block.width for _, block, _ in arranged) + 2 * HEADER
+    width = max(block.width + (HEADER if lanes else 0) for _, block, lanes in arranged) + HEADER
     y = 0.0
     for process, block, lanes in arranged:
         left = HEADER if process in pools else 0
@@ -93,7 +93,7 @@ class _Layout:
         inside = Plane(scope)
         inside.include(arrangement.plane, _PADDING, top)
         width, height = _shelve(inside, shelf, top + arrangement.lane_tops[-1], arrangement.width)
-        return Block(width + 2 * _PADDING, max(height + 6, _TASK[1]), inside), arrangement.lane_tops
+        return Block(width + 2 * _PADDING, max(height + top, _TASK[1]), inside), arrangement.lane_tops
 
     def _hosts(self, members: list[Element]) -> dict[Element, Element]:
         """The boundary events that sit on a node of their scope, each with that node."""
@@ -118,7 +118,8 @@ class _Layout:
         if kind in SCOPES and children(element, *FLOW_NODES):
             return self._scope(element, 16, {}, 0)[0]
         if kind == "textAnnotation":
-            return Block(_ANNOTATION_WIDTH, wrap(self._elements.label(element), _ANNOTATION_WIDTH - 6).height + 10)
+            text = wrap(self._elements.label(element), _ANNOTATION_WIDTH)
+            return Block(text.width + 10, text.height + 10)
         return Block(*_SIZES.get(kind, _TASK))
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 SIZE = 12.0
 SMALLEST = 8.0
 LEADING = 1.2
+LABEL_WIDTH = 90
 _LONGEST = 2_000  # Characters. No shape has room for more.
 _EMS = {
     character: em
@@ -51,6 +52,11 @@ def wrap(text: str, width: float, size: float = SIZE) -> Paragraph:
             line = (line + piece).lstrip()
         lines.append(line.rstrip())
     return Paragraph(tuple(filter(None, lines)), size)
+
+
+def wrap_label(text: str, width: float = LABEL_WIDTH) -> Paragraph:
+    """Wrap a label that stands beside its shape or edge."""
+    return wrap(text, width, SIZE - 1)
 
 
 def _pieces(line: str, width: float, size: float) -> list[str]:

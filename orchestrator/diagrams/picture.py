@@ -1,6 +1,7 @@
 """A model as one SVG picture: which planes it shows, in what order things are painted, and how marks look."""
 
 import os
+from collections import defaultdict
 from dataclasses import replace
 
 from lxml import etree
@@ -11,7 +12,7 @@ from orchestrator.bpmn.reading.layout import FLOW_NODES
 from orchestrator.bpmn.reading.tags import BPMN
 from orchestrator.diagrams.edges import draw_edge
 from orchestrator.diagrams.elements import Elements, children, id_of, kind_of, noun_of
-from orchestrator.diagrams.geometry import Point, around, centred, number
+from orchestrator.diagrams.geometry import Box, Point, around, centred, number
 from orchestrator.diagrams.layout import lay_out
 from orchestrator.diagrams.lettering import Paragraph, wrap
 from orchestrator.diagrams.marks import Marks, as_shown
@@ -97,14 +98,19 @@ def _write_heading(pen: Pen, text: str) -> None:
 
 def _draw_plane(pen: Pen, plane: Plane, elements: Elements, marks: Marks) -> None:
     nodes = [shape for shape in plane.shapes if kind_of(shape.element) in FLOW_NODES]
-    for shape in sorted([*plane.shapes, *plane.edges], key=_depth):
+    events: dict[Element | None, list[Box]] = defaultdict(list)
+    for node in nodes:
+        events[elements.find(node.element.get("attachedToRef"))].append(node.box)
+    parts: list[Shape | Edge] = [*plane.shapes, *plane.edges]
+    for shape in sorted(parts, key=_depth):
         if isinstance(shape, Edge):
             draw_edge(_group_for(pen, shape.element, elements, marks), shape, elements)
             continue
         if kind_of(shape.element) == "participant":
             shape = replace(shape, expanded=any(shape.box.holds(node.box.centre) for node in nodes))
         fills: tuple[Fill, ...] = ("paper", "tint") if _state(shape.element, marks) else ("paper",)
-        draw_shape(Figure(_group_for(pen, shape.element, elements, marks), shape, elements, fills))
+        group = _group_for(pen, shape.element, elements, marks)
+        draw_shape(Figure(group, shape, elements, fills, events[shape.element]))
     for shape in plane.shapes:
         _draw_counts(pen, shape, marks)
 

@@ -36,10 +36,11 @@ class Edge:
     element: Element
     points: tuple[Point, ...]
     label: Box | None = None
+    envelope: str | None = None  # On a message flow that shows its message: initiating or non_initiating.
 
     def moved(self, x: float, y: float) -> "Edge":
         points = tuple(Point(point.x + x, point.y + y) for point in self.points)
-        return Edge(self.element, points, self.label and self.label.moved(x, y))
+        return replace(self, points=points, label=self.label and self.label.moved(x, y))
 
 
 @dataclass(slots=True)
@@ -105,7 +106,9 @@ def _read_edges(plane: Element, elements: Elements) -> Iterator[Edge]:
         points = [Point(*xy) for each in source.iterchildren(f"{_DI}waypoint") if (xy := _numbers(each, "x", "y"))]
         points = [point for point, before in zip(points, [None, *points], strict=False) if point != before]
         if element is not None and len(points) > 1:
-            yield Edge(element, tuple(points), _read_bounds(source.find(f"{_BPMNDI}BPMNLabel")))
+            label = _read_bounds(source.find(f"{_BPMNDI}BPMNLabel"))
+            envelope = source.get("messageVisibleKind") if element.get("messageRef") else None
+            yield Edge(element, tuple(points), label, envelope)
 
 
 def _read_bounds(holder: Element | None) -> Box | None:

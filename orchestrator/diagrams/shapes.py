@@ -7,12 +7,11 @@ from orchestrator.bpmn.document import Element
 from orchestrator.bpmn.reading.layout import ACTIVITIES, EVENTS, GATEWAYS, SCOPES
 from orchestrator.diagrams.elements import DATA, Elements, children, flag, kind_of
 from orchestrator.diagrams.geometry import Box, Point, centred
-from orchestrator.diagrams.lettering import LEADING, fit, width_of, wrap
+from orchestrator.diagrams.lettering import LABEL_WIDTH, LEADING, fit, width_of, wrap_label
 from orchestrator.diagrams.pen import Fill, Pen
 from orchestrator.diagrams.planes import Shape
 from orchestrator.diagrams.symbols import symbol
 
-LABEL_WIDTH = 90  # Of a label that stands beside its shape or edge.
 HEADER = 30  # The band that holds the name of a pool or lane.
 _TASK_SYMBOLS = {"sendTask": "message", "receiveTask": "message"} | {
     kind: kind for kind in ("serviceTask", "userTask", "manualTask", "scriptTask", "businessRuleTask")
@@ -27,6 +26,7 @@ class Figure:
     shape: Shape
     elements: Elements
     fills: tuple[Fill, ...]
+    boundary_events: list[Box]
 
     @property
     def label(self) -> str:
@@ -34,17 +34,29 @@ class Figure:
 
 
 def draw_shape(figure: Figure) -> None:
-    _NOTATION.get(kind_of(figure.shape.element), _activity)(figure)
+    notation = _NOTATION.get(kind_of(figure.shape.element), _activity)
+    if notation in (_event, _gateway, _data, _message, _conversation):
+        _label_beside(figure)  # First, so that the paper behind it cannot cut into the shape.
+    notation(figure)
 
 
 def write_label(pen: Pen, text: str, place: Box) -> None:
     """Write at the place that a file gives, which was measured for another font and so is only a guide."""
-    paragraph = wrap(text, max(place.width + 4, LABEL_WIDTH), 11)
+    paragraph = wrap_label(text, max(place.width + 4, LABEL_WIDTH))
     pitch = paragraph.size * LEADING
     for index, line in enumerate(paragraph.lines):
-        behind = centred(Point(place.centre.x, place.y + pitch * (index + 0.5)), width_of(line, 11), pitch - 1)
+        middle = Point(place.centre.x, place.y + pitch * (index + 0.5))
+        behind = centred(middle, width_of(line, paragraph.size), pitch - 1)
         pen.rectangle(behind, "paper", stroke="none", fill_opacity=0.85)
     pen.write(paragraph, Point(place.centre.x, place.y + paragraph.height / 2))
+
+
+def draw_envelope(pen: Pen, centre: Point, width: float, *, shaded: bool = False) -> None:
+    box = centred(centre, width, width * 2 / 3)
+    pen.rectangle(box, "paper", stroke="none")
+    if shaded:
+        pen.rectangle(box, "tint")
+    symbol(pen, "message", centre, width / 18)
 
 
 def _label_beside(figure: Figure) -> None:
@@ -63,7 +75,6 @@ def _event(figure: Figure) -> None:
     if kind not in ("startEvent", "endEvent"):
         ring.circle(box.centre, radius * 0.83, stroke_width=1.2)
     _trigger(figure, element, box.centre, radius / 18)
-    _label_beside(figure)
 
 
 def _interrupts(event: Element) -> bool:
@@ -96,7 +107,6 @@ def _gateway(figure: Figure) -> None:
         symbol(pen, "parallelMultiple" if needs_all else "multiple", centre, scale * 0.85)
     else:
         symbol(pen, kind, centre, scale, filled=True)
-    _label_beside(figure)
 
 
 def _activity(figure: Figure) -> None:
@@ -121,6 +131,8 @@ def _activity(figure: Figure) -> None:
         pen.write(paragraph, Point(box.x + 10 + paragraph.width / 2, box.y + 6 + paragraph.height / 2), ragged=True)
         return
     top, bottom = box.y + (20 if has_symbol else 2), box.bottom - (18 if markers else 2)
+    seats = [seat for seat in figure.boundary_events if seat.y > box.centre.y]
+    bottom = min([bottom, *(seat.y for seat in seats if abs(seat.centre.x - box.centre.x) < box.width / 3)])
     paragraph = fit(figure.label, box.width - 8, bottom - top)
     y = max(min(box.centre.y, bottom - paragraph.height / 2), top + paragraph.height / 2)
     pen.write(paragraph, Point(box.centre.x, y))
@@ -195,7 +207,6 @@ def _data(figure: Figure) -> None:
         referred = figure.elements.find(element.get("dataObjectRef"))
         if flag(element if referred is None else referred, "isCollection"):
             symbol(pen, "parallel", Point(box.centre.x, box.bottom - 8), 0.8)
-    _label_beside(figure)
 
 
 def _annotation(figure: Figure) -> None:
@@ -213,10 +224,7 @@ def _group(figure: Figure) -> None:
 
 
 def _message(figure: Figure) -> None:
-    box = figure.shape.box
-    figure.pen.rectangle(centred(box.centre, box.width, box.width * 2 / 3), "paper", stroke="none")
-    symbol(figure.pen, "message", box.centre, box.width / 18)
-    _label_beside(figure)
+    draw_envelope(figure.pen, figure.shape.box.centre, figure.shape.box.width)
 
 
 def _conversation(figure: Figure) -> None:
@@ -228,7 +236,6 @@ def _conversation(figure: Figure) -> None:
     figure.pen.line(*top, *bottom, fill="paper", closed=True, stroke_width=3.5 if kind == "callConversation" else 1.5)
     if kind == "subConversation":
         symbol(figure.pen, "collapsed", Point(box.centre.x, box.bottom - 8), 0.8)
-    _label_beside(figure)
 
 
 _NOTATION: dict[str, Callable[[Figure], None]] = {

@@ -1,0 +1,128 @@
+"""Each mistake is reported at the line marked `# here`."""
+
+from datetime import timedelta
+from textwrap import dedent
+
+import pytest
+
+from orchestrator import ModelError
+from orchestrator.builder import Process
+
+MISTAKES = {
+    "is not an ISO 8601 duration. Write PT15M": """
+        paid = p.receive("paid")
+        with paid.timeout("15 minutes"):  # here
+            p.job("a")
+    """,
+    "The condition cannot be read": """
+        with p.if_("a"):
+            p.job("a")
+        with p.elif_("total >"):  # here
+            p.job("b")
+    """,
+    "celery.": 'p.job("a", undo="celery.chord")  # here',
+    "The collection cannot be read": """
+        with p.for_each("item", "items["):  # here
+            p.job("a")
+    """,
+    "payload cannot be read": """
+        p.receive("paid")
+        p.conversation_key("order_id", payload="order..id")  # here
+    """,
+    "The variable cannot be read": """
+        p.receive("paid")
+        p.conversation_key("order..id", payload="id")  # here
+    """,
+    "the name of its message": 'p.receive("=a b (")  # here',
+    "daily": """
+        with p.every("daily"):  # here
+            p.job("a")
+    """,
+    'no message "payed". It receives "paid"': """
+        p.conversation_key("id", payload={"payed": "id"})  # here
+        p.receive("paid")
+    """,
+    "applies to no message": 'p.conversation_key("id")  # here',
+    "a conversation key already": """
+        p.receive("paid")
+        p.conversation_key("id")
+        p.conversation_key("id")  # here
+    """,
+    "can never run": """
+        p.end()
+        p.job("a")  # here
+    """,
+    "Write it after `with`": """
+        p.receive("paid").timeout("P1D")  # here
+        p.job("a")
+    """,
+    "right after the block of an if_": """
+        with p.if_("a"):
+            p.job("a")
+        p.job("b")
+        with p.else_():  # here
+            p.job("c")
+    """,
+    "at least two": """
+        with p.parallel():  # here
+            p.job("a")
+    """,
+    "guards the whole process": """
+        with p.block("Pay"):
+            with p.timeout("P1D"):  # here
+                pass
+    """,
+    "not finished": """
+        with p.block("Pay"):
+            p.to_bpmn()  # here
+    """,
+    "an expression in quotes": "p.if_(3 > 2)  # here",
+    "Celery task or the name of one, not builtin_function": "p.job(print)  # here",
+    "at least 1": 'p.job("a", attempts=0)  # here',
+    "must map variables": 'p.job("a", inputs=["x"])  # here',
+    "The message is empty": 'p.receive(" ")  # here',
+    "control character": 'p.user_task("a\\0")  # here',
+    "payload_key needs a key": 'p.receive("a", payload_key="id")  # here',
+    "go together": 'p.for_each("item", "items", into="results")  # here',
+    "not negative": "p.sleep(timedelta(days=-1))  # here",
+    "A process's id": 'Process("my order")  # here',
+}
+
+
+def build(code):
+    names = {"Process": Process, "timedelta": timedelta, "p": Process("p")}
+    exec(compile(dedent(code), "shop.py", "exec"), names)
+    return names["p"].to_bpmn()
+
+
+def marked_lines(code):
+    return [number for number, line in enumerate(code.splitlines(), 1) if line.endswith("# here")]
+
+
+@pytest.mark.parametrize(("words", "code"), MISTAKES.items(), ids=list(MISTAKES))
+def test_a_mistake_is_reported_at_its_line(words, code):
+    with pytest.raises(ModelError) as caught:
+        build(code)
+    assert str(caught.value).startswith(f"shop.py:{marked_lines(code)[0]}: ")
+    assert words in str(caught.value)
+
+
+def test_all_errors_that_check_finds_are_reported_together():
+    code = """
+        p.sleep("soon")  # here
+        p.job("a")
+        p.job("orchestrator.prune")  # here
+    """
+    with pytest.raises(ModelError) as caught:
+        build(code)
+    assert [problem.line for problem in caught.value.problems] == marked_lines(code)
+
+
+def test_a_warning_of_check_is_a_python_warning_at_its_line():
+    code = """
+        with p.for_each("item", "items"):
+            p.receive("packed")  # here
+    """
+    with pytest.warns(UserWarning, match='receive task "Packed"') as caught:
+        build(code)
+    assert [(each.filename, each.lineno) for each in caught] == [("shop.py", *marked_lines(code))]

@@ -1,0 +1,34 @@
+"""The processes under load. Each payload carries its own id, so variables show what reached which track."""
+
+from tests.support import drawing as d
+
+ATTEMPTS = 100  # Every fault may use one up.
+NUDGES = 3
+
+# Each item takes two messages with equal name and keys: one through a mapping, one bound whole.
+_ITEMS = d.scope(
+    "items",
+    d.for_each("item", "=skus", output=("got", "={item: item, first: first, second: id}")),
+    d.row(
+        d.receive("first", "confirm", per_item=("itemKey", "=item"), outputs={"first": "=id"}),
+        d.receive("second", "confirm", per_item=("itemKey", "=item")),
+    ),
+)
+
+MODEL = d.bpmn(
+    d.process("order", d.row(d.job("work", retries=ATTEMPTS), _ITEMS), d.learns("orderKey", "=number")),
+    d.correlation_key("itemKey", {"confirm": "=sku"}),
+    d.correlation_key("orderKey", {"confirm": "=order"}),
+    d.process(
+        "race",
+        d.row(d.receive("answered", "answer")),
+        d.chain(d.boundary("timeout", "answered", d.timer('="PT" + string(seconds) + "S"')), d.end()),
+        d.chain(d.boundary("nudge", "answered", d.timer(f"R{NUDGES}/PT1S", "Cycle"), interrupts=False), d.end()),
+    ),
+    d.message("answer", "=number"),
+    d.process(
+        "listener",
+        d.row(*(d.catch(turn, d.on("signal", "bell"), outputs={turn: "=id"}) for turn in ("heard", "heard_again"))),
+    ),
+    d.process("chore", d.row(d.job("work_alone", type="work", retries=ATTEMPTS))),
+)

@@ -15,6 +15,7 @@ from orchestrator.errors import InvalidInput
 from orchestrator.service import arguments, envelopes
 from orchestrator.settings import Settings
 
+_BLANK = "\ufeff \t"  # Files that were joined have a byte order mark at each seam.
 _LINE_END = re.compile(r"\r\n|\r|\n")  # `splitlines` would also split at characters that JSON text may contain.
 
 
@@ -24,7 +25,7 @@ def send_file(client: Client, path: str, defaults: Mapping[str, object]) -> list
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         for number, line in enumerate(progress.track(lines, description="Checking"), 1):
             try:
-                if line.strip("\ufeff \t"):
+                if line.strip(_BLANK):
                     checked.append(_envelope(line, defaults, settings))
             except InvalidInput as error:
                 raise _refusal(path, number, str(error).replace("at line 1, column", "at column")) from None
@@ -43,10 +44,9 @@ def _lines(path: str) -> list[str]:
 
 
 def _envelope(line: str, defaults: Mapping[str, object], settings: Settings) -> dict[str, object]:
-    given = values.parse(line, "The line", settings.limits)
-    if not isinstance(given, dict):
+    if not line.lstrip(_BLANK).startswith("{"):
         raise InvalidInput('Each line must be one JSON object, such as {"name": "confirm", "key": "b"}.')
-    envelope = {**defaults, **given}
+    envelope = {**defaults, **values.parse(line, "The line", settings.limits)}
     if (ttl := envelopes.request_of(envelope, settings.limits).ttl) is not None:
         arguments.shifted(datetime.now(UTC), ttl, "ttl", settings.zone)
     return envelope

@@ -1,5 +1,6 @@
 """`orchestrator why`: a message's fate, or what an instance is waiting for."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -56,7 +57,15 @@ def _write_message(explanation: records.Explanation, as_json: bool) -> None:
     if explanation.repair:
         say()
         heading("To repair it")
-        say(f"  {explanation.repair}")
+        say(f"  {' '.join(map(_shell_word, shlex.split(explanation.repair)))}")
+
+
+def _shell_word(word: str) -> str:
+    """A key with an invisible character in it has to survive being shown, copied and pasted."""
+    if word.isprintable():
+        return shlex.quote(word)
+    bytewise = word.encode(errors="surrogatepass")
+    return "$'" + "".join(chr(byte) if bytes([byte]).isalnum() else f"\\x{byte:02x}" for byte in bytewise) + "'"
 
 
 def _all_tracks(client: "Client", page: records.InstanceExplanation) -> Iterator[records.Track]:

@@ -17,6 +17,8 @@ from orchestrator.settings import Limits
 if TYPE_CHECKING:
     from orchestrator.client import Client
 
+_ON_THE_PATH = ("started", "loop_started", "completed")  # A repair is in the history too, but visits nothing.
+
 
 def _source(file: str) -> str | bytes:
     return options.read_bytes(file, Limits.from_environment().max_model_bytes + 1) if file == "-" else file
@@ -117,7 +119,7 @@ def draw(
     if instance_id is not None and file is None and process_id is None:
         instance = client.instance(instance_id)
         marks = diagrams.Marks(
-            visited={entry.element_id for entry in client.history(instance_id)},
+            visited={entry.element_id for entry in client.history(instance_id) if entry.event in _ON_THE_PATH},
             waiting=Counter(waiter.element_id for waiter in client.waiters(instance_id)),
             incidents=Counter(incident.element_id for incident in client.incidents(instance_id)),
         )

@@ -49,6 +49,14 @@ class Sections(click.Group):
         except KeyboardInterrupt:
             ctx.exit(INTERRUPTED)
         except BrokenPipeError:
-            # Python flushes once more when it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _discard_output()
             ctx.exit(PIPE_CLOSED)
+        except OSError as error:  # Such as a full disk under the output.
+            _discard_output()
+            complain(str(error))
+            ctx.exit(REFUSED)
+
+
+def _discard_output() -> None:
+    # Python flushes once more when it exits.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

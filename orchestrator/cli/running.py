@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from orchestrator.cli import options
-from orchestrator.cli.output import complain, say, write_pairs
+from orchestrator.cli.output import complain, plain, say, write_pairs
 from orchestrator.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -43,8 +43,15 @@ def _interruptible() -> Iterator[None]:
             signal.signal(number, handler)
 
 
+class _PlainLines(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return plain(super().formatMessage(record))
+
+
 def _log_to_terminal() -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainLines("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
     for chatty in ("alembic", "celery", "kombu"):
         logging.getLogger(chatty).setLevel(logging.WARNING)
     logging.getLogger("celery.task").setLevel(logging.INFO)  # The user's own task loggers.

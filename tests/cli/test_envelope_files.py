@@ -27,7 +27,7 @@ def test_options_fill_in_what_a_line_leaves_out(cli, box):
     ("line", "cause"),
     [
         (b'{"name": ', "not JSON"),
-        (b"[]", "one JSON object"),
+        (b"[", "one JSON object"),
         (b'{"name": "paid", "kee": 1}', "'kee' is not an argument"),
         (b'{"key": 1}', "name must be text"),
         (b'{"name": "paid", "ttl": -1}', "must not be negative"),

@@ -119,6 +119,13 @@ def test_a_closed_pipe_is_quiet(box):
         assert (process.stderr.read(), process.wait(60)) == (b"", 141)
 
 
+def test_output_that_cannot_be_written_gets_one_line(tmp_path):
+    (tmp_path / "read-only").touch()
+    with (tmp_path / "read-only").open("rb") as stream:
+        result = subprocess.run([*COMMAND, "check", "missing.bpmn"], stdout=stream, stderr=subprocess.PIPE, text=True)
+    assert (result.returncode, result.stderr) == (1, "[Errno 9] Bad file descriptor\n")
+
+
 def test_ctrl_c_is_quiet(cli, monkeypatch):
     def interrupted(*_, **__):
         raise KeyboardInterrupt

@@ -1,4 +1,5 @@
 import shlex
+import subprocess
 from datetime import UTC, datetime
 
 import pytest
@@ -18,6 +19,13 @@ def test_the_command_that_why_suggests_repairs_the_miss(cli, box):
     copy = cli(*words).strip()
     assert (program, box.message(copy).receivers, box.message(sent).state) == ("orchestrator", (invoice,), "replayed")
     assert "count it twice" in cli.refusal("replay", copy)
+
+
+def test_a_suggested_key_keeps_its_invisible_characters_in_a_shell(cli, box):
+    box.start("invoice", {"id": "INV\u00a017\t"})
+    suggestion = cli("why", box.send("paid", key="INV 17")).splitlines()[-1]
+    shell = subprocess.run(["bash", "-c", f"printf '%s\\n' {suggestion}"], capture_output=True, check=True)
+    assert shell.stdout.decode().splitlines()[-2:] == ["--key", "INV\u00a017\t"]
 
 
 def test_why_tells_an_instance_from_a_message(cli, box):

@@ -41,7 +41,8 @@ def check_at_origins(model: bytes, origins: Mapping[str, Origin], otherwise: Ori
     problems = []
     for problem in found:
         origin = origins.get(problem.element_id or "", otherwise)
-        problems.append(replace(problem, file=origin.file, line=origin.line))
+        message = problem.message.replace("zeebe:subscription or orch:iterationCorrelation", "the argument `key`")
+        problems.append(replace(problem, message=message, file=origin.file, line=origin.line))
     problems.sort(key=lambda problem: problem.line)
     if errors := [problem for problem in problems if problem.severity == "error"]:
         raise ModelError("\n".join(map(str, errors)), problems) from None

@@ -155,7 +155,9 @@ def _write_reference(plane: Element, kind: str, element: Element) -> Element:
 
 def _write_label(holder: Element, label: Box | None) -> None:
     if label:
-        _write_bounds(etree.SubElement(holder, f"{_BPMNDI}BPMNLabel"), label)
+        # A modeler wraps at these bounds by its own measure, and would break a word that only just fits.
+        roomy = Box(label.x - 3, label.y, label.width + 6, label.height)
+        _write_bounds(etree.SubElement(holder, f"{_BPMNDI}BPMNLabel"), roomy)
 
 
 def _write_bounds(holder: Element, box: Box) -> None:

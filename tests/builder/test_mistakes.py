@@ -123,6 +123,6 @@ def test_a_warning_of_check_is_a_python_warning_at_its_line():
         with p.for_each("item", "items"):
             p.receive("packed")  # here
     """
-    with pytest.warns(UserWarning, match='receive task "Packed"') as caught:
+    with pytest.warns(UserWarning, match=r'receive task "Packed".* with the argument `key`') as caught:
         build(code)
     assert [(each.filename, each.lineno) for each in caught] == [("shop.py", *marked_lines(code))]

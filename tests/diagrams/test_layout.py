@@ -111,6 +111,13 @@ def test_pools_data_and_annotations_are_placed_and_connected():
     assert set(edges) == {"writes", "notes", "tells"}
 
 
+def test_a_written_label_has_room_for_its_text_in_a_modeler():
+    root = etree.fromstring(model('<endEvent id="e" name="Undo"/>'))
+    write_plane(root, lay_out(Elements(root), [root[0]]))
+    width_in_arial = 26.3
+    assert float(root.find(".//{*}BPMNLabel/{*}Bounds").get("width")) > width_in_arial + 4
+
+
 def test_broken_references_do_not_hide_a_node():
     content = '<boundaryEvent id="b" attachedToRef="b"/><subProcess id="s"><task id="t"/></subProcess>'
     assert set(groups(model(content + flows("b gone", "b t")))) == {"b", "s", "t", "b-t"}

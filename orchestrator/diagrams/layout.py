@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from orchestrator.bpmn.document import Element
 from orchestrator.bpmn.reading.layout import EVENTS, FLOW_NODES, GATEWAYS, SCOPES
 from orchestrator.diagrams.arrangement import BOUNDARY_PITCH, EVENT, Arrangement, Block
-from orchestrator.diagrams.elements import Elements, children, descendants, flag, kind_of
+from orchestrator.diagrams.elements import CONNECTIONS, Elements, children, descendants, flag, kind_of
 from orchestrator.diagrams.geometry import Box
 from orchestrator.diagrams.grid import Link
 from orchestrator.diagrams.lettering import wrap
@@ -44,7 +44,7 @@ def lay_out(elements: Elements, processes: Sequence[Element]) -> Plane:
         if elements.find(participant.get("processRef")) is None:
             plane.shapes.append(Shape(participant, Box(0, y, width, 60)))
             y += 110
-    plane.connect(elements)
+    plane.connect(elements, *CONNECTIONS)
     return plane
 
 

@@ -85,7 +85,7 @@ def _planes(elements: Elements, processes: list[Element], *, everything: bool) -
     for plane in own:
         owners = {owner for shape in plane.shapes for owner in shape.element.iterancestors(f"{{{BPMN}}}process")}
         if owners & drawn or (everything and not owners):
-            plane.connect(elements)
+            plane.connect(elements, "sequenceFlow")  # Any other edge may have been left out on purpose.
             planes.append(plane)
     return [*planes, lay_out(elements, undrawn)] if undrawn else planes
 

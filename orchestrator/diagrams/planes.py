@@ -7,7 +7,7 @@ from lxml import etree
 
 from orchestrator.bpmn.document import Element
 from orchestrator.bpmn.reading.layout import SCOPES
-from orchestrator.diagrams.elements import CONNECTIONS, Elements, descendants, flag, id_of, kind_of
+from orchestrator.diagrams.elements import Elements, descendants, flag, id_of, kind_of
 from orchestrator.diagrams.geometry import Box, Point, number
 
 NAMESPACES = {
@@ -55,11 +55,11 @@ class Plane:
         self.shapes += (shape.moved(x, y) for shape in other.shapes)
         self.edges += (edge.moved(x, y) for edge in other.edges)
 
-    def connect(self, elements: Elements) -> None:
-        """Give a straight edge to each connection that has both its ends here and no edge yet."""
+    def connect(self, elements: Elements, *kinds: str) -> None:
+        """Give a straight edge to each connection of those kinds that has both its ends here and no edge yet."""
         boxes: dict[Element | None, Box] = {shape.element: shape.box for shape in self.shapes}
         drawn = {edge.element for edge in self.edges}
-        for connection in descendants(elements.root, *CONNECTIONS):
+        for connection in descendants(elements.root, *kinds):
             source, target = (boxes.get(end) for end in elements.ends(connection))
             if source and target and connection not in drawn:
                 self.edges.append(Edge(connection, _shortest_line(source, target)))

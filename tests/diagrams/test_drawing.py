@@ -133,6 +133,11 @@ def test_a_flow_without_usable_waypoints_is_drawn_straight(points):
     assert drawn["a-b"].find(f"{SVG}path").get("d") == "M100 40L200 40"
 
 
+def test_an_association_that_the_drawing_leaves_out_stays_out():
+    content = '<task id="a"/><task id="b"/><association id="hidden" sourceRef="a" targetRef="b"/>'
+    assert set(groups(model(content, planes=plane("p", shape("a"), shape("b", 200))))) == {"a", "b"}
+
+
 def test_an_empty_process_gives_an_empty_picture():
     assert groups(model("")) == {}
 

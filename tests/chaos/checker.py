@@ -97,7 +97,7 @@ def _lines(ledger):
 def no_payload_reached_another_track(ledger, found):
     lines = _lines(ledger)
     for order in found.completed("order"):
-        got = [(each["item"], {each["first"], each["second"]}) for each in order.variables["got"]]
+        got = [(each["item"], {each["first"], each["second"]} - {None}) for each in order.variables["got"]]
         if got != [(sku, set(lines[order.id, sku])) for sku in ledger.instances[order.id].variables["skus"]]:
             yield f"{order.id} got {got}"
     for race in found.completed("race"):

@@ -14,8 +14,8 @@ from redis import RedisError
 from orchestrator import Unavailable
 from tests.chaos.ledger import Sent, Started
 
-ORDERS, RACES, LISTENERS, SIGNALS = 0.8, 1, 0.3, 0.3  # Per second.
-ITEMS = (17, 25)
+SMALL_ORDERS, LARGE_ORDERS, RACES, LISTENERS, SIGNALS = 0.5, 0.4, 0.8, 0.3, 0.3  # Per second.
+SMALL, LARGE = (2, 7), (60, 85)  # Items in an order.
 LONGEST_OUTAGE = 120
 
 
@@ -29,6 +29,11 @@ def insist(call):
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.2)
+
+
+def _skus(items):
+    """The same in every order, so that only the conversation key tells orders apart."""
+    return [f"sku-{number}" for number in range(items)]
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,12 @@ class Load:
         self._producer = Celery(broker=broker_url, broker_transport_options=impatient, set_as_current=False)
         self._signals = count()
         self._plan = []
-        for rate, plan in ((ORDERS, self._order), (RACES, self._race), (LISTENERS, self._listener)):
+        for rate, plan in (
+            (SMALL_ORDERS, self._small_order),
+            (LARGE_ORDERS, self._large_order),
+            (RACES, self._race),
+            (LISTENERS, self._listener),
+        ):
             for number in range(round(rate * seconds)):
                 plan(number, number / rate)
         for number in range(round(SIGNALS * seconds)):
@@ -79,30 +89,42 @@ class Load:
     def _at(self, at, action, *arguments):
         self._plan.append((at, partial(action, *arguments)))
 
-    def _order(self, number, at):
-        """Some of its messages come before its start, some twice, and one after it needs no more."""
-        random, order = self._random, f"order-{number}"
-        skus = [f"sku-{n}" for n in range(random.randint(*ITEMS))]
-        variables = {"skus": skus, "takes": random.choice([0, 0, 0.05, 0.3]), "stumbles": random.random() < 0.1}
-        self._at(at, self.start, "order", order, variables)
-        rounds = [[_Envelope(f"{order}/{sku}/{turn}", "confirm", order, sku) for sku in skus] for turn in (1, 2)]
-        if random.random() < 0.1:
-            rounds[1].pop()  # So it cannot complete first.
-            self._at(at + random.uniform(0, 3), self._cancel, order)
-        else:
-            self._at(at + 3.5, self._send, [_Envelope(f"{order}/{skus[0]}/3", "confirm", order, skus[0], stray=True)])
+    def _small_order(self, number, at):
+        """Two messages per item, sent one by one."""
+        order, skus = f"order-{number}", _skus(self._random.randint(*SMALL))
+        for line in self._order(order, at, skus, turns=2):
+            times = sorted(at + self._random.uniform(-1, 3) for _ in line)
+            for sent_at, envelope in zip(times, line, strict=True):
+                self._plan_sending(sent_at, [envelope])
 
-        in_bulk, earliest = random.random() < 0.75, -1 if random.random() < 0.3 else 0.5
-        for turns in [rounds] if in_bulk else [[each[n : n + 1] for each in rounds] for n in range(len(skus))]:
-            times = sorted(at + random.uniform(earliest, 3) for _ in turns)
-            for sent_at, envelopes in zip(times, turns, strict=True):
-                if not envelopes:
-                    continue
-                if random.random() < 0.05:
-                    self._at(sent_at, self._send_bare, envelopes[0])
-                self._at(sent_at, self._send, random.sample(envelopes, len(envelopes)))
-                if random.random() < 0.1:
-                    self._at(sent_at + random.uniform(0, 3), self._send_again, envelopes)
+    def _large_order(self, number, at):
+        """One message per item, sent in three shuffled batches."""
+        order, skus = f"large-order-{number}", _skus(self._random.randint(*LARGE))
+        envelopes = [envelope for line in self._order(order, at, skus, turns=1) for envelope in line]
+        self._random.shuffle(envelopes)
+        for batch in range(3):
+            early = self._random.random() < 0.05
+            self._plan_sending(at - 1 if early else at + self._random.uniform(2, 3), envelopes[batch::3])
+
+    def _order(self, order, at, skus, turns):
+        """Plan its start, and then its cancellation or a message too many. Returns each item's messages."""
+        random = self._random
+        job = {"takes": random.choice([0, 0, 0.05, 0.3]), "stumbles": turns == 2 and random.random() < 0.2}
+        self._at(at, self.start, "order", order, {"skus": skus, "twice": turns == 2} | job)
+        lines = [[_Envelope(f"{order}/{sku}/{n}", "confirm", order, sku) for n in range(turns)] for sku in skus]
+        if random.random() < 0.1:
+            lines[-1].pop()  # So it cannot complete first.
+            self._at(at + random.uniform(0, 4), self._cancel, order)
+        else:
+            self._at(at + 3.5, self._send, [_Envelope(f"{order}/late", "confirm", order, skus[0], stray=True)])
+        return lines
+
+    def _plan_sending(self, at, envelopes):
+        if self._random.random() < 0.05:
+            self._at(at, self._send_bare, envelopes[0])
+        self._at(at, self._send, envelopes)
+        if self._random.random() < 0.1:
+            self._at(at + self._random.uniform(0, 3), self._send_again, envelopes)
 
     def _race(self, number, at):
         """An answer that comes about when its timer is due. A busy engine arms timers late, so some come later."""

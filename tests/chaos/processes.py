@@ -5,14 +5,16 @@ from tests.support import drawing as d
 ATTEMPTS = 100  # Every fault may use one up.
 NUDGES = 3
 
-# Each item takes two messages with equal name and keys: one through a mapping, one bound whole.
+# An item takes a message that is bound whole. If `twice`, it first takes one with equal keys, through a mapping.
 _ITEMS = d.scope(
     "items",
     d.for_each("item", "=skus", output=("got", "={item: item, first: first, second: id}")),
     d.row(
+        d.gateway("exclusive", "turns", otherwise="first"),
         d.receive("first", "confirm", per_item=("itemKey", "=item"), outputs={"first": "=id"}),
         d.receive("second", "confirm", per_item=("itemKey", "=item")),
     ),
+    d.link("turns", "second", "=not(twice)"),
 )
 
 MODEL = d.bpmn(

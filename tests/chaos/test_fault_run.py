@@ -52,7 +52,7 @@ def test_the_checker_fails_without_the_fencing(tmp_path):
 
 
 def _of_an_order(found):
-    return found.completed("order")[0]
+    return next(each for each in found.completed("order") if each.variables["twice"])
 
 
 def _lose_a_message(ledger, found):

@@ -1,9 +1,22 @@
 """Turning a catching element into waiters, wherever it stands."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from orchestrator.bpmn.definitions import Activity, Condition, EventSubProcess, Message, Node, Signal, Timer, events_of
+from orchestrator.bpmn.definitions import (
+    Activity,
+    BoundaryEvent,
+    CatchEvent,
+    Condition,
+    EventSubProcess,
+    Message,
+    Node,
+    ReceiveTask,
+    Signal,
+    Timer,
+    events_of,
+)
 from orchestrator.engine import evaluation, subscriptions, timers, waiters
 from orchestrator.engine.agenda import Verb
 from orchestrator.engine.frames import condition_key, iterations_around
@@ -20,7 +33,6 @@ def _signal(run: Run, track: Track, element_id: str, signal: Signal) -> Waiter:
 def _condition(run: Run, track: Track, element_id: str, condition: Condition) -> Waiter:
     waiter = waiters.new(run, track, Kind.CONDITION, element_id)
     waiter.name, waiter.key = element_id, condition_key(iterations_around(run, track))
-    run.queue(Verb.TEST, track, waiter.id)
     return waiter
 
 
@@ -33,15 +45,18 @@ WAITERS: dict[type, Callable[[Run, Track, str, Any], Waiter]] = {
 }
 
 
-def arm(run: Run, track: Track, nodes: Iterable[Node], skip_event: int | None = None) -> None:
-    """Open the waiters of these elements on a track: all of them or, on a fault, none."""
+def arm(
+    run: Run, track: Track, nodes: Iterable[Node], skip_event: int | None = None, then: Verb | None = None
+) -> list[Waiter]:
+    """Open the waiters of these elements on a track: all of them or, on a fault, none. `then` is its next phase."""
     opened: list[Waiter] = []
     for node in nodes:
         for index, event in enumerate(events_of(node)):
             if type(event) not in WAITERS or index == skip_event:
                 continue
             try:
-                waiter = WAITERS[type(event)](run, track, node.id, event)
+                with _as_arm(run, track, node):
+                    waiter = WAITERS[type(event)](run, track, node.id, event)
             except Fault as fault:
                 for earlier in opened:
                     waiters.close(run, track, earlier, by=node.id)
@@ -49,6 +64,29 @@ def arm(run: Run, track: Track, nodes: Iterable[Node], skip_event: int | None = 
             waiter.event = index
             waiters.add(run, track, waiter)
             opened.append(waiter)
+    if then:
+        run.then(then, track)
+    conditions = [waiter for waiter in opened if waiter.kind is Kind.CONDITION]
+    # A boundary condition is tested before its activity begins, which might otherwise be over by then.
+    first = [waiter for waiter in conditions if isinstance(run.node(track, waiter.element_id), BoundaryEvent)]
+    for waiter in reversed(first):
+        run.then(Verb.TEST, track, waiter.id)
+    for waiter in conditions:
+        if waiter not in first:
+            run.queue(Verb.TEST, track, waiter.id)
+    return opened
+
+
+@contextmanager
+def _as_arm(run: Run, track: Track, node: Node) -> Iterator[None]:
+    """The arms of a gateway share its track, so each sees its own input mappings only while it is armed."""
+    local = track.local
+    if node.inputs and node.id != track.element_id and isinstance(node, CatchEvent | ReceiveTask):
+        track.local = evaluation.inputs(run, track, node.inputs)
+    try:
+        yield
+    finally:
+        track.local = local
 
 
 def boundary_events(run: Run, track: Track) -> list[Node]:

@@ -54,12 +54,14 @@ def handle(run: Run, guarded: Track, node: Node, payload: Frame) -> None:
 
 def _resume(run: Run, track: Track, node: Node, payload: Frame) -> None:
     waiters.settle(run, track, by=node.id)
-    if node.id != track.element_id:  # An arm of the event-based gateway that the track stands at.
+    track.result = track.result | payload
+    if node.id == track.element_id:
+        run.queue(Verb.COMPLETE, track)
+    else:  # An arm of the event-based gateway that the track stands at.
         run.finished(track)
         run.move(track, node.id)
         run.started(track)
-    track.result = track.result | payload
-    run.queue(Verb.COMPLETE, track)
+        run.queue(Verb.PREPARE, track, True)
 
 
 def _take_boundary(run: Run, guarded: Track, node: BoundaryEvent, payload: Frame) -> None:
@@ -94,6 +96,8 @@ def _start_event_sub_process(run: Run, scope: Track, start: StartEvent, payload:
 
 def _arm_again(run: Run, track: Track, node: Node) -> None:
     try:
-        arming.arm(run, track, [node])
+        for waiter in arming.arm(run, track, [node]):
+            if waiter.kind is Kind.CONDITION:
+                waiter.notes["holds"] = True  # It has counted once, and must turn true anew.
     except Fault as fault:
         run.stop(track, fault.code, str(fault), Operation(Verb.ARM, track.id, (node.id,)), node.id)

@@ -15,7 +15,7 @@ from orchestrator.engine.tree import PAGE
 
 
 def has_records(track: Track) -> bool:
-    return bool(track.notes.get("undoable"))
+    return bool(track.notes.get("undoable") or track.notes.get("inner"))
 
 
 def _shelve(run: Run, owner: Track, frame: Frame, **notes: Any) -> None:
@@ -76,6 +76,8 @@ def job_ended(run: Run, job: Waiter) -> None:
 
 def pass_on(run: Run, track: Track, *, interrupted: bool) -> None:
     """A scope has ended. Hand its records outward, or drop them where no throw could ever reach them."""
+    if inner := track.notes.pop("inner", None):  # What a compensation event sub-process has chosen not to undo.
+        run.then(Verb.HAND_OVER, track, inner, None, None, False)
     if not track.notes.pop("undoable", None):
         return
     unreachable = track.role in (Role.PROCESS, Role.UNDO) or (

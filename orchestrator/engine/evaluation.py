@@ -8,7 +8,7 @@ from orchestrator.engine.frames import Variables
 from orchestrator.engine.keys import describe, key_text
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Code, Fault, Frame, Track, Value
-from orchestrator.expressions import Expression, ExpressionError, to_json
+from orchestrator.expressions import Expression, ExpressionError, to_json, to_schedule
 
 
 def failure(expression: Expression, cause: str) -> Fault:
@@ -22,6 +22,26 @@ def compute(run: Run, track: Track, expression: Expression, *overlays: Frame) ->
         return value  # Copied by reference, so a large value is neither loaded nor stored again.
     try:
         return Value(to_json(expression.evaluate(variables, run.environment), run.limits))
+    except ExpressionError as error:
+        raise failure(expression, f"failed: {error}") from None
+
+
+def part(run: Run, track: Track, expression: Expression) -> Value:
+    """A value that goes into another. Even a plain variable is measured, or a loop could nest it without end."""
+    return _bounded(run, expression, compute(run, track, expression).get())
+
+
+def _bounded(run: Run, expression: Expression, data: Any) -> Value:
+    try:
+        return Value(to_json(data, run.limits))
+    except ExpressionError as error:
+        raise failure(expression, f"failed: {error}") from None
+
+
+def schedule(run: Run, track: Track, expression: Expression) -> Any:
+    """What a timer or due date is to read."""
+    try:
+        return to_schedule(expression.evaluate(Variables(run.tree, track), run.environment), run.limits)
     except ExpressionError as error:
         raise failure(expression, f"failed: {error}") from None
 
@@ -63,7 +83,7 @@ def inputs(run: Run, track: Track, assignments: Sequence[Assignment]) -> Frame:
     made: Frame = {}
     for assignment in assignments:
         name, value = assignment.target[0], compute(run, track, assignment.source, made)
-        made[name] = _merged(made.get(name), assignment.target[1:], value)
+        made[name] = _merged(run, assignment, made.get(name), value)
     return made
 
 
@@ -73,17 +93,17 @@ def outputs(run: Run, track: Track, node: Node) -> tuple[Frame, Frame]:
     for assignment in node.outputs:
         name, path = assignment.target[0], assignment.target[1:]
         value = compute(run, track, assignment.source, made, track.result)
-        made[name] = _merged(Variables(run.tree, track, made).value(name), path, value) if path else value
+        made[name] = _merged(run, assignment, Variables(run.tree, track, made).value(name), value) if path else value
     return (track.result if node.keeps_result or not node.outputs else {}), made
 
 
-def _merged(base: Value | None, path: Sequence[str], value: Value) -> Value:
-    if not path:
+def _merged(run: Run, assignment: Assignment, base: Value | None, value: Value) -> Value:
+    if not (path := assignment.target[1:]):
         return value
     holder: dict[str, Any] = {"": base.get() if base else None}
     current, name = holder, ""
-    for part in path:
+    for following in path:
         current[name] = dict(current[name]) if isinstance(current.get(name), dict) else {}
-        current, name = current[name], part
+        current, name = current[name], following
     current[name] = value.get()
-    return Value(holder[""])
+    return _bounded(run, assignment.source, holder[""])

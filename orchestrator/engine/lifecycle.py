@@ -32,12 +32,13 @@ def enter(run: Run, track: Track, flow_id: str | None = None) -> None:
     run.then(Verb.PREPARE if node.inputs and not run.is_loop(track) else _after_inputs(track), track)
 
 
-def prepare(run: Run, track: Track) -> None:
+def prepare(run: Run, track: Track, caught: bool = False) -> None:
+    """`caught` is for the arm of a gateway, whose event has come before the track."""
     if track.role is Role.PROCESS:
         track.local = evaluation.inputs(run, track, run.deployed(track).process.defaults) | track.local
     else:
         track.local = evaluation.inputs(run, track, run.node(track).inputs)
-    run.then(_after_inputs(track), track)
+    run.then(Verb.COMPLETE if caught else _after_inputs(track), track)
     if track.role is Role.PROCESS and run.deployed(track).process.data_keys:
         run.then(Verb.LEARN, track)
 
@@ -66,8 +67,8 @@ def arm(run: Run, track: Track, only: str | None = None) -> None:
     if only:
         arming.arm(run, track, [run.node(track, only)])
         return
-    arming.arm(run, track, arming.boundary_events(run, track) + arming.event_sub_process_starts(run, track))
-    run.then(Verb.LOOP if run.is_loop(track) else Verb.BEGIN, track)
+    guards = arming.boundary_events(run, track) + arming.event_sub_process_starts(run, track)
+    arming.arm(run, track, guards, then=Verb.LOOP if run.is_loop(track) else Verb.BEGIN)
 
 
 def begin(run: Run, track: Track) -> None:
@@ -122,6 +123,8 @@ def complete(run: Run, track: Track) -> None:
     run.finished(track)
     if isinstance(node, Activity):
         compensation.remember(run, track, node)
+    else:
+        compensation.pass_on(run, track, interrupted=False)
 
 
 def leave(run: Run, track: Track) -> None:

@@ -8,7 +8,7 @@ each output in a record of its own, and they meet again only when the loop compl
 from itertools import islice
 from typing import Any
 
-from orchestrator.bpmn.definitions import Activity, MultiInstance, StandardLoop
+from orchestrator.bpmn.definitions import Activity, MultiInstance, Signal, StandardLoop
 from orchestrator.engine import compensation, evaluation, frames, throwing, waiters
 from orchestrator.engine.agenda import Lane, Verb
 from orchestrator.engine.keys import describe
@@ -112,16 +112,19 @@ def _locals(run: Run, track: Track, loop: MultiInstance | StandardLoop, index: i
     return own
 
 
-def iterated(run: Run, iteration: Track) -> None:
+def iterated(run: Run, iteration: Track, may_signal: bool = False) -> None:
     """An iteration's activity has completed."""
     track, loop = run.parent(iteration), _loop(run, iteration)
     if isinstance(loop, StandardLoop):
         decided = not _repeats(run, iteration, loop, first=False)
         run.then(Verb.NEXT, iteration, decided)
         return
+    if not may_signal and any(isinstance(each.event, Signal) for each in loop.events):
+        run.queue(Verb.ITERATED, iteration, True, lane=Lane.SIGNALS)
+        return
 
     counters = _counters(track, loop)
-    output = evaluation.compute(run, iteration, loop.output_element) if loop.output_element else None
+    output = evaluation.part(run, iteration, loop.output_element) if loop.output_element else None
     decided = bool(loop.completion_condition and evaluation.holds(run, iteration, loop.completion_condition, counters))
     events = [
         index
@@ -137,32 +140,43 @@ def iterated(run: Run, iteration: Track) -> None:
     if len(track.result) > RESULTS_ON_TRACK:
         run.tree.add_record(Record(track.id, Shelf.RESULTS, run.tree.next_id(), track.result))
         track.result, track.notes["spilled"] = {}, True
-    run.then(Verb.NEXT, iteration, decided)
-    for index in reversed(events):
-        run.then(Verb.ANNOUNCE, iteration, index)
+    track.notes["finished"] += 1
+    _after(run, iteration, events, decided, Lane.NOW)
+
+
+def _after(run: Run, iteration: Track, events: list[int], decided: bool, lane: Lane) -> None:
+    # One operation at a time, so that an event which fails holds its iteration until `retry`.
+    if events:
+        run.queue(Verb.ANNOUNCE, iteration, events, decided, lane=lane)
+    else:
+        run.queue(Verb.NEXT, iteration, decided, lane=lane)
 
 
 def _counters(track: Track, loop: MultiInstance) -> Frame:
     """What a completion condition can count, with the iteration that has just finished, under each engine's names."""
     total, finished = track.notes["total"], track.notes["finished"] + 1
-    active = 0 if loop.sequential else total - finished
+    cancelled = track.notes.get("cancelled", 0)
+    active = 0 if loop.sequential else total - finished - cancelled
     counts = {"Instances": total, "CompletedInstances": finished, "ActiveInstances": active}
     names = {prefix + name: count for prefix in ("numberOf", "nrOf") for name, count in counts.items()}
-    return frame_of(names | {"numberOfTerminatedInstances": 0})
+    return frame_of(names | {"numberOfTerminatedInstances": cancelled})
 
 
-def announce(run: Run, iteration: Track, index: int) -> None:
+def announce(run: Run, iteration: Track, events: list[int], decided: bool) -> None:
+    """Throw the first of these events of the loop's `behavior`."""
     loop = _loop(run, iteration)
     assert isinstance(loop, MultiInstance)
-    throwing.emit(run, iteration, loop.events[index].event)
+    throwing.emit(run, iteration, loop.events[events[0]].event)
+    _after(run, iteration, events[1:], decided, Lane.READY)  # Behind whatever the event has set off.
 
 
 def advance(run: Run, iteration: Track, decided: bool) -> None:
     """Take a finished iteration away, and go on with the next one or with the end of the loop."""
     track, loop = run.parent(iteration), _loop(run, iteration)
-    track.notes["finished"] += 1
     run.remove(iteration)
-    if decided or track.notes["finished"] == track.notes.get("total"):
+    if "index" not in iteration.notes:  # It stands in for one that an operator has cancelled.
+        track.notes["cancelled"] = track.notes.get("cancelled", 0) + 1
+    if decided or (track.notes["begun"] == track.notes.get("total") and not track.children):
         del track.notes["visit"]
         run.then(Verb.GATHER, track)
         if track.children:
@@ -186,7 +200,7 @@ def gather(run: Run, track: Track) -> None:
             outputs: list[Any] = [None] * track.notes["total"]
             for record in run.tree.take_records(track.id, Shelf.OUTPUTS):
                 outputs[record.position] = record.frame[""].get()
-            frames.write(run, track, {loop.output_collection: Value(outputs)}, named=True)
+            frames.write(run, track, {loop.output_collection: Value(outputs)}, named=False)
         if track.notes["begun"] < track.notes["total"]:
             for _ in run.tree.take_records(track.id, Shelf.ITEMS):
                 pass

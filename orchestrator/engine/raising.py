@@ -35,7 +35,8 @@ def _catch(
 ) -> tuple[Track, Node, Error | Escalation] | None:
     came_from = None
     for guarded in run.lineage(track):
-        starts = [node for node in arming.event_sub_process_starts(run, guarded) if node.scope_id != came_from]
+        inside = arming.event_sub_process_starts(run, guarded) if guarded.active else []
+        starts = [node for node in inside if node.scope_id != came_from]
         for nodes in (starts, arming.boundary_events(run, guarded)):
             catches = [(node, event) for node in nodes for event in events_of(node) if isinstance(event, kind)]
             # A catch for this very code beats one for every code.

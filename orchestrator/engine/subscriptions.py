@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import partial
 
-from orchestrator.bpmn.definitions import BoundaryEvent, Message, StartEvent
+from orchestrator.bpmn.definitions import BoundaryEvent, Message, ReceiveTask, StartEvent
 from orchestrator.engine import evaluation, waiters
 from orchestrator.engine.agenda import Verb
 from orchestrator.engine.frames import Variables, outward
@@ -19,9 +19,19 @@ def subscription(run: Run, track: Track, element_id: str, message: Message) -> W
     waiter.name = name = evaluation.text(run, track, message.name)
     waiter.key = own_key(run, track, message, name)
     waiter.pin = pin_of(run.instance(track), name, waiter.key)
-    waiter.rank = 2 * track.depth + (not isinstance(run.node(track, element_id), BoundaryEvent))
+    waiter.rank = _rank(run, track, element_id, name)
     _refuse_ambiguity(run, waiter, name)
     return waiter
+
+
+def _rank(run: Run, track: Track, element_id: str, name: str) -> int:
+    """All that wait in one scope are equals, but a guard yields to what it guards."""
+    node, rank = run.node(track, element_id), 3 * track.depth
+    if isinstance(node, StartEvent) and element_id != track.element_id:
+        return rank + 1  # An event sub-process lies inside the scope whose track holds its waiter.
+    if isinstance(node, BoundaryEvent) and isinstance(host := run.node(track), ReceiveTask):
+        return rank - (host.message.name.literal in (name, None))
+    return rank
 
 
 def own_key(run: Run, track: Track, message: Message, name: str) -> str | None:

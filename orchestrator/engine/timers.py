@@ -1,5 +1,6 @@
 """Arming timers. Every arming is a clone of the model's template with a fresh id, so a firing resumes one track."""
 
+import re
 from datetime import datetime
 
 from orchestrator.bpmn.definitions import Timer, TimerKind
@@ -8,7 +9,8 @@ from orchestrator.bpmn.schedules import first_due, next_due
 from orchestrator.engine import evaluation, waiters
 from orchestrator.engine.keys import describe
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import Kind, Track, Waiter
+from orchestrator.engine.state import Fault, Kind, Track, Waiter
+from orchestrator.expressions import Expression
 
 
 def clone_id(tree: int, waiter_id: int) -> str:
@@ -18,17 +20,23 @@ def clone_id(tree: int, waiter_id: int) -> str:
 def arm(run: Run, track: Track, element_id: str, template: Timer) -> Waiter:
     waiter = waiters.new(run, track, Kind.TIMER, element_id)
     timer = template.clone(clone_id(run.tree.id, waiter.id))
-    text = evaluation.compute(run, track, timer.expression).get()
+    text = evaluation.schedule(run, track, timer.expression)
     if not isinstance(text, str):
         raise evaluation.failure(timer.expression, f"must be an ISO 8601 {timer.kind}, but is {describe(text)}.")
     try:
         waiter.due_at = first_due(timer.kind, text, run.began.at, run.environment.zone)
     except ScheduleError as error:
-        raise evaluation.failure(timer.expression, f"cannot be used: {error}") from None
+        raise unusable(timer.expression, error) from None
     waiter.notes["timer"] = timer.id
     if timer.kind is TimerKind.CYCLE:
         waiter.notes["cycle"] = [text, run.began.at.isoformat()]
     return waiter
+
+
+def unusable(expression: Expression, error: ScheduleError) -> Fault:
+    """The error quotes the text that it could not read, which here may come from a payload."""
+    cause = re.sub(r'".*"', "its value", str(error), count=1)
+    return evaluation.failure(expression, f"cannot be used: {cause}")
 
 
 def successor(run: Run, track: Track, fired: Waiter) -> Waiter | None:

@@ -12,6 +12,7 @@ from orchestrator.expressions.expression import parse_expression as parse_expres
 from orchestrator.expressions.expression import parse_text as parse_text
 from orchestrator.expressions.expression import variable as variable
 from orchestrator.expressions.results import to_json as to_json
+from orchestrator.expressions.results import to_schedule as to_schedule
 from orchestrator.expressions.scope import Environment as Environment
 from orchestrator.expressions.standalone import evaluate
 

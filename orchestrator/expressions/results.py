@@ -10,13 +10,18 @@ from orchestrator.expressions.errors import ExpressionError
 from orchestrator.expressions.kinds import Range, kind_of
 from orchestrator.expressions.numbers import WIDE, simplest
 from orchestrator.expressions.temporal import Date, DateTime, DaysDuration, Temporal
-from orchestrator.expressions.temporal_text import write_iso
+from orchestrator.expressions.temporal_text import write_elapsed, write_iso
 from orchestrator.settings import Limits
 
 
 def to_json(value: Any, limits: Limits) -> Any:
     """A result as JSON that can be stored: whole numbers are `int`, and temporal values ISO 8601 text."""
     return _Copy(limits, json_scalar).of(value, 0)
+
+
+def to_schedule(value: Any, limits: Limits) -> Any:
+    """Like `to_json`, for a timer. There P1D is a calendar day, while a FEEL duration's day is always 24 hours."""
+    return write_elapsed(value) if isinstance(value, DaysDuration) else to_json(value, limits)
 
 
 def to_python(value: Any, limits: Limits, decimals: bool) -> Any:

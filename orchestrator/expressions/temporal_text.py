@@ -102,6 +102,13 @@ def write_iso(value: Temporal) -> str:
     return str(value)
 
 
+def write_elapsed(duration: DaysDuration) -> str:
+    """Without days: PT36H for P1DT12H."""
+    hours, rest = divmod(abs(duration.nanoseconds), HOUR)
+    below_hour = str(DaysDuration(rest)).removeprefix("PT") if rest or not hours else ""
+    return f"{'-' if duration.nanoseconds < 0 else ''}PT{f'{hours}H' if hours else ''}{below_hour}"
+
+
 @cache
 def _zones() -> set[str]:
     return available_timezones()

@@ -224,3 +224,23 @@ def timer(text, kind="Duration", id=None):
 
 def when(condition):
     return xml("conditionalEventDefinition", xml("condition", condition))
+
+
+def compensate(activity=None, *, interrupted=None):
+    return xml("compensateEventDefinition", activityRef=activity, orch__includeInterrupted=interrupted)
+
+
+# Shapes
+
+
+def task(id, *content, **options):
+    return node("task", id, content, **options)
+
+
+def side_by_side(*branches):
+    """From a plain start event, each chain of steps on a parallel branch of its own."""
+    fork = f"fork{next(_numbers)}"
+    return [
+        chain(start(f"start{next(_numbers)}"), gateway("parallel", fork)),
+        [chain(fork, *(steps if isinstance(steps, list) else [steps])) for steps in branches],
+    ]

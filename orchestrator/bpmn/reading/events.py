@@ -11,9 +11,9 @@ from orchestrator.bpmn.definitions import (
     StartEvent,
     ThrowEvent,
 )
-from orchestrator.bpmn.reading.fields import node_fields
+from orchestrator.bpmn.reading.fields import NodeFields, node_fields
 from orchestrator.bpmn.reading.jobs import job_of, names_worker
-from orchestrator.bpmn.reading.layout import Layout, definitions_in, is_event_sub_process, trigger_of
+from orchestrator.bpmn.reading.layout import Layout, definitions_in, is_event_sub_process, trigger_of, triggers_of
 from orchestrator.bpmn.reading.mappings import Mappings, injected_fields, passed_variables
 from orchestrator.bpmn.reading.messages import names_message
 from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, Tag
@@ -40,9 +40,8 @@ def start_event(tag: Tag, layout: Layout) -> StartEvent:
     else:
         events = _catches(tag, "the start of a sub-process" if parent else "the start of a process", layout)
         interrupting = True
-    return StartEvent(
-        **node_fields(tag, layout), events=events, needs_all=_needs_all(tag, events), interrupting=interrupting
-    )
+    fields = _triggered_fields(tag, layout) if events else node_fields(tag, layout)
+    return StartEvent(**fields, events=events, needs_all=_needs_all(tag, events), interrupting=interrupting)
 
 
 def catch_event(tag: Tag, layout: Layout) -> CatchEvent:
@@ -56,7 +55,7 @@ def boundary_event(tag: Tag, layout: Layout) -> BoundaryEvent:
     if host and host.kind != "transaction" and any(isinstance(event, Cancel) for event in events):
         tag.error(f"only a transaction can be cancelled, and {host.label} is none. Make it one, or catch an error.")
     return BoundaryEvent(
-        **node_fields(tag, layout),
+        **_triggered_fields(tag, layout),
         events=events,
         needs_all=_needs_all(tag, events),
         attached_to=host.id if host else "",
@@ -84,10 +83,25 @@ def throw_event(tag: Tag, layout: Layout) -> ThrowEvent:
         if trigger_of(definition) != "message" or (not job and names_message(definition)):
             events.append(thrown(definition, layout))
     parent = layout.parent(tag)
-    if any(isinstance(event, Cancel) for event in events) and not (parent and parent.kind == "transaction"):
-        tag.error("it cancels a transaction, but does not lie directly in one. Move it there, or throw an error.")
+    if any(isinstance(event, Cancel) for event in events):
+        if not (parent and parent.kind == "transaction"):
+            tag.error("it cancels a transaction, but does not lie directly in one. Move it there, or throw an error.")
+        elif not _is_cancel_caught(parent, layout):
+            tag.warn(f"once undone, {parent.label} goes on as if it had succeeded. Give it a cancel boundary event.")
     node = EndEvent if is_end else ThrowEvent
     return node(**node_fields(tag, layout, Mappings(inputs)), events=tuple(events), job=job)
+
+
+def _triggered_fields(tag: Tag, layout: Layout) -> NodeFields:
+    fields = node_fields(tag, layout)
+    if fields["inputs"]:
+        tag.warn("its input mappings are ignored, because no track enters it. Put them on the activity or scope.")
+        fields["inputs"] = ()
+    return fields
+
+
+def _is_cancel_caught(transaction: Tag, layout: Layout) -> bool:
+    return any("cancel" in triggers_of(layout.nodes[each]) for each in layout.boundaries[transaction.id])
 
 
 def _allowed(tag: Tag, place: str) -> list[Tag]:

@@ -9,11 +9,13 @@ from orchestrator.bpmn.durations import ScheduleError, quoted
 from orchestrator.bpmn.reading.formulas import NULL, text_or_expression
 from orchestrator.bpmn.reading.tags import Tag
 from orchestrator.bpmn.schedules import first_due
+from orchestrator.expressions import constant
 
 # A stored source must read the same at any time and under any settings, so trials use a fixed moment and zone.
 TRIAL_TIME = datetime(2030, 1, 1, tzinfo=UTC)
 TRIAL_ZONE = ZoneInfo("UTC")
 
+_WEEKDAY = re.compile(r"(?<![#/\d])\d+")  # Not the week after a #, nor the step after a slash.
 _KINDS = {"timeDuration": TimerKind.DURATION, "timeDate": TimerKind.DATE, "timeCycle": TimerKind.CYCLE}
 
 
@@ -26,9 +28,20 @@ def timer(definition: Tag) -> Timer:
         return Timer(id=timer_id, kind=TimerKind.DURATION, expression=NULL)
     kind = _KINDS[written[0].kind]
     schedule = text_or_expression(definition, f"its {kind}", written[0].text) or NULL
+    if schedule.literal is not None and kind is TimerKind.CYCLE and definition.source.is_classic:
+        schedule = constant(_from_quartz(schedule.literal))
     if schedule.literal is not None:
         try_schedule(definition, kind, schedule.literal)
     return Timer(id=timer_id, kind=kind, expression=schedule)
+
+
+def _from_quartz(cycle: str) -> str:
+    """Camunda 7 and Flowable number the weekdays from Sunday as 1. A 0 shows that the author did not."""
+    fields = cycle.split()
+    if len(fields) < 6 or not all("1" <= day <= "7" and len(day) == 1 for day in _WEEKDAY.findall(fields[5])):
+        return cycle
+    fields[5] = _WEEKDAY.sub(lambda day: str(int(day[0]) - 1), fields[5])
+    return " ".join(fields)
 
 
 def try_schedule(tag: Tag, kind: TimerKind, text: str) -> None:
@@ -37,8 +50,5 @@ def try_schedule(tag: Tag, kind: TimerKind, text: str) -> None:
     except ScheduleError as error:
         tag.error(str(error))
         return
-    fields = text.split()
-    if kind is TimerKind.CYCLE and tag.source.is_classic and len(fields) > 5 and re.search(r"(?<![#/])\d", fields[5]):
-        tag.warn(f"in {quoted(text)} weekday 1 is Monday, where Quartz takes it for Sunday. Write names, such as MON.")
     if due is None and re.match(r"R0+/", text, re.IGNORECASE):
         tag.warn(f"{quoted(text)} never fires. Give it at least one repetition.")

@@ -5,9 +5,10 @@ from uuid import uuid4
 from orchestrator.bpmn.definitions import CallActivity
 from orchestrator.engine import evaluation, instances
 from orchestrator.engine.agenda import Verb
-from orchestrator.engine.frames import Variables
+from orchestrator.engine.frames import Variables, outward
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import Code, Fault, Instance, Track
+from orchestrator.engine.state import Code, Fault, Instance, Role, Track, Value
+from orchestrator.values import encode
 
 
 def begin_call(run: Run, track: Track, node: CallActivity) -> None:
@@ -43,4 +44,11 @@ def begin_call(run: Run, track: Track, node: CallActivity) -> None:
 def call_returned(run: Run, track: Track, node: CallActivity) -> None:
     if not (node.outputs or node.returns_all):
         track.result = {}
+    elif undo := next((each for each in outward(run.tree, track) if each.role is Role.UNDO), None):
+        # A compensation handler passes old values in. Coming back unchanged, they must not replace newer ones.
+        track.result = {name: new for name, new in track.result.items() if not _same(new, undo.own.get(name))}
     run.then(Verb.COMPLETE, track)
+
+
+def _same(new: Value, old: Value | None) -> bool:
+    return new is old or (old is not None and encode(new.get()) == encode(old.get()))  # To Python, true equals 1.

@@ -28,10 +28,8 @@ def begin_start(run: Run, track: Track, node: StartEvent) -> None:
 
 
 def begin_catch(run: Run, track: Track, node: Node) -> None:
-    before = len(track.waiters)
-    arming.arm(run, track, [node], skip_event=track.notes.get("caught"))
-    if len(track.waiters) == before:  # The far end of a link, or an event without a trigger.
-        run.then(Verb.COMPLETE, track)
+    if not arming.arm(run, track, [node], skip_event=track.notes.get("caught")):
+        run.then(Verb.COMPLETE, track)  # The far end of a link, or an event without a trigger.
 
 
 def begin_throw(run: Run, track: Track, node: ThrowEvent) -> None:
@@ -62,6 +60,7 @@ def throw_next(run: Run, track: Track) -> None:
         compensation.begin(run, track, None, include_interrupted=False)
         run.then(Verb.CLEAR, run.scope(track), node.id, track.id)
     elif isinstance(event, Terminate):
+        run.scope(track).notes["interrupted"] = True
         run.then(Verb.THROW, track)
         run.then(Verb.CLEAR, run.scope(track), node.id, track.id)
     elif isinstance(event, Link):

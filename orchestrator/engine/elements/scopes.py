@@ -43,6 +43,8 @@ def _begin_at_trigger(run: Run, scope: Track, node: Node, event: int | None) -> 
 
 
 def begin_ad_hoc(run: Run, track: Track, node: AdHocSubProcess) -> None:
+    if track.notes.get("interrupted"):  # By an event sub-process, while an incident held it here.
+        return
     chosen = list(node.contents.start_ids)
     if node.active_elements:
         listed = evaluation.compute(run, track, node.active_elements).get()
@@ -55,7 +57,9 @@ def begin_ad_hoc(run: Run, track: Track, node: AdHocSubProcess) -> None:
 
 
 def next_ad_hoc(run: Run, track: Track, node: AdHocSubProcess) -> None:
-    remaining = [] if track.notes.get("done") or track.notes.get("interrupted") else track.notes["remaining"]
+    remaining = [] if track.notes.get("done") or track.notes.get("interrupted") else track.notes.get("remaining")
+    if remaining is None:  # Only an event sub-process has run: an incident keeps the scope from beginning.
+        return
     track.notes["remaining"] = remaining[1:]
     _begin_at(run, track, remaining[:1])
 

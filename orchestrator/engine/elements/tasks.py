@@ -6,10 +6,10 @@ from orchestrator.bpmn.definitions import DecisionTask, JobTask, ScriptTask, Sen
 from orchestrator.bpmn.durations import ScheduleError
 from orchestrator.bpmn.schedules import first_due
 from orchestrator.dmn.evaluation import decide
-from orchestrator.engine import evaluation, jobs, throwing, waiters
+from orchestrator.engine import evaluation, jobs, throwing, timers, waiters
 from orchestrator.engine.agenda import Verb
 from orchestrator.engine.frames import Variables
-from orchestrator.engine.keys import key_text
+from orchestrator.engine.keys import describe, key_text
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Code, Fault, Kind, Track, Value, frame_of
 from orchestrator.expressions import Expression, ExpressionError, to_json
@@ -72,10 +72,12 @@ def _names(run: Run, track: Track, expression: Expression | None) -> list[str]:
 
 
 def _due(run: Run, track: Track, expression: Expression) -> datetime | None:
-    if (text := evaluation.optional_text(run, track, expression)) is None:
+    if (text := evaluation.schedule(run, track, expression)) in (None, ""):
         return None
+    if not isinstance(text, str):
+        raise evaluation.failure(expression, f"must be an ISO 8601 date or duration, but is {describe(text)}.")
     kind = TimerKind.DURATION if text.lstrip("- ").startswith("P") else TimerKind.DATE
     try:
         return first_due(kind, text, run.began.at, run.environment.zone)
     except ScheduleError as error:
-        raise evaluation.failure(expression, f"cannot be a due date: {error}") from None
+        raise timers.unusable(expression, error) from None

@@ -4,6 +4,7 @@ from orchestrator.expressions import numbers
 from orchestrator.expressions.arithmetic import Duration
 from orchestrator.expressions.functions.registry import built_in
 from orchestrator.expressions.numbers import Number
+from orchestrator.expressions.results import to_schedule
 from orchestrator.expressions.scope import Run
 from orchestrator.expressions.temporal import (
     HOUR,
@@ -153,10 +154,10 @@ def _last_day_of_month(run: Run, value: Date | DateTime) -> Date:
 
 @built_in(f"cycle(interval: {_DURATION})")
 def _endless_cycle(run: Run, interval: Duration) -> str:
-    return f"R/{interval}"
+    return f"R/{to_schedule(interval, run.environment.limits)}"
 
 
 @built_in(f"cycle(repetitions: number, interval: {_DURATION})")
 def _cycle(run: Run, repetitions: Number, interval: Duration) -> str:
     """The text of a timer cycle."""
-    return f"R{numbers.truncated(repetitions)}/{interval}"
+    return f"R{numbers.truncated(repetitions)}/{to_schedule(interval, run.environment.limits)}"

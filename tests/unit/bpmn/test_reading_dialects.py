@@ -238,7 +238,6 @@ NOT_EXECUTED = {
     'unknown function "nope"': element("scriptTask", '<zeebe:script expression="=nope(1)" resultVariable="r"/>'),
     "calls Java": '<userTask id="x" c:assignee="${directory.bossOf(user)}"/>',
     "reads loopCounter": '<userTask id="x" c:assignee="${people[loopCounter]}"/>',
-    "Quartz": f'<startEvent id="x">{timer("Cycle", "0 0 9 ? * 2")}</startEvent>',
     "waitForCompletion": '<endEvent id="x"><compensateEventDefinition waitForCompletion="false"/></endEvent>',
     "sends nothing": '<endEvent id="x"><messageEventDefinition/></endEvent>',
     "Check its spelling": '<servicetask id="x"/>',

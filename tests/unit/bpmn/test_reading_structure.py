@@ -164,6 +164,7 @@ def test_a_link_jumps_to_its_catch(link):
 def test_events_carry_their_definitions():
     nodes = process_of(
         f"""<transaction id="t"><endEvent id="cancel"><cancelEventDefinition/></endEvent></transaction>
+        <boundaryEvent id="cancelled" attachedToRef="t"><cancelEventDefinition/></boundaryEvent>
         <boundaryEvent id="any" attachedToRef="t"><errorEventDefinition/></boundaryEvent>
         <boundaryEvent id="up" attachedToRef="t" cancelActivity="false">
           <escalationEventDefinition escalationRef="e"/>

@@ -1,0 +1,109 @@
+"""Signals."""
+
+import pytest
+
+from tests.behaviour.observing import only, passed, run, variables, waiting
+from tests.support.drawing import (
+    boundary,
+    bpmn,
+    call,
+    catch,
+    chain,
+    end,
+    for_each,
+    job,
+    on,
+    process,
+    row,
+    scope,
+    script,
+    side_by_side,
+    start,
+    task,
+    throw,
+    timer,
+)
+
+ALARM = on("signal", "alarm")
+
+
+def test_a_signal_wakes_every_waiter_with_its_own_copy_and_every_start_event(box):
+    each = scope(
+        "each", row(catch("c", ALARM), script("s", "n", "=n + item")), for_each("item", "=[1, 2]", output=("all", "=n"))
+    )
+    listener = process("listener", chain(start("heard", ALARM), end()))
+    orders = [run(box, row(each), roots=[listener]), box.start("p")]
+    box.signal("alarm", {"n": 10})
+    assert [variables(box, order)["all"] for order in orders] == [[11, 12]] * 2
+    assert only(box.instances(process_id="listener")).variables == {"n": 10}
+
+
+def test_a_signal_is_never_held_and_wakes_a_track_once(lite):
+    lite.signal("alarm")
+    run(lite, row(catch("one", ALARM), catch("two", ALARM), catch("three", ALARM)))
+    lite.signal("alarm", signal_id="s")
+    lite.signal("alarm", signal_id="s")
+    assert waiting(lite) == ["two"]
+
+
+def test_a_waiter_that_stays_open_gets_each_signal_once(box):
+    run(box, row(job("work")), chain(boundary("b", "work", ALARM, interrupts=False), job("react")))
+    with box.outage():
+        for n in range(3):
+            box.signal("alarm", {"n": n})
+    assert [each.variables["n"] for each in box.waiters(name="react")] == [0, 1, 2]
+
+
+def test_a_throw_waits_until_the_other_tracks_have_reached_their_waits(lite):
+    slow = [task("a"), task("b"), task("c"), catch("caught", ALARM)]
+    order = run(lite, side_by_side([throw("thrown", ALARM), task("onward")], slow))
+    assert passed(lite, order, "caught", "onward") == ["caught", "onward"]
+
+
+def test_a_throw_reaches_other_instances_and_those_that_its_own_has_called(lite):
+    child = process("child", row(catch("c", ALARM)))
+    lite.deploy(bpmn(child))
+    lite.start("child")
+    run(lite, side_by_side(throw("t", ALARM, inputs={"n": "=1"}), call("call", "child")), secret=True)
+    assert [(each.state, each.variables["n"]) for each in lite.instances()] == [("completed", 1)] * 3
+
+
+@pytest.mark.parametrize(("interrupts", "expected"), [(True, ["caught"]), (False, ["caught", "rest", "after"])])
+def test_a_scope_catches_its_own_signal_before_the_thrower_moves_on(lite, interrupts, expected):
+    inner = scope("s", row(throw("t", ALARM), task("rest")))
+    order = run(lite, row(inner, task("after")), boundary("caught", "s", ALARM, interrupts=interrupts))
+    assert passed(lite, order, "caught", "rest", "after") == expected
+
+
+def test_a_signal_end_event_is_caught_on_the_border_of_its_scope(lite):
+    inner = scope("s", chain(start("in"), end("out", ALARM)))
+    order = run(lite, row(inner, task("after")), chain(boundary("b", "s", ALARM), task("caught")))
+    assert passed(lite, order, "caught", "after") == ["caught"]
+
+
+def test_the_outermost_of_nested_interruptions_by_one_signal_prevails(lite):
+    inner = scope("s", row(job("work")), chain(boundary("near", "work", ALARM), job("inside")))
+    run(lite, row(inner), chain(boundary("far", "s", ALARM), job("outside")))
+    lite.signal("alarm")
+    assert waiting(lite) == ["outside"]
+
+
+def test_one_event_throws_several_signals_and_another_needs_them_all(lite):
+    one, two, three = (on("signal", name) for name in "123")
+    catches = (
+        catch("any", three, two),
+        catch("both", two, one, parallelMultiple=True),
+        catch("unmet", one, three, parallelMultiple=True),
+    )
+    order = run(lite, side_by_side(throw("t", one, two), *catches))
+    assert passed(lite, order, "any", "both", "unmet") == ["any", "both"]
+    assert [waiter.name for waiter in lite.waiters()] == ["3"]
+
+
+def test_a_parallel_multiple_catch_binds_all_its_payloads(lite):
+    order = run(lite, row(catch("c", ALARM, on("message", "go"), timer("PT1M"), parallelMultiple=True)))
+    lite.send("go", {"a": 1})
+    lite.signal("alarm", {"b": 2})
+    assert variables(lite, order) == {}
+    lite.advance(60)
+    assert variables(lite, order) == {"a": 1, "b": 2}

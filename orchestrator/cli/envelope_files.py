@@ -22,7 +22,8 @@ _LINE_END = re.compile(r"\r\n|\r|\n")  # `splitlines` would also split at charac
 def send_file(client: Client, path: str, defaults: Mapping[str, object]) -> list[str]:
     settings, lines, checked = Settings.from_environment(), _lines(path), []
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+    console.quiet = not console.is_terminal  # Some releases of Rich write an empty line even for a disabled bar.
+    with Progress(console=console, transient=True) as progress:
         for number, line in enumerate(progress.track(lines, description="Checking"), 1):
             try:
                 if line.strip(_BLANK):

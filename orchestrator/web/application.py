@@ -18,6 +18,8 @@ from orchestrator.web import guards, monitoring
 from orchestrator.web.api import queries, repairs, requests
 from orchestrator.web.api.arguments import refuse_strange_parameters
 from orchestrator.web.backend import Backend
+from orchestrator.web.console import entrance, instance, lists, message, overview
+from orchestrator.web.console.visits import SCRIPT_SOURCE, STYLE_SOURCE
 from orchestrator.web.credentials import Credentials
 from orchestrator.web.documents import Json
 from orchestrator.web.refusals import Error, Refusal, refusal_for
@@ -26,8 +28,8 @@ log = logging.getLogger("orchestrator.web")
 
 _HEADERS = {
     "Content-Security-Policy": (
-        "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
-        "img-src 'self' data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+        f"default-src 'none'; style-src {STYLE_SOURCE}; script-src {SCRIPT_SOURCE}; connect-src 'self'; "
+        "img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
@@ -57,7 +59,8 @@ def application(client: Client, token: str | None = None) -> FastAPI:
     for part in (requests, queries, repairs):
         checks = [Depends(refuse_strange_parameters)]
         app.include_router(part.router, prefix="/api", dependencies=checks, responses=_REFUSALS)
-    app.include_router(monitoring.router)
+    for part in (monitoring, entrance, overview, lists, instance, message):
+        app.include_router(part.router, include_in_schema=False)
     app.add_middleware(_Doorway, backend=backend)
     document = app.openapi
     app.openapi = lambda: _with_token(document(), required=bool(token))  # type: ignore[method-assign]
@@ -86,13 +89,13 @@ class _Doorway:
         scope["path"] = scope["raw_path"].decode("latin-1")
         request, request_id, began, status = Request(scope, receive), uuid4().hex, monotonic(), 0
 
-        async def answer(message: Message) -> None:
+        async def answer(event: Message) -> None:
             nonlocal status
-            if message["type"] == "http.response.start":
-                status, headers = message["status"], MutableHeaders(scope=message)
+            if event["type"] == "http.response.start":
+                status, headers = event["status"], MutableHeaders(scope=event)
                 for name, value in (_HEADERS | {"X-Request-Id": request_id}).items():
                     headers.setdefault(name, value)
-            await send(message)
+            await send(event)
 
         try:
             guards.admit(request, self._backend.credentials)
@@ -109,7 +112,9 @@ class _Doorway:
         return _log(scope, request_id, status, monotonic() - began)
 
     def _refuse(self, request: Request, refusal: Refusal) -> Response:
-        return Json(refusal.error, refusal.status, refusal.headers)
+        if guards.is_for_programs(request):
+            return Json(refusal.error, refusal.status, refusal.headers)
+        return entrance.refusal_page(request, self._backend, refusal)
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:

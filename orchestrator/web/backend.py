@@ -44,9 +44,12 @@ class Backend:
             return self._census
 
     def element_names(self, process_id: str, version: int | None = None) -> dict[str, str]:
-        """The labels of a process's nodes, by id."""
+        """The names of a process and of its nodes, by id."""
         deployed = self._store.read(lambda tx: tx.catalog.find_process(process_id, version))
-        return {id: node.name for id, node in deployed.process.nodes.items() if node.name} if deployed else {}
+        if deployed is None:
+            return {}
+        names = {id: node.name for id, node in deployed.process.nodes.items()} | {process_id: deployed.process.name}
+        return {id: name for id, name in names.items() if name}
 
 
 async def backend_of(request: Request) -> Backend:

@@ -13,7 +13,7 @@ from orchestrator.service.health import Census
 from orchestrator.web.backend import TheBackend
 from orchestrator.web.documents import Json, as_bytes
 
-router = APIRouter(include_in_schema=False)
+router = APIRouter()
 
 
 @router.api_route("/healthz", methods=["GET", "HEAD"])

@@ -58,9 +58,10 @@ Limit = Annotated[int, Query(ge=1, le=LARGEST_PAGE)]
 class _Paging:
     cursor: Cursor = None
     limit: Limit = 100
+    newest_first: bool = False
 
     def of(self, results: Results[T]) -> Page[T]:
-        return results.page(self.cursor, self.limit)
+        return results.page(self.cursor, self.limit, newest_first=self.newest_first)
 
 
 Paging = Annotated[_Paging, Depends()]

@@ -1,0 +1,44 @@
+// Keeps the regions marked data-live up to date, and puts the search on "/". Every page works without it.
+
+const edited = new WeakSet();
+addEventListener("input", (event) => edited.add(event.target));
+
+addEventListener("keydown", (event) => {
+  if (event.key === "/" && !event.ctrlKey && !event.metaKey && !event.target.matches("input, textarea, select")) {
+    event.preventDefault();
+    document.getElementById("search").select();
+  }
+});
+
+function inUse(region) {
+  const selection = getSelection();
+  return (
+    region.querySelector(":focus, button:hover, details[open]") ||
+    [...region.querySelectorAll("input, textarea, select")].some((field) => edited.has(field)) ||
+    (!selection.isCollapsed && selection.containsNode(region, true))
+  );
+}
+
+async function refresh(regions) {
+  const response = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
+  if (!response.ok) throw new Error(response.statusText);
+  // Parsing the page's own style again would be reported as a breach of the content security policy.
+  const text = await response.text();
+  const page = new DOMParser().parseFromString(text.slice(text.indexOf("<body>")), "text/html");
+  for (const region of regions) {
+    const fresh = page.getElementById(region.id);
+    if (!fresh || inUse(region)) continue;
+    if (fresh.innerHTML !== region.innerHTML) region.replaceChildren(...fresh.childNodes);
+    region.toggleAttribute("data-live", fresh.hasAttribute("data-live"));
+  }
+}
+
+const liveRegions = () => document.querySelectorAll("[data-live]");
+
+// The first looks come quickly, because a page that follows a repair is about to change.
+for (let pause = 500; liveRegions().length; pause = Math.min(pause * 2, 5000)) {
+  await new Promise((resolve) => setTimeout(resolve, pause));
+  if (document.hidden) continue;
+  const updated = await refresh(liveRegions()).then(() => true, () => false);
+  document.getElementById("stale").hidden = updated;
+}

@@ -11,7 +11,7 @@ from sqlalchemy import text
 
 from orchestrator.models.addresses import PIN_VALUES
 from orchestrator.models.messages import StoredMessage, message_from
-from orchestrator.models.tables import catalog, messages, routes, signals, waiters
+from orchestrator.models.tables import BY_ROUTE, catalog, messages, routes, signals, waiters
 from orchestrator.models.transaction import Transaction
 
 LARGEST_PAYLOAD = 64 * 1024  # Larger ones go alone, so that a batch stays small in memory.
@@ -41,7 +41,7 @@ _CLAIM = text(f"""
         SELECT claimed.*, ARRAY(
             SELECT ARRAY[w.tree, w.id, w.track] FROM {routes.name} r, LATERAL (
                 SELECT tree, id, track FROM {waiters.name}
-                WHERE key_hash = r.key_hash AND name_hash = r.name_hash AND pin BETWEEN r.pin
+                WHERE {BY_ROUTE} AND key_hash = r.key_hash AND name_hash = r.name_hash AND pin BETWEEN r.pin
                     AND r.pin + CASE WHEN r.pin > 0 AND mod(r.pin, {PIN_VALUES}) = 0 THEN {PIN_VALUES - 1} ELSE 0 END
                 ORDER BY pin LIMIT 2
             ) w WHERE r.message = claimed.seq LIMIT 2

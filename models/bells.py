@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Row, Table, bindparam, exists, func, literal_column, select, update
+from sqlalchemy import ColumnElement, Row, Table, and_, bindparam, exists, func, literal_column, select, update
 
 from orchestrator.engine.state import Kind
 from orchestrator.models.addresses import name_hash
 from orchestrator.models.columns import Instant, among
-from orchestrator.models.tables import RINGING, instances, messages, signals, start_events, waiters
+from orchestrator.models.tables import BY_ID, BY_ROUTE, RINGING, instances, messages, signals, start_events, waiters
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.wakeups import Advance, Broadcast, Deliver, Fire, RunJob, StartByTimer, Wakeup
 
@@ -96,7 +96,7 @@ def next_deadline(tx: Transaction) -> datetime | None:
 
 # Jobs
 
-_JOB = (_w.tree == bindparam("in_tree")) & (_w.id == bindparam("job"))
+_JOB = and_(BY_ID, _w.tree == bindparam("in_tree"), _w.id == bindparam("job"))
 _RENEW = update(waiters).where(_JOB, _w.lease == bindparam("attempt"))
 _PUT_OFF = update(waiters).where(_JOB, _w.lease.is_(None), _w.rung_at.is_not(None))
 
@@ -113,6 +113,7 @@ def put_off_job(tx: Transaction, tree: int, job: int, until: datetime) -> None:
 def hasten_jobs(tx: Transaction, types: Sequence[str]) -> int:
     """Make some jobs due that were put off because no worker knew their type."""
     put_off = select(_w.seq).where(
+        BY_ROUTE,
         _w.key_hash == 0,
         among(_w.name_hash, "types"),
         _w.wake_at > tx.now,

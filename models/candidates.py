@@ -16,8 +16,8 @@ from orchestrator.engine.state import ROOT
 from orchestrator.models import rows
 from orchestrator.models.addresses import PIN_VALUES, Address
 from orchestrator.models.columns import among, digest, short_hash
-from orchestrator.models.messages import StoredMessage, message_from
-from orchestrator.models.tables import instances, messages, receipts, routes, waiters
+from orchestrator.models.messages import UNSETTLED, StoredMessage, message_from
+from orchestrator.models.tables import BY_ROUTE, IN_TREE, instances, messages, receipts, routes, waiters
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import INSTANCES
 
@@ -42,7 +42,9 @@ _NOT_SERVED = ~exists().where(receipts.c.message == bindparam("message"), receip
 
 @cache
 def _anywhere(*, by_age: bool, each: bool) -> Executable:
-    query = _at_address.where(_w.pin.between(bindparam("pin"), bindparam("last_pin")), ~among(_w.tree, "skipped"))
+    query = _at_address.where(
+        BY_ROUTE, _w.pin.between(bindparam("pin"), bindparam("last_pin")), ~among(_w.tree, "skipped")
+    )
     if each:
         query = query.where(_NOT_SERVED, _w.tick <= bindparam("tick"))
     if by_age:
@@ -55,9 +57,8 @@ def _anywhere(*, by_age: bool, each: bool) -> Executable:
 
 @cache
 def _in_tree(*, one_instance: bool) -> Executable:
-    # "+ 0" keeps the planner off the index by route, in which a popular key has a million entries.
     query = _at_address.where(
-        _w.tree == bindparam("tree"), (_w.pin + 0).between(bindparam("pin"), bindparam("last_pin"))
+        IN_TREE, _w.tree == bindparam("tree"), _w.pin.between(bindparam("pin"), bindparam("last_pin"))
     )
     if one_instance:
         query = query.where(_w.instance == bindparam("instance"))
@@ -140,16 +141,16 @@ _MATCHES = (
     (_w.tree == bindparam("tree"))
     & (_w.name_hash == _r.name_hash)
     & (_w.key_hash == _r.key_hash)
-    & ((_w.pin + 0 == _r.pin) | (_w.pin - _w.pin % bindparam("pin_values", PIN_VALUES, type_=_w.pin.type) == _r.pin))
+    & ((_w.pin == _r.pin) | (_w.pin - _w.pin % bindparam("pin_values", PIN_VALUES, type_=_w.pin.type) == _r.pin))
 )
-_FROM_MESSAGES = select(_r.message).where(among(_r.message, "messages"), exists().where(_MATCHES))
-_FROM_WAITERS = select(_r.message).join_from(waiters, routes, _MATCHES)
+_FROM_MESSAGES = select(_r.message).where(among(_r.message, "messages"), exists().where(IN_TREE, _MATCHES))
+_FROM_WAITERS = select(_r.message).join_from(waiters, routes, _MATCHES).where(IN_TREE)
 _ACCEPTED = (
     select(_m.seq)
-    .where(among(_m.seq, "messages"), _m.line.is_not(None), _m.accepted_at <= bindparam("until"))
+    .where(among(_m.seq, "messages"), UNSETTLED, _m.accepted_at <= bindparam("until"))
     .order_by(_m.accepted_at, _m.seq)
 )
-_MESSAGE = select(messages).where(_m.seq == bindparam("message"), _m.line.is_not(None))
+_MESSAGE = select(messages).where(_m.seq == bindparam("message"), UNSETTLED)
 
 
 class Unsettled:

@@ -12,10 +12,11 @@ from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, delete, insert, update
+from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, delete, insert, text, update
 from sqlalchemy.dialects.postgresql import psycopg
 
 from orchestrator.models.columns import AnyText, escaped
+from orchestrator.models.tables import by_id
 
 Values = dict[str, Any]
 
@@ -45,7 +46,7 @@ class Write:
         values: dict[str, ColumnElement[Any]] = {name: given[name] for name in self.columns}
         if self.action == "insert":
             return insert(table).inline().values(values)
-        matches = [table.c[name] == given[name] for name in self.keys]
+        matches = [table.c[name] == given[name] for name in self.keys] + [text(by_id(self.table))]
         return (
             delete(table).where(*matches) if self.action == "delete" else update(table).where(*matches).values(values)
         )
@@ -65,7 +66,7 @@ class Write:
         else:
             # A table without `seq` changes only under its tree's lock, so a row of it stays where it is.
             place = "seq" if "seq" in self.table.c else "ctid"
-            same = " AND ".join(f't."{key}" = r."{key}"' for key in self.keys)
+            same = " AND ".join(f't."{key}" = r."{key}"' for key in self.keys) + f" AND {by_id(self.table)}"
             chosen = f"{place} = ANY(ARRAY(SELECT (SELECT t.{place} FROM {name} t WHERE {same}) FROM {listed}))"
         if self.action == "delete":
             return f"DELETE FROM {name} WHERE {chosen}"

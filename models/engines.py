@@ -59,7 +59,10 @@ def open_engine(url: URL) -> Engine:
         return create_engine(url, connect_args=given, pool_size=5, max_overflow=45, pool_timeout=10, **options)
     options["connect_args"] = {"timeout": SQLITE_BUSY_SECONDS, "check_same_thread": False}
     if in_memory(url):
-        return create_engine(url, poolclass=StaticPool, **options)
+        engine = create_engine(url, poolclass=StaticPool, **options)
+        # After a KeyboardInterrupt SQLAlchemy would drop the connection, which here is the database.
+        event.listen(engine, "handle_error", lambda context: setattr(context, "is_disconnect", False))
+        return engine
     engine = create_engine(url, max_overflow=-1, **options)
     event.listen(engine, "do_connect", lambda *_: Path(url.database or "").parent.mkdir(parents=True, exist_ok=True))
     event.listen(engine, "connect", _use_write_ahead_log)

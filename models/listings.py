@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
-from sqlalchemy import ColumnElement, Row, Select, Table, bindparam, false, func, select
+from sqlalchemy import ColumnElement, Row, Select, Table, bindparam, false, func, select, text
 
 from orchestrator import records
 from orchestrator.bpmn.definitions import UserTask
@@ -45,11 +45,14 @@ class WaiterFilter:
 
 
 class Listing:
-    def __init__(self, tx: Transaction, *, decimals: bool, after: int = 0, limit: int = 200) -> None:
+    def __init__(
+        self, tx: Transaction, *, decimals: bool, after: int = 0, limit: int = 200, newest_first: bool = False
+    ) -> None:
         self._tx = tx
         self._decimals = decimals
         self._after = after
         self._limit = limit
+        self._newest_first = newest_first
         self._exported: dict[Value, Any] = {}
 
     def instances(
@@ -122,7 +125,7 @@ class Listing:
             for row in self._tx.all(query)
         ]
 
-    def _matching(self, only: WaiterFilter) -> list[ColumnElement[bool]]:
+    def _matching(self, only: WaiterFilter) -> list[Any]:
         conditions = self._in_instance(tables.waiters, only.instance_id)
         conditions += [
             _w[name] == getattr(only, name) for name in ("kind", "name", "element_id") if getattr(only, name)
@@ -130,7 +133,7 @@ class Listing:
         if only.process_id is not None:
             conditions.append(_of_process(only.process_id))
         if only.key is not None:
-            conditions += [_w.key_hash == addresses.key_hash(only.key), _w.kind == Kind.MESSAGE.value]
+            conditions += [tables.BY_ROUTE, _w.key_hash == addresses.key_hash(only.key), _w.kind == Kind.MESSAGE.value]
         if only.since_before is not None:
             conditions.append(_w.since <= only.since_before)
         return conditions
@@ -270,19 +273,20 @@ class Listing:
                 at=row.at, track_id=public_id(row.tree, track), element_id=element_id, event=event, detail=detail
             )
             for row in found
-            for track, element_id, event, detail in decode(row.entries)
+            for track, element_id, event, detail in decode(row.entries)[:: -1 if self._newest_first else 1]
         ]
         return self._result(found, items)
 
-    def _in_instance(self, table: Table, instance_id: str | None) -> list[ColumnElement[bool]]:
+    def _in_instance(self, table: Table, instance_id: str | None) -> list[Any]:
         if instance_id is None:
             return []
         place = trees.locate(self._tx, instance_id)
-        return [table.c.tree == place[0], table.c.instance == place[1]] if place else [false()]
+        return [*_within(table, place[0], ROOT), table.c.instance == place[1]] if place else [false()]
 
     def _page(self, query: Select[Any], order: ColumnElement[int]) -> Sequence[Row[Any]]:
-        after = bindparam("after", self._after, type_=order.type)
-        return self._tx.all(query.where(order > after).order_by(order).limit(self._limit))
+        if self._newest_first:
+            return self._tx.all(query.where(order < (self._after or 2**62)).order_by(order.desc()).limit(self._limit))
+        return self._tx.all(query.where(order > self._after).order_by(order).limit(self._limit))
 
     def _result(self, found: Sequence[Row[Any]], items: list[T]) -> Page[T]:
         return Page(items, found[-1].seq if len(found) == self._limit else None)
@@ -304,8 +308,12 @@ def model_of(tx: Transaction, process_id: str, version: int | None) -> bytes | N
     return bytes(tx.scalar(select(resources.content).where(resources.seq == deployed.resource))) if deployed else None
 
 
-def _within(table: Table, tree: int, instance: int) -> list[ColumnElement[bool]]:
-    return [table.c.tree == tree, *([] if instance == ROOT else [table.c.instance == instance])]
+def _within(table: Table, tree: int, instance: int) -> list[Any]:
+    return [
+        text(tables.by_id(table)),
+        table.c.tree == tree,
+        *([] if instance == ROOT else [table.c.instance == instance]),
+    ]
 
 
 def _its_instance(table: Table) -> ColumnElement[bool]:

@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, Table, text
 
 from orchestrator.models.changes import as_json
+from orchestrator.models.tables import by_id
 
 
 def probes(
@@ -43,6 +44,6 @@ class Lookup:
 def by(table: Table, *columns: str, returning: str = "t.*") -> Lookup:
     return Lookup(
         table,
-        on_postgresql=f"SELECT {returning} FROM {probes(table, columns, postgresql=True)}",
-        on_sqlite=f"SELECT {returning} FROM {probes(table, columns, postgresql=False)}",
+        on_postgresql=f"SELECT {returning} FROM {probes(table, columns, postgresql=True, only=by_id(table))}",
+        on_sqlite=f"SELECT {returning} FROM {probes(table, columns, postgresql=False, only=by_id(table))}",
     )

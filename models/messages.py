@@ -54,7 +54,7 @@ class StoredMessage(Envelope):
 
 _m, _r = messages.c, routes.c
 _THIS = _m.seq == bindparam("message")
-_UNSETTLED = _m.line.is_not(None)
+UNSETTLED = (_m.line + 0).is_not(None)  # For rows found by number: it must not suggest the indexes of all unsettled.
 _DELETE_ROUTES = Write("delete", routes, ("message",))
 _ADD_ROUTES = {
     True: postgresql.insert(routes).on_conflict_do_nothing(),
@@ -67,7 +67,7 @@ _BY_SEQ = select(messages).where(_THIS)
 _BY_ID = select(messages).where(_m.id_digest == bindparam("digest"))
 _FIRST_IN_LINE = (
     select(_m.seq)
-    .where(_m.line == bindparam("line"), _m.seq < bindparam("message"), _m.state == bindparam("in_state"))
+    .where(_m.line == bindparam("line"), _m.seq < bindparam("message"), _m.state + "" == bindparam("in_state"))
     .order_by(_m.seq)
     .limit(1)
 )
@@ -235,7 +235,7 @@ def outdated(tx: Transaction, names: Iterable[str], after: int, limit: int) -> l
 
 def wake_soon(tx: Transaction, seq: int) -> None:
     """Have a held message routed again, even if this worker dies right after its commit."""
-    tx.change(update(messages).where(_m.seq == seq, _UNSETTLED).values(tx.ring(Deliver(seq))))
+    tx.change(update(messages).where(_m.seq == seq, UNSETTLED).values(tx.ring(Deliver(seq))))
 
 
 def restamp(tx: Transaction, seq: int) -> None:

@@ -11,7 +11,7 @@ from orchestrator.engine.routing import Candidate
 from orchestrator.engine.state import ROOT, Instance, Kind, Waiter
 from orchestrator.models import addresses, rows
 from orchestrator.models.addresses import KEY_SPELLINGS, Address
-from orchestrator.models.tables import catches, closed_subscriptions, waiters
+from orchestrator.models.tables import BY_ROUTE, IN_TREE, catches, closed_subscriptions, waiters
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import INSTANCES
 
@@ -37,24 +37,24 @@ def spelled_like(tx: Transaction, name: str, key: str | None) -> list[Candidate]
     first = exact - exact % KEY_SPELLINGS
     # Three searches, so that a popular key cannot crowd out its other spellings.
     spans = [(exact, exact), (first, exact - 1), (exact + 1, first + KEY_SPELLINGS - 1)] if exact else [(0, 0)]
-    queries = [named.where(_w.key_hash.between(*span)).order_by(_w.key_hash).limit(FEW) for span in spans]
+    queries = [named.where(BY_ROUTE, _w.key_hash.between(*span)).order_by(_w.key_hash).limit(FEW) for span in spans]
     return _open(tx, [row for query in queries for row in tx.all(query)])
 
 
 def with_key(tx: Transaction, key: str) -> list[Candidate]:
     """The subscriptions to any name that have this key."""
-    return _open(tx, tx.all(_SUBSCRIPTIONS.where(_w.key_hash == addresses.key_hash(key)).limit(FEW)))
+    return _open(tx, tx.all(_SUBSCRIPTIONS.where(BY_ROUTE, _w.key_hash == addresses.key_hash(key)).limit(FEW)))
 
 
 def in_trees(tx: Transaction, name: str, trees: Iterable[int]) -> list[Candidate]:
     named = _SUBSCRIPTIONS.where(_w.name_hash == addresses.name_hash(Kind.MESSAGE, name))
-    return _open(tx, [row for tree in trees for row in tx.all(named.where(_w.tree == tree).limit(SAMPLE))])
+    return _open(tx, [row for tree in trees for row in tx.all(named.where(IN_TREE, _w.tree == tree).limit(SAMPLE))])
 
 
 def recent(tx: Transaction, name: str) -> list[Candidate]:
     """The subscriptions to a name among the newest waiters."""
     newest = select(_w.seq).order_by(_w.seq.desc()).limit(10 * SAMPLE)
-    named = _SUBSCRIPTIONS.where(_w.seq.in_(newest), _w.name_hash + 0 == addresses.name_hash(Kind.MESSAGE, name))
+    named = _SUBSCRIPTIONS.where(_w.seq.in_(newest), _w.name_hash == addresses.name_hash(Kind.MESSAGE, name))
     return _open(tx, tx.all(named.order_by(_w.seq.desc()).limit(SAMPLE)))
 
 

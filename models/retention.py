@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Row, Table, delete, exists, select, tuple_
+from sqlalchemy import Row, Table, delete, exists, select, text, tuple_
 from sqlalchemy.dialects import postgresql, sqlite
 
 from orchestrator.engine.state import ROOT
@@ -74,7 +74,7 @@ def delete_signals(tx: Transaction, seqs: list[int]) -> bool:
 
 def _delete_some(tx: Transaction, table: Table, condition: Any, owners: list[int]) -> bool:
     key = list(table.primary_key)
-    some = select(*key).where(condition).limit(ROWS_AT_ONCE).correlate(None)
+    some = select(*key).where(condition, text(tables.by_id(table))).limit(ROWS_AT_ONCE).correlate(None)
     return tx.change(delete(table).where(tuple_(*key).in_(some)), owners=owners) < ROWS_AT_ONCE
 
 

@@ -10,7 +10,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from orchestrator.engine.state import Kind, Waiter
 from orchestrator.models.addresses import name_hash
 from orchestrator.models.columns import among, digest
-from orchestrator.models.tables import signals, waiters
+from orchestrator.models.tables import BY_ROUTE, IN_TREE, signals, waiters
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree_waiters import SIGNAL_IS_OWED
 from orchestrator.models.wakeups import Broadcast
@@ -27,11 +27,11 @@ _CHANGE = update(signals).where(_THIS)
 _OWED = (
     select(_w.seq, _w.tree)
     .join_from(waiters, signals, SIGNAL_IS_OWED)
-    .where(_THIS, _w.seq > bindparam("after"))
+    .where(BY_ROUTE, _THIS, _w.seq > bindparam("after"))
     .order_by(_w.seq)
     .limit(bindparam("limit"))
 )
-_OWED_TO_TREE = exists().where(SIGNAL_IS_OWED, _w.tree == bindparam("tree")).correlate(signals)
+_OWED_TO_TREE = exists().where(IN_TREE, SIGNAL_IS_OWED, _w.tree == bindparam("tree")).correlate(signals)
 _FIRST_PENDING = (
     select(_s.seq, _s.tick, _s.accepted_at)
     .where(_s.pending == literal_column("1"), _s.tick < bindparam("before"), _OWED_TO_TREE)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from threading import RLock
+from time import monotonic
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -23,19 +24,19 @@ from orchestrator.settings import Settings
 T = TypeVar("T")
 
 ATTEMPTS = 50
+PLAN_LIFETIME = 2.0  # Seconds.
 _DEADLOCK = "40P01"
 _CONNECTION_ENDED = ("25P03", "25006")  # Idle for too long, or now a read-only replica.
 _SCHEMA_CHANGED = ("42P01", "42703")
 
-# Every engine query has an index, and a plan made while a table was small must not outlive that. The timeout frees a
-# tree whose worker has frozen. All of it is local to the transaction, as PgBouncer needs.
+# Every engine query has an index that also gives its order, and a plan made while a table was small must not outlive
+# that. The timeout frees a tree whose worker has frozen. All of it is local to the transaction, as PgBouncer needs.
+_BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off"
 _POSTGRESQL_WRITE = (
-    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_seqscan = off; SET LOCAL jit = off; "
-    "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL idle_in_transaction_session_timeout = '60s'"
+    f"BEGIN ISOLATION LEVEL READ COMMITTED; {_BY_INDEX}; SET LOCAL plan_cache_mode = force_generic_plan; "
+    "SET LOCAL idle_in_transaction_session_timeout = '60s'"
 )
-_POSTGRESQL_READ = (
-    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
-)
+_POSTGRESQL_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_BY_INDEX}"
 
 
 _COMMIT_WORK: WeakKeyDictionary[Connection, list[Callable[[Connection], None]]] = WeakKeyDictionary()
@@ -148,7 +149,7 @@ class Store:
                 try:
                     with self._connection(writes=writes) as connection:
                         if begin:
-                            connection.exec_driver_sql(begin)
+                            connection.exec_driver_sql(begin if self.sqlite else begin + _fresh_plans(connection))
                         tx = Transaction(connection, self.settings, self._cache, self._clock, silent=self._silent)
                         result = work(tx)
                         tx.changes.apply(connection)
@@ -217,6 +218,14 @@ class Store:
             raise
         except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
             raise Unavailable(f"The database at {self.place} cannot be opened: {error.strerror}.") from None
+
+
+def _fresh_plans(connection: Connection) -> str:
+    """A table can grow from nothing to 100,000 rows long before autovacuum has its statements planned anew."""
+    if monotonic() < connection.info.get("plans_good_until", 0):
+        return ""
+    connection.info["plans_good_until"] = monotonic() + PLAN_LIFETIME
+    return "; DISCARD PLANS"
 
 
 def _code(error: DBAPIError) -> str | None:

@@ -45,6 +45,11 @@ def _bell() -> tuple[Column[Any], Column[Any]]:
     return Column("wake_at", Instant), Column("rung_at", Instant)
 
 
+def by_id(table: Table) -> str:
+    """The condition that a search by a table's keys has to repeat; see `waiters`."""
+    return str(table.info.get("by_id", "TRUE"))
+
+
 # What is deployed
 
 # One row. Each deployment raises `version`, which orders deployments and tells processes to drop what they cache.
@@ -122,8 +127,16 @@ _index(instances, "in_tree", "tree", "number", unique=True)
 _index(instances, "by_business_key", "business_hash", "seq", where="business_hash IS NOT NULL")
 _index(instances, "one_per_start_key", "start_slot", unique=True, where="start_slot IS NOT NULL")
 
-tracks = _table("tracks", _key("tree"), _key("id"), Column("parent", BigInteger), _required("state", Text))
-_index(tracks, "children", "tree", "parent", "id", where="parent IS NOT NULL")
+# `parent_tree` repeats `tree`, so that a search for children cannot be answered from the primary key.
+tracks = _table(
+    "tracks",
+    _key("tree"),
+    _key("id"),
+    Column("parent_tree", BigInteger),
+    Column("parent", BigInteger),
+    _required("state", Text),
+)
+_index(tracks, "children", "parent_tree", "parent", "id", where="parent IS NOT NULL")
 
 waiters = _table(
     "waiters",
@@ -147,9 +160,14 @@ waiters = _table(
     _required("state", Text),
     *_bell(),
 )
-_index(waiters, "by_id", "tree", "id", unique=True)
-_index(waiters, "by_route", "key_hash", "name_hash", "pin", "seq")
-_index(waiters, "in_tree", "tree", "name_hash", "key_hash", "instance", "id")
+# Statistics cannot tell the planner that one tree, or one key, has 100,000 waiters where all others have one. So these
+# three indexes each have a condition that is always true, and a query names the one it means by repeating it.
+_CHOICES = {"by_id": "tick <> -1", "by_route": "tick <> -2", "in_tree": "tick <> -3"}
+BY_ID, BY_ROUTE, IN_TREE = (text(f"{waiters.name}.{condition}") for condition in _CHOICES.values())
+waiters.info |= _CHOICES
+_index(waiters, "by_id", "tree", "id", unique=True, where=_CHOICES["by_id"])
+_index(waiters, "by_route", "key_hash", "name_hash", "pin", "seq", where=_CHOICES["by_route"])
+_index(waiters, "in_tree", "tree", "name_hash", "key_hash", "instance", "id", where=_CHOICES["in_tree"])
 _index(waiters, "in_called_instance", "tree", "instance", "id", where="instance <> 1")
 _index(waiters, "timers", "tree", "due_at", "id", where="kind = 'timer'")
 

@@ -63,6 +63,7 @@ class StoredTree:
         self.step: Step | None = rows.step_from(row.step) if row and row.step else None
         self.earliest_due: datetime | None = row.earliest_due if row else None
         self.takes_held_messages = True
+        self.stepped = False  # A chunk of its step has run, even if that has left its root's row as it was.
         self.offered: list[Waiter] = []  # The subscriptions that have looked for held messages.
         self.messages: list[Thrown] = []
         self.signals: list[Thrown] = []
@@ -283,6 +284,6 @@ class StoredTree:
                 changes.add(_UPDATE_INSTANCE, row)
 
         row, step = rows.instance_changes(self.id, self.root), self.step and rows.step_text(self.step)
-        if (row, self._last_id, step, self.earliest_due) != self._stored_root:
+        if (row, self._last_id, step, self.earliest_due) != self._stored_root or (step and self.stepped):
             row |= {"seq": self.id, "last_id": self._last_id, "step": step, "earliest_due": self.earliest_due}
             changes.add(_UPDATE_ROOT, row | (self.tx.ring(Advance(self.id)) if step else {}))

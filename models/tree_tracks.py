@@ -14,7 +14,6 @@ from orchestrator.models.transaction import Transaction
 
 FEW_CHILDREN = 8
 
-_IN_TREE = select(tracks).where(tracks.c.tree == bindparam("tree"))
 _PARENT = f"{tracks.name} t WHERE t.tree = lineage.tree AND t.id = lineage.parent"
 _LINEAGE = "WITH RECURSIVE lineage AS (SELECT t.* FROM {} UNION SELECT t.* FROM {}) SELECT * FROM lineage"
 LINEAGES = lookups.Lookup(
@@ -28,11 +27,13 @@ LINEAGES = lookups.Lookup(
     ),
 )
 _CHILDREN = (
-    _IN_TREE.where(tracks.c.parent == bindparam("parent"), tracks.c.id > bindparam("after"))
+    select(tracks)
+    .where(tracks.c.parent_tree == bindparam("tree"), tracks.c.parent == bindparam("parent"))
+    .where(tracks.c.id > bindparam("after"))
     .order_by(tracks.c.id)
     .limit(bindparam("limit"))
 )
-_FAMILIES = lookups.by(tracks, "tree", "parent")
+_FAMILIES = lookups.by(tracks, "parent_tree", "parent")
 _INSERT = inserting(tracks)
 _UPDATE = Write("update", tracks, ("tree", "id"), ("parent", "state"))
 _DELETE = Write("delete", tracks, ("tree", "id"))
@@ -85,7 +86,13 @@ class TreeTracks:
         for track in self.loaded.values():
             state = rows.track_state(track, pack)
             if state != self._stored.get(track.id):
-                row = {"tree": self._tree, "id": track.id, "parent": track.parent, "state": state}
+                row = {
+                    "tree": self._tree,
+                    "id": track.id,
+                    "parent_tree": self._tree,
+                    "parent": track.parent,
+                    "state": state,
+                }
                 self._tx.changes.add(_UPDATE if track.id in self._stored else _INSERT, row)
         for track_id in self._stored.keys() - self.loaded.keys():
             self._tx.changes.add(_DELETE, {"tree": self._tree, "id": track_id})

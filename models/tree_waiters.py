@@ -14,12 +14,12 @@ from orchestrator.engine.tree import PAGE
 from orchestrator.models import addresses, lookups, rows
 from orchestrator.models.changes import Values, Write, inserting
 from orchestrator.models.columns import Instant
-from orchestrator.models.tables import signal_receipts, signals, waiters
+from orchestrator.models.tables import BY_ID, IN_TREE, signal_receipts, signals, waiters
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.wakeups import Fire, RunJob
 
 _w = waiters.c
-_IN_TREE = select(waiters).where(_w.tree == bindparam("tree"))
+_OF_TREE = select(waiters).where(_w.tree == bindparam("tree"))
 _IS_TIMER = _w.kind == literal_column("'timer'")  # Spelled as in the partial index.
 
 # A signal is owed to the waiters of steps that began before it, outside the instance that threw it, once each.
@@ -42,13 +42,15 @@ def _paged(query: Select[Any]) -> Executable:
 
 
 WAITERS = lookups.by(waiters, "tree", "id")
-_named = _IN_TREE.where(_w.name_hash == bindparam("name_hash"), _w.instance == bindparam("instance"))
-_WITH_KEY = _paged(_named.where(_w.key_hash == bindparam("key_hash")))
-_KEYED = _paged(_named.where(_w.key_hash != 0))
+_named = _OF_TREE.where(_w.name_hash == bindparam("name_hash"), _w.instance == bindparam("instance"))
+_WITH_KEY = _paged(_named.where(IN_TREE, _w.key_hash == bindparam("key_hash")))
+_KEYED = _paged(_named.where(BY_ID, _w.key_hash != 0))
 _KEYED_IN_CALLED = _paged(_named.where(_w.key_hash != 0, _w.instance != literal_column(str(ROOT))))
-_SUBSCRIPTIONS = _paged(_IN_TREE.where(_w.kind == Kind.MESSAGE.value, _w.id <= bindparam("last")))
-_AWAITING = _paged(_IN_TREE.join_from(waiters, signals, SIGNAL_IS_OWED).where(signals.c.seq == bindparam("signal")))
-_timers = _IN_TREE.where(_IS_TIMER, _w.due_at <= bindparam("until")).order_by(_w.due_at, _w.id).limit(PAGE)
+_SUBSCRIPTIONS = _paged(_OF_TREE.where(BY_ID, _w.kind == Kind.MESSAGE.value, _w.id <= bindparam("last")))
+_AWAITING = _paged(
+    _OF_TREE.join_from(waiters, signals, SIGNAL_IS_OWED).where(BY_ID, signals.c.seq == bindparam("signal"))
+)
+_timers = _OF_TREE.where(_IS_TIMER, _w.due_at <= bindparam("until")).order_by(_w.due_at, _w.id).limit(PAGE)
 _LATER_TIMERS = _timers.where(tuple_(_w.due_at, _w.id) > tuple_(bindparam("due_at", type_=Instant), bindparam("id")))
 _NEXT_DUE = (
     select(_w.due_at)
@@ -58,7 +60,7 @@ _NEXT_DUE = (
 )
 _RELEASE = (
     update(waiters)
-    .where(_w.tree == bindparam("in_tree"), _w.id.between(bindparam("first"), bindparam("last")))
+    .where(BY_ID, _w.tree == bindparam("in_tree"), _w.id.between(bindparam("first"), bindparam("last")))
     .where(_w.kind == Kind.JOB.value, _w.wake_at.is_(None), _w.rung_at.is_(None))
     .values(wake_at=bindparam("now"))
 )

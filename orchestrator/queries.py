@@ -37,22 +37,22 @@ class Page(Generic[T]):
 class Results(Iterator[T]):
     """The records of a query, oldest first. Iterating pages by itself, in constant memory."""
 
-    def __init__(self, read: Callable[[int, int], listings.Page[T]], batch: int) -> None:
+    def __init__(self, read: Callable[[int, int, bool], listings.Page[T]], batch: int) -> None:
         self._read = read
         self._records = self._all(batch)
 
     def __next__(self) -> T:
         return next(self._records)
 
-    def page(self, cursor: str | None = None, limit: int = 100) -> Page[T]:
+    def page(self, cursor: str | None = None, limit: int = 100, *, newest_first: bool = False) -> Page[T]:
         """One page, for callers that hand the paging on to somebody else."""
-        page = self._read(*_position(cursor, limit))
+        page = self._read(*_position(cursor, limit), newest_first)
         return Page(page.items, None if page.next is None else str(page.next))
 
     def _all(self, batch: int) -> Iterator[T]:
         after: int | None = 0
         while after is not None:
-            page = self._read(after, batch)
+            page = self._read(after, batch, False)
             yield from page.items
             after = page.next
 
@@ -165,9 +165,11 @@ class Queries:
         )
 
     def _results(self, query: Callable[..., listings.Page[T]], batch: int = 200, **filters: Any) -> Results[T]:
-        def read(after: int, limit: int) -> listings.Page[T]:
+        def read(after: int, limit: int, newest_first: bool) -> listings.Page[T]:
             return self._store.read(
-                lambda tx: query(Listing(tx, decimals=self._decimals, after=after, limit=limit), **filters)
+                lambda tx: query(
+                    Listing(tx, decimals=self._decimals, after=after, limit=limit, newest_first=newest_first), **filters
+                )
             )
 
         return Results(read, batch)

@@ -163,6 +163,7 @@ class NearMiss:
     element_id: str
     cause: str
     detail: str
+    close: bool = True  # False for a mere guess, which is listed only where nothing is close.
     changes: dict[str, str] | None  # The arguments with which `replay` would reach it, if it is still open.
 
 

@@ -9,7 +9,7 @@ from orchestrator.engine.jobs import RESERVED_PREFIXES
 from orchestrator.models.store import Store
 from orchestrator.publishing import JOB_QUEUE, Placement, Publisher
 from orchestrator.service.errand import Errand
-from orchestrator.service.handlers import Handler, current_job
+from orchestrator.service.handlers import Handler
 from orchestrator.settings import Settings
 
 
@@ -37,7 +37,7 @@ class Runtime:
 
     def handler(self, job_type: str) -> Handler | None:
         if job_type not in self._handlers and (task := self._task(job_type)):
-            self._handlers[job_type] = Handler(lambda *args, **kwargs: _call(task, args, kwargs), task.run)
+            self._handlers[job_type] = Handler(task)
         return self._handlers.get(job_type)
 
     def placement(self, job_type: str) -> Placement:
@@ -60,16 +60,6 @@ class Runtime:
 
     def _task(self, job_type: str) -> "Task[Any, Any] | None":
         return None if job_type.startswith(RESERVED_PREFIXES) else self.app.tasks.get(job_type)
-
-
-def _call(task: "Task[Any, Any]", args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    # Called directly, `self.retry` raises instead of publishing, so the database alone counts the attempts.
-    job = current_job()
-    task.push_request(id=job.idempotency_key, retries=job.attempt - 1, called_directly=True, args=args, kwargs=kwargs)
-    try:
-        return task(*args, **kwargs)
-    finally:
-        task.pop_request()
 
 
 def runtime_of(app: object) -> Runtime:

@@ -12,7 +12,7 @@ from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.keys import key_text
 from orchestrator.engine.state import Kind
 from orchestrator.errors import ModelError, Problem
-from orchestrator.expressions import ExpressionError, to_json
+from orchestrator.expressions import ExpressionError, to_json, to_schedule
 from orchestrator.models import deployments, messages
 from orchestrator.models.deployments import StartEvent
 from orchestrator.models.transaction import Transaction
@@ -80,7 +80,11 @@ def _start_events(tx: Transaction, process: Process, file: Checked) -> Iterator[
                 continue
             try:
                 source = event.expression if isinstance(event, Timer) else event.name
-                text = key_text(to_json(source.evaluate({}, environment), environment.limits))
+                text = key_text(
+                    (to_schedule if isinstance(event, Timer) else to_json)(
+                        source.evaluate({}, environment), environment.limits
+                    )
+                )
                 if text is None:
                     raise ExpressionError(f"`{source.text}` gives no text, and a start event sees no variables.")
                 if isinstance(event, Timer):

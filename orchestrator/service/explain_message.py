@@ -11,6 +11,7 @@ from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
 from orchestrator.engine import routing
+from orchestrator.engine.repairs import OPERATOR
 from orchestrator.engine.routing import Candidate, Verdict
 from orchestrator.engine.state import Kind
 from orchestrator.models import messages, near_misses, trees
@@ -82,12 +83,17 @@ def _obstacle(tx: Transaction, message: StoredMessage) -> str:
 def _closest(misses: Iterable[_Miss]) -> tuple[NearMiss, ...]:
     ranked = sorted(misses, key=lambda each: -each.closeness)
     near = [each for each in ranked if each.closeness >= SIMILAR] or ranked[:FAR_ONES]
-    unique = {(each.miss.instance_id, each.miss.element_id, each.miss.detail): each.miss for each in near}
+    unique = {
+        (each.miss.instance_id, each.miss.element_id, each.miss.detail): replace(
+            each.miss, close=each.closeness >= SIMILAR
+        )
+        for each in near
+    }
     return tuple(unique.values())[:MOST]
 
 
 def _repair(message: StoredMessage, misses: tuple[NearMiss, ...]) -> str | None:
-    changes = {} if message.state is State.FAILED else misses[0].changes if misses else None
+    changes = {} if message.state is State.FAILED else misses[0].changes if misses and misses[0].close else None
     if changes is None:
         return None
     options = [word for name, value in changes.items() for word in (f"--{name.replace('_', '-')}", value)]
@@ -157,7 +163,9 @@ class _Inquiry:
 
     def _closed(self, candidate: Closed) -> _Miss:
         closer = f'"{candidate.closed_by}" closed it'
-        if candidate.closed_by == candidate.subscription.element_id:
+        if candidate.closed_by == OPERATOR:
+            closer = "An operator closed it"
+        elif candidate.closed_by == candidate.subscription.element_id:
             closer = f'Another message served "{candidate.closed_by}"'
         return self._miss(2, candidate, "waiter_closed", f"{closer} at {when(candidate.closed_at)}.", None)
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from orchestrator.errors import InvalidInput, OrchestratorError
@@ -52,15 +52,24 @@ def running(job: Job) -> Iterator[None]:
         _current.reset(token)
 
 
-class Handler:
-    """Gives a function the variables that its signature names. `signed` has the signature, if `call` only wraps it."""
+def _call_task(task: Any, /, *args: Any, **kwargs: Any) -> Any:
+    # Called directly, `self.retry` raises instead of publishing, so the database alone counts the attempts.
+    job = current_job()
+    task.push_request(id=job.idempotency_key, retries=job.attempt - 1, called_directly=True, args=args, kwargs=kwargs)
+    try:
+        return task(*args, **kwargs)
+    finally:
+        task.pop_request()
 
-    def __init__(
-        self, call: Callable[..., Any], signed: Callable[..., Any] | None = None, *, decimals: bool = False
-    ) -> None:
-        self._call = call
+
+class Handler:
+    """Gives a function or Celery task the variables that its signature names."""
+
+    def __init__(self, function: Any, *, decimals: bool = False) -> None:
+        is_task = hasattr(type(function), "push_request") or hasattr(function, "_get_current_object")
+        self._call: Callable[..., Any] = partial(_call_task, function) if is_task else function
         self._decimals = decimals
-        parameters = inspect.signature(signed or call).parameters.values()
+        parameters = inspect.signature(function.run if is_task else function).parameters.values()
         self._named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
         self._rest = next((each for each in parameters if each.kind is each.VAR_KEYWORD), None)
 

@@ -73,7 +73,7 @@ class Work:
 
     def step(self, tree: StoredTree, trigger: Callable[[Run], object] | None = None) -> None:
         """Begin a step with a trigger, or go on with the one that the tree has, for as long as the chunk lasts."""
-        tree.takes_held_messages = not self.cautious
+        tree.takes_held_messages, tree.stepped = not self.cautious, True
         run = Run(tree, self.tx.moment, self.tx.settings, self.budget)
         if trigger:
             trigger(run)

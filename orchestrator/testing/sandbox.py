@@ -132,6 +132,5 @@ class Sandbox(Client):
         if job.type not in self.handlers:
             self._unhandled.append(job)
             return
-        function = self.handlers[job.type]
-        handler = Handler(function, getattr(function, "run", None), decimals=self._decimals)
+        handler = Handler(self.handlers[job.type], decimals=self._decimals)
         run_job.run_job(errand, job, handler, decimals=self._decimals)

@@ -415,6 +415,7 @@ def upgrade() -> None:
         "orchestrator_tracks",
         sa.Column("tree", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("parent_tree", sa.BigInteger()),
         sa.Column("parent", sa.BigInteger()),
         sa.Column("state", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("tree", "id"),
@@ -423,7 +424,7 @@ def upgrade() -> None:
     op.create_index(
         "orchestrator_tracks_children",
         "orchestrator_tracks",
-        ["tree", "parent", "id"],
+        ["parent_tree", "parent", "id"],
         postgresql_where=sa.text("parent IS NOT NULL"),
         sqlite_where=sa.text("parent IS NOT NULL"),
     )
@@ -450,6 +451,7 @@ def upgrade() -> None:
         sa.Column("wake_at", TIME),
         sa.Column("rung_at", TIME),
         sa.PrimaryKeyConstraint("seq"),
+        info={"by_id": "tick <> -1", "by_route": "tick <> -2", "in_tree": "tick <> -3"},
         sqlite_autoincrement=True,
     )
     op.create_index(
@@ -457,15 +459,15 @@ def upgrade() -> None:
         "orchestrator_waiters",
         ["tree", "id"],
         unique=True,
-        postgresql_where=None,
-        sqlite_where=None,
+        postgresql_where=sa.text("tick <> -1"),
+        sqlite_where=sa.text("tick <> -1"),
     )
     op.create_index(
         "orchestrator_waiters_by_route",
         "orchestrator_waiters",
         ["key_hash", "name_hash", "pin", "seq"],
-        postgresql_where=None,
-        sqlite_where=None,
+        postgresql_where=sa.text("tick <> -2"),
+        sqlite_where=sa.text("tick <> -2"),
     )
     op.create_index(
         "orchestrator_waiters_in_called_instance",
@@ -478,8 +480,8 @@ def upgrade() -> None:
         "orchestrator_waiters_in_tree",
         "orchestrator_waiters",
         ["tree", "name_hash", "key_hash", "instance", "id"],
-        postgresql_where=None,
-        sqlite_where=None,
+        postgresql_where=sa.text("tick <> -3"),
+        sqlite_where=sa.text("tick <> -3"),
     )
     op.create_index(
         "orchestrator_waiters_rung",

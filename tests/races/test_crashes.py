@@ -1,0 +1,217 @@
+"""One process that makes every kind of transaction, killed at each commit in turn, ends as if nothing had happened."""
+
+from collections import Counter
+
+import pytest
+from sqlalchemy import event
+
+from orchestrator import NotFound, current_job
+from orchestrator.engine import catching
+from orchestrator.models.wakeups import Deliver, Sweep
+from tests.support.drawing import (
+    bpmn,
+    catch,
+    chain,
+    end,
+    for_each,
+    job,
+    message,
+    on,
+    process,
+    receive,
+    row,
+    script,
+    start,
+    throw,
+    timer,
+)
+from tests.support.stack import Death, Stack, die
+
+STRIDE = 11
+MODEL = bpmn(
+    message("early", "=id"),
+    message("confirm", "=item"),
+    process(
+        "order",
+        row(
+            receive("held", "early"),
+            job("charge"),
+            receive("lines", "confirm", for_each("item", "=[1, 2, 3, 4, 5, 6]", output=("statuses", "=status"))),
+            catch("pause", timer("PT20S")),
+            catch("released", on("signal", "go")),
+            throw("tell", on("message", "done")),
+        ),
+    ),
+    process("audit", chain(start("told", on("message", "done")), script("note", "noted", "=true"), end())),
+    process("nightly", chain(start("night", timer("R1/PT30S", "Cycle")), end())),
+    process("doomed", row(job("never"))),
+)
+PAYMENT = bpmn(message("paid", "=id"), process("payment", row(receive("wait", "paid"))))
+
+
+class Saboteur:
+    """Kills whoever makes the n-th commit that writes, and each a stride later, just before it or just after."""
+
+    def __init__(self, stack, nth, after):
+        self.stack, self.nth, self.commits, self.writing = stack, nth, 0, False
+        event.listen(stack._store.engine, "after_cursor_execute" if after else "before_cursor_execute", self.watch)
+
+    def watch(self, connection, cursor, statement, *rest):
+        if statement.startswith("BEGIN"):
+            self.writing = "READ ONLY" not in statement and statement != "BEGIN"
+        elif statement == "COMMIT" and self.writing:
+            self.commits += 1
+            if self.nth and self.commits % STRIDE == self.nth % STRIDE:
+                die()
+
+    def insist(self, call):
+        """A caller that dies calls again, as a sender does that has had no answer."""
+        try:
+            call()
+        except Death:
+            call()
+
+    def until(self, condition):
+        for _ in range(40):
+            try:
+                self.stack.work()
+                if condition():
+                    return
+                self.stack.advance(10)
+                self.stack.beat()
+            except Death:
+                pass
+        pytest.fail(f"stuck after a death at commit {self.nth}: {list(self.stack.waiters())}")
+
+
+def story(url, nth, after):
+    with Stack(url) as stack:
+        keys, saboteur = set(), Saboteur(stack, nth, after)
+        stack.handlers["charge"] = lambda: keys.add(current_job().idempotency_key) or {"charged": True}
+
+        def waits_at(element):
+            return lambda: any(each.element_id == element for each in stack.waiters())
+
+        saboteur.insist(lambda: stack.deploy(MODEL))
+        saboteur.insist(lambda: stack.send("early", {"first": 1}, key=1, message_id="early"))
+        saboteur.until(lambda: stack.message("early").state == "held")
+        saboteur.insist(lambda: stack.start("order", {"id": 1}, instance_id="order"))
+        saboteur.insist(lambda: stack.start("doomed", instance_id="doomed"))
+        saboteur.until(waits_at("lines"))
+        saboteur.insist(lambda: stack.cancel("doomed"))
+        many = [{"name": "confirm", "payload": {"status": n}, "key": n, "message_id": f"m{n}"} for n in range(2, 7)]
+        saboteur.insist(lambda: stack.send_many(many))
+        saboteur.insist(lambda: stack.send("confirm", {"status": 1}, key=1, message_id="m1"))
+        saboteur.until(waits_at("released"))
+        saboteur.insist(lambda: stack.signal("go", {"went": True}, signal_id="go"))
+        saboteur.until(lambda: sum(each.state != "active" for each in stack.instances()) >= 4)
+
+        instances = sorted((each.process_id, each.state, str(each.variables)) for each in stack.instances())
+        completions = Counter(
+            entry.element_id
+            for each in stack.instances()
+            for entry in stack.history(each.id)
+            if entry.event == "completed"
+        )
+        outcome = (
+            instances,
+            sorted((each.name, each.state) for each in stack.messages()),
+            len(keys),
+            list(stack.waiters()),
+        )
+        return (
+            outcome,
+            {name: count for name, count in completions.items() if not name.startswith("start")},
+        ), saboteur.commits
+
+
+@pytest.mark.parametrize("after", [False, True], ids=["before the commit", "between commit and publish"])
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_a_death_at_any_commit_changes_nothing(request, monkeypatch, tmp_path, database, after):
+    monkeypatch.setenv("ORCHESTRATOR_CHUNK_SIZE", "25")
+
+    def run(nth):
+        if database == "sqlite":
+            return story("sqlite://", nth, after)
+        postgres = request.getfixturevalue("postgres")
+        url = postgres.new_database()
+        try:
+            return story(url, nth, after)
+        finally:
+            postgres.drop_database(url)
+
+    expected, commits = run(0)
+    instances = expected[0][0]
+    assert [each[:2] for each in instances] == [
+        ("audit", "completed"),
+        ("doomed", "cancelled"),
+        ("nightly", "completed"),
+        ("order", "completed"),
+    ]
+    assert "'statuses': [1, 2, 3, 4, 5, 6]" in instances[3][2]
+    assert commits > 2 * STRIDE
+    for nth in range(1, STRIDE + 1):
+        assert run(nth)[0] == expected, f"deaths from commit {nth} on"
+
+
+def test_a_sweep_copies_nothing_that_is_still_in_the_queue(either_stack):
+    stack = either_stack
+    stack.deploy(PAYMENT)
+    for key in range(30):
+        stack.send("paid", key=key)
+    for _ in range(10):
+        stack.advance(10)
+        stack.beat()
+    performed = []
+    while stack.queue:
+        performed.append(stack.queue.pop(0))
+        stack.run(performed[-1])
+    assert Counter(map(type, performed)) == {Deliver: 30, Sweep: 10}
+
+
+@pytest.mark.parametrize("crash", [RuntimeError, Death], ids=["exception", "kill"])
+def test_a_message_that_always_crashes_fails_and_blocks_nothing(either_stack, monkeypatch, crash):
+    stack, deliver = either_stack, catching.deliver
+
+    def fragile(run, subscription, envelope):
+        if envelope.payload.get("poison"):
+            raise crash("secret")
+        deliver(run, subscription, envelope)
+
+    monkeypatch.setattr(catching, "deliver", fragile)
+    stack.deploy(PAYMENT)
+    instances = [stack.started("payment", {"id": id}) for id in (1, 2)]
+    envelopes = [(1, {"poison": True}), (2, {}), (1, {})]
+    poison, *_ = stack.send_many([{"name": "paid", "key": key, "payload": payload} for key, payload in envelopes])
+    for _ in range(30):
+        try:
+            stack.pass_time(5)
+        except Death:
+            stack.queue.clear()
+    failed = stack.message(poison)
+    assert (failed.state, [stack.state(each) for each in instances]) == ("failed", ["completed", "completed"])
+    assert "4 attempts" in failed.reason
+    assert "secret" not in failed.reason
+
+
+def test_a_held_message_that_always_crashes_does_not_stop_the_instance_that_would_take_it(either_stack, monkeypatch):
+    stack = either_stack
+    stack.deploy(PAYMENT)
+    poison = stack.send("paid", key=1)
+    stack.work()
+    monkeypatch.setattr(catching, "deliver", lambda *arguments, **named: 1 / 0)
+    instance = stack.started("payment", {"id": 1})
+    assert (stack.message(poison).state, [each.instance_id for each in stack.waiters()]) == ("failed", [instance])
+
+
+def test_completing_again_after_a_lost_answer_counts_once(either_stack):
+    stack = either_stack
+    stack.deploy(bpmn(process("order", row(job("charge"), job("ship")))))
+    stack.started("order")
+    [charge] = stack.waiters()
+    Saboteur(stack, 1, after=True)
+    with pytest.raises(Death):
+        stack.complete(charge.id)
+    with pytest.raises(NotFound):
+        stack.complete(charge.id)
+    assert [each.name for each in stack.waiters()] == ["ship"]

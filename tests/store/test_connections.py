@@ -1,0 +1,139 @@
+"""Calls inside the user's own transaction, and databases that cannot be used."""
+
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import create_engine
+from sqlalchemy.orm import Session
+
+from orchestrator import Client, InvalidInput, Unavailable
+from orchestrator.models.engines import parse_url
+from tests.conftest import available
+from tests.support.drawing import bpmn, catch, correlation_key, learns, message, on, process, receive, row
+from tests.support.servers import Postgres, free_port
+from tests.support.stack import Stack
+
+MODEL = bpmn(
+    message("paid", "=id"),
+    process("payment", row(receive("wait", "paid"))),
+    process("runner", row(catch("ready", on("signal", "go")))),
+)
+
+
+@pytest.fixture
+def stack(database_url):
+    with Stack(database_url) as made:
+        made.deploy(MODEL)
+        yield made
+
+
+@pytest.fixture(params=["connection", "session"])
+def theirs(request, database_url):
+    engine = create_engine(parse_url(database_url))
+    with Session(engine) if request.param == "session" else engine.connect() as opened:
+        yield opened
+    engine.dispose()
+
+
+def test_calls_commit_with_the_users_work(stack, theirs):
+    instance = stack.start("payment", {"id": 1}, connection=theirs)
+    stack.send("paid", {"amount": 5}, key=1, connection=theirs)
+    assert (list(stack.instances()), list(stack.messages()), stack.queue) == ([], [], [])
+    theirs.commit()
+    stack.beat()
+    stack.work()
+    assert (stack.state(instance), stack.instance(instance).variables["amount"]) == ("completed", 5)
+
+
+def test_calls_roll_back_with_the_users_work(stack, theirs):
+    runner = stack.started("runner")
+    stack.start("payment", {"id": 1}, connection=theirs)
+    stack.send_many([{"name": "paid", "key": 1}], connection=theirs)
+    stack.signal("go", connection=theirs)
+    theirs.rollback()
+    theirs.commit()
+    stack.pass_time(10)
+    assert ([(each.id, each.state) for each in stack.instances()], list(stack.messages())) == ([(runner, "active")], [])
+
+
+def test_acceptance_is_the_users_commit(stack, theirs):
+    sent = stack.send("paid", key=1, ttl=60, connection=theirs)
+    stack.advance(90)
+    theirs.commit()
+    accepted = stack.message(sent)
+    assert (accepted.accepted_at, accepted.expires_at) == (stack.now, stack.now + timedelta(seconds=60))
+
+
+def test_a_signal_reaches_those_who_began_to_wait_before_the_users_commit(postgres_url):
+    engine = create_engine(parse_url(postgres_url))
+    with Stack(postgres_url) as stack:
+        stack.deploy(MODEL)
+        with engine.begin() as connection:
+            stack.signal("go", connection=connection)
+            runner = stack.started("runner")
+        stack.pass_time(5)
+        assert stack.state(runner) == "completed"
+    engine.dispose()
+
+
+def test_a_connection_to_another_database_is_refused(stack, tmp_path):
+    with Client(f"sqlite:///{tmp_path}/other.db") as other:
+        other.send("unrelated")
+    for url in ("sqlite://", f"sqlite:///{tmp_path}/other.db"):
+        with create_engine(url).connect() as connection, pytest.raises(InvalidInput, match="not to the orchestrator"):
+            stack.send("paid", connection=connection)
+    with pytest.raises(InvalidInput, match="Connection or Session, not Engine"):
+        stack.send("paid", connection=create_engine("sqlite://"))
+
+
+def test_a_sender_sees_a_deployment_that_another_client_has_made(postgres_url):
+    keys = correlation_key("order", {"paid": "order"})
+    with Client(postgres_url) as sender, Client(postgres_url) as deployer:
+        deployer.deploy(MODEL)
+        before = [sender.message(sender.send("paid", {"order": 1})) for _ in range(2)]
+        deployer.deploy(bpmn(keys, process("order", row(receive("wait", "paid")), learns("order", "id"))))
+        after = sender.message(sender.send("paid", {"order": 1}))
+        assert len(list(sender.messages())) == 3
+    lifetimes = [each.expires_at - each.accepted_at for each in (*before, after)]
+    assert lifetimes == [timedelta(minutes=1), timedelta(minutes=1), timedelta(hours=24)]
+
+
+def test_the_same_client_works_again_after_an_outage():
+    with available(Postgres) as server, Client(server.new_database()) as client:
+        client.send("paid", message_id="before")
+        server.stop()
+        with pytest.raises(Unavailable, match=f"127.0.0.1:{server.port}"):
+            client.send("paid", message_id="during")
+        server.start()
+        client.send("paid", message_id="after")
+        server.stop()
+        server.start()
+        assert [each.id for each in client.messages()] == ["before", "after"]
+
+
+def test_statements_can_go_unprepared_for_a_pooler(postgres_url):
+    with Client(f"{postgres_url}?prepare_threshold=none") as client:
+        for _ in range(10):
+            client.send("paid")
+        with client._store.engine.connect() as connection:
+            assert connection.exec_driver_sql("SELECT count(*) FROM pg_prepared_statements").scalar() == 0
+
+
+@pytest.mark.parametrize(
+    ("url", "error", "cause"),
+    [
+        ("postgresql://user:hunter2@127.0.0.1:{port}/shop", Unavailable, "refused"),
+        ("postgres://user@127.0.0.1:{port}/shop?password=hunter2", Unavailable, "refused"),
+        ("mysql://user:hunter2@127.0.0.1/shop", InvalidInput, "PostgreSQL or SQLite, not mysql"),
+        ("user:hunter2 at home", InvalidInput, "cannot be read"),
+        ("sqlite:///{folder}/text.txt", Unavailable, "not a database"),
+        ("sqlite:///{folder}/text.txt/store.db", Unavailable, "cannot be opened"),
+    ],
+)
+def test_a_database_that_cannot_be_used_gets_one_line_without_its_password(tmp_path, url, error, cause):
+    (tmp_path / "text.txt").write_text("This is not a database. " * 20)
+    with pytest.raises(error, match=cause) as raised:
+        Client(url.format(port=free_port(), folder=tmp_path)).send("paid")
+    assert "hunter2" not in str(raised.value)
+    assert "\n" not in str(raised.value)
+    assert raised.value.__cause__ is None

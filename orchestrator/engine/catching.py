@@ -86,12 +86,16 @@ def _start_event_sub_process(run: Run, scope: Track, start: StartEvent, payload:
     track.result = payload
     track.notes["entry"] = [start.id, None]
     if start.interrupting:
-        scope.notes["interrupted"] = True
-        waiters.close_all(
-            run, scope, start.id, only=lambda waiter: isinstance(run.node(scope, waiter.element_id), StartEvent)
-        )
-        run.then(Verb.CLEAR, scope, start.id, track.id)
+        interrupt_scope(run, track, by=start.id)
     run.queue(Verb.ENTER, track)
+
+
+def interrupt_scope(run: Run, survivor: Track, by: str) -> None:
+    """Cancel the other tracks of a track's scope, and let no event sub-process start there any more."""
+    scope = run.scope(survivor)
+    scope.notes["interrupted"] = True
+    waiters.close_all(run, scope, by, only=lambda waiter: isinstance(run.node(scope, waiter.element_id), StartEvent))
+    run.then(Verb.CLEAR, scope, by, survivor.id)
 
 
 def _arm_again(run: Run, track: Track, node: Node) -> None:

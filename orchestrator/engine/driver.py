@@ -67,9 +67,6 @@ def advance(run: Run) -> None:
             run.budget = 0
     if step.finished:
         run.tree.step = None
-    else:
-        # An operation that pages can leave the step looking as it did, and the store rings only for a changed tree.
-        run.tree.next_id()
 
 
 def _perform(run: Run, operation: Operation) -> None:

@@ -18,6 +18,7 @@ from tests.support.drawing import (
     node,
     on,
     process,
+    receive,
     row,
     scope,
     script,
@@ -206,3 +207,26 @@ def test_a_throw_passes_over_more_records_than_a_chunk_to_find_its_activity(sand
         undoable("a", "b"),
     )
     assert undo_all(box) == ["una"]
+
+
+def test_no_event_sub_process_can_turn_a_cancelled_transaction_into_a_success(lite):
+    late = handler("h", chain(start("late", timer("PT1M")), end()))
+    inside = chain(start("in"), task("a"), end("e", on("cancel"))), undoable("a"), late
+    order = run(lite, row(node("transaction", "tx", inside)), boundary("c", "tx", on("cancel")))
+    lite.advance(60)
+    assert (undo_all(lite), passed(lite, order, "h", "tx", "c")) == (["una"], ["c"])
+
+
+def test_a_receive_task_that_started_its_instance_can_be_undone(lite):
+    lite.deploy(
+        bpmn(process("p", chain(receive("r", "open", instantiate=True), throw("t", compensate())), undoable("r")))
+    )
+    lite.send("open", {"n": 1})
+    assert undo_all(lite, "n") == [1]
+
+
+def test_a_handler_can_time_out_and_the_rest_are_still_undone(lite):
+    giving_up = chain(boundary("late", "unb", timer("PT1M")), task("note"), end()), undoable("note")
+    order = run(lite, row(task("a"), task("b"), throw("t", compensate())), undoable("a", "b"), giving_up)
+    lite.advance(60)
+    assert (undo_all(lite), state(lite, order)) == (["una"], "completed")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator import InvalidInput
+from orchestrator import InvalidInput, check
 from tests.behaviour.observing import fate, finish, only, run, state, variables, waiting
 from tests.support.drawing import (
     boundary,
@@ -155,3 +155,16 @@ def test_an_accepted_id_is_ignored_even_after_its_instance_has_ended(box):
     assert (box.send("go", message_id="m"), state(box, second)) == ("m", "active")
     with pytest.raises(InvalidInput, match="go"):
         box.send("other", message_id="m")
+
+
+def test_a_parallel_multiple_start_event_waits_for_its_other_messages(lite):
+    both = start("s", on("message", "a"), on("message", "b"), parallelMultiple=True)
+    lite.deploy(bpmn(process("p", chain(both, job("work")))))
+    lite.send("b", {"x": 1})
+    lite.send("a", {"y": 2})
+    assert only(lite.waiters()).variables == {"x": 1, "y": 2}
+
+
+def test_check_warns_of_a_loop_on_a_receive_task_that_starts_instances():
+    report = check(bpmn(process("p", chain(receive("r", "open", for_each("i", "=[1]"), instantiate=True), end()))))
+    assert "loop is ignored" in only(report.problems).message

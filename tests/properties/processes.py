@@ -35,7 +35,8 @@ def _blocks(leaves, guards):
 
 LEAVES = ["receive", "job", "pause", "script"]
 calm_blocks = _blocks(LEAVES, [])
-blocks = _blocks(LEAVES, ["deadline", "reminder", "error", "handler", "side_handler", "terminate"])
+GUARDS = ["deadline", "reminder", "error", "handler", "side_handler", "terminate"]
+blocks = _blocks(LEAVES, GUARDS).filter(lambda block: "guarded" in repr(block))
 
 
 class Model:

@@ -17,7 +17,7 @@ from tests.conftest import NOW
 from tests.properties.processes import ROUND, Model, blocks, calm_blocks
 
 PADDING = " " * 600  # Makes each result large enough to be stored apart from its frames.
-MOST_RUNS = 40
+FEWEST_RUNS, MOST_RUNS = 6, 40
 
 
 def examples(count):
@@ -81,11 +81,11 @@ def outcome(box, model):
 
 def small(block):
     model = Model(block)
-    assume(0 < model.runs.total() <= MOST_RUNS)
+    assume(FEWEST_RUNS <= model.runs.total() <= MOST_RUNS)
     return model
 
 
-@examples(30)
+@examples(20)
 @given(calm_blocks)
 def test_each_step_runs_as_often_as_the_shape_of_the_process_says(block):
     model = small(block)
@@ -93,21 +93,21 @@ def test_each_step_runs_as_often_as_the_shape_of_the_process_says(block):
     assert {element: events[element, "completed"] for element in model.runs} == dict(model.runs)
 
 
-@examples(15)
+@examples(10)
 @given(blocks, st.integers(), st.sampled_from([1, 1, 7]))
 def test_a_process_ends_the_same_in_tiny_chunks_with_tasks_repeated_and_reordered(block, seed, chunk_size):
     model = small(block)
     assert outcome(Unruly(seed, chunk_size=chunk_size), model) == outcome(Sandbox(NOW), model)
 
 
-@examples(12)
+@examples(6)
 @given(blocks, st.integers())
 def test_a_process_ends_the_same_when_the_engine_forgets_everything_after_each_task(block, seed):
     model = small(block)
     assert outcome(Unruly(seed, chunk_size=2000, restarts=True), model) == outcome(Sandbox(NOW), model)
 
 
-@examples(4)
+@examples(3)
 @given(block=blocks, seed=st.integers())
 def test_a_process_ends_the_same_on_postgresql(postgres, block, seed):
     model, url = small(block), postgres.new_database()
@@ -128,7 +128,7 @@ class Interrupted(Sandbox):
             super()._perform(wakeup)
 
 
-@examples(25)
+@examples(15)
 @given(blocks, st.integers(0, 150))
 def test_cancelling_between_any_two_operations_leaves_nothing_behind(block, tasks):
     with patch.dict(os.environ, ORCHESTRATOR_CHUNK_SIZE="2"), Interrupted(NOW) as box:

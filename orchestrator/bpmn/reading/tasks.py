@@ -47,9 +47,11 @@ def _send_task(tag: Tag, body: Tag, layout: Layout) -> Activity:
 
 
 def _receive_task(tag: Tag, body: Tag, layout: Layout) -> Activity:
-    return ReceiveTask(
-        **activity_fields(tag, layout), message=caught_message(body), instantiates=instantiates(tag, layout)
-    )
+    fields, starts = activity_fields(tag, layout), instantiates(tag, layout)
+    if starts and fields["loop"]:
+        tag.warn("its loop is ignored, because each of its messages starts an instance. Loop a task after it.")
+        fields["loop"] = None
+    return ReceiveTask(**fields, message=caught_message(body), instantiates=starts)
 
 
 def _script_task(tag: Tag, body: Tag, layout: Layout) -> Activity:

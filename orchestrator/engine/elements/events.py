@@ -58,11 +58,10 @@ def throw_next(run: Run, track: Track) -> None:
     elif isinstance(event, Cancel):
         track.notes["cancelling"] = True
         compensation.begin(run, track, None, include_interrupted=False)
-        run.then(Verb.CLEAR, run.scope(track), node.id, track.id)
+        catching.interrupt_scope(run, track, by=node.id)
     elif isinstance(event, Terminate):
-        run.scope(track).notes["interrupted"] = True
         run.then(Verb.THROW, track)
-        run.then(Verb.CLEAR, run.scope(track), node.id, track.id)
+        catching.interrupt_scope(run, track, by=node.id)
     elif isinstance(event, Link):
         assert event.target_id is not None
         run.finished(track)

@@ -1,7 +1,7 @@
 """Processes and sub-processes: where the tracks inside them begin."""
 
 from orchestrator.bpmn.definitions import Activity, AdHocSubProcess, Event, EventGateway, Node, SubProcess
-from orchestrator.engine import evaluation
+from orchestrator.engine import compensation, evaluation
 from orchestrator.engine.agenda import Verb
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Track
@@ -37,6 +37,8 @@ def _begin_at_trigger(run: Run, scope: Track, node: Node, event: int | None) -> 
     else:
         run.finished(track)
         run.queue(Verb.LEAVE, track)
+        if isinstance(node, Activity):
+            compensation.remember(run, track, node)
     for gateway in (run.node(scope, flow.source_id) for flow in node.incoming):
         if isinstance(gateway, EventGateway) and gateway.instantiates and gateway.needs_all:
             _begin_at(run, scope, [flow.target_id for flow in gateway.outgoing if flow.target_id != node.id])

@@ -86,5 +86,5 @@ def _near_messages(
     for message in sorted(recent, key=lambda each: each.accepted_at, reverse=True)[:FEW]:
         closest = client.explain(message.id).near_misses
         rivals = closest if message.state == "ambiguous" else closest[:1]
-        found += [(message, miss) for miss in rivals if miss.instance_id in instances][:1]
+        found += [(message, miss) for miss in rivals if miss.close and miss.instance_id in instances][:1]
     return found

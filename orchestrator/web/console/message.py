@@ -22,8 +22,9 @@ def page(visit: TheVisit) -> Response:
     client = visit.backend.client
     message, explanation = client.message(visit.id), client.explain(visit.id)
     mendable = {str(n): each for n, each in enumerate(explanation.near_misses, 1) if each.changes is not None}
-    chosen = visit.query.get("miss", "1")
-    changes = (mendable[chosen].changes or {}) if chosen in mendable else {}
+    # A mere guess goes into the form only when it is asked for: it would feed the message to a stranger.
+    chosen = mendable.get(visit.query.get("miss", "1" if all(each.close for each in mendable.values()) else ""))
+    changes = (chosen and chosen.changes) or {}
     prefilled = {name: getattr(message, name) or "" for name in _ADDRESS} | changes
     payload = as_json(message.payload, 2)
     return visit.show(
@@ -31,7 +32,7 @@ def page(visit: TheVisit) -> Response:
         message=message,
         explanation=explanation,
         replayable=message.state not in ("delivered", "replayed") and not message.receivers,
-        chosen=mendable.get(chosen),
+        chosen=chosen,
         changes=changes,
         prefilled=visit.form.get("prefilled") or json.dumps(prefilled),
         typed=visit.form or prefilled | {"payload": payload if len(payload) <= LONGEST_VALUE else ""},

@@ -114,7 +114,7 @@ class Visit:
         return page(self)
 
     def show(self, template: str, **context: object) -> Response:
-        return self.render(template, 400 if self.error else 200, now=self.backend.now(), **context)
+        return self.render(template, 400 if self.error else 200, None, now=self.backend.now(), **context)
 
     def render(
         self, template: str, status: int, headers: Mapping[str, str] | None = None, **context: object

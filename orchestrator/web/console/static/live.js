@@ -36,9 +36,12 @@ async function refresh(regions) {
 const liveRegions = () => document.querySelectorAll("[data-live]");
 
 // The first looks come quickly, because a page that follows a repair is about to change.
-for (let pause = 500; liveRegions().length; pause = Math.min(pause * 2, 5000)) {
-  await new Promise((resolve) => setTimeout(resolve, pause));
+// A page that is slow to make is asked for less often.
+for (let pause = 500, took = 0; liveRegions().length; pause = Math.min(pause * 2, 5000)) {
+  await new Promise((resolve) => setTimeout(resolve, Math.max(pause, Math.min(5 * took, 30000))));
   if (document.hidden) continue;
+  const began = performance.now();
   const updated = await refresh(liveRegions()).then(() => true, () => false);
   document.getElementById("stale").hidden = updated;
+  took = performance.now() - began;
 }

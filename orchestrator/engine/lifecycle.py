@@ -28,7 +28,7 @@ def enter(run: Run, track: Track, flow_id: str | None = None) -> None:
         raise _runaway(run, "the track has taken more steps without a wait")
     if flow_id and behaviour_of(node).joins(run, track, node, flow_id):
         return
-    run.started(track)
+    run.started(track, f"iteration {track.notes['index'] + 1}" if track.role is Role.ITERATION else None)
     run.then(Verb.PREPARE if node.inputs and not run.is_loop(track) else _after_inputs(track), track)
 
 

@@ -224,3 +224,9 @@ def test_an_ad_hoc_sub_process_that_could_not_begin_still_handles_its_events(lit
     if interrupts:
         finish(lite, "react")
     assert (passed(lite, order, "h", "t"), waiting(lite)) == (expected, ["after"])
+
+
+def test_the_history_numbers_the_iterations(lite):
+    order = run(lite, row(task("t", repeated(2))))
+    details = [each.detail for each in lite.history(order) if (each.element_id, each.event) == ("t", "started")]
+    assert details == ["iteration 1", "iteration 2"]

@@ -32,7 +32,7 @@ def main():
         with open_site(folder, "tests.chaos.app", WORKERS, BEATS, {}) as site:
             outcome = run(site, Plan(options.seed, options.seconds))
             print_figures(outcome)
-            measures = recovery.measure(site)
+            measures = [] if outcome.violations else recovery.measure(site)  # It needs an idle site.
             site.shut_down()
     except MissingProgram as missing:
         sys.exit(str(missing))

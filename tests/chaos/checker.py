@@ -47,7 +47,8 @@ def every_instance_ended(ledger, found):
     for instance_id in ledger.instances:
         state = found.instances[instance_id].state if instance_id in found.instances else "lost"
         if state != ("cancelled" if instance_id in ledger.cancelled else "completed"):
-            yield f"{instance_id} is {state}"
+            waits = [f"{each.kind} at {each.element_id}" for each in found.waiters if each.instance_id == instance_id]
+            yield f"{instance_id} is {state}" + (f", waiting for {', '.join(waits[:3])}" if waits else "")
     for incident in found.incidents:
         yield f"{incident.instance_id} has the incident {incident.code}: {incident.message}"
     for waiter in found.waiters:

@@ -1,7 +1,9 @@
 """The servers and processes of one run."""
 
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from subprocess import TimeoutExpired
 
 from orchestrator.settings import Settings
 from tests.chaos.ledger import Journal
@@ -19,7 +21,7 @@ class Site:
     beats: list[CeleryProcess]
     journal: Journal
     lease: float
-    died: list[str] = field(default_factory=list)  # Processes that ended although no fault ended them.
+    died: list[str] = field(default_factory=list)  # Processes that ended by themselves, or not cleanly on SIGTERM.
 
     def revive(self, process):
         """`kill -9`, and start it again as a supervisor would."""
@@ -38,7 +40,11 @@ class Site:
             process.ready()
         for process in running:
             process.kill("SIGTERM")
-        self.died += [each.name for each in running if each.process.wait(90) != 0]
+        deadline = time.monotonic() + 60
+        for process in running:
+            with suppress(TimeoutExpired):
+                process.process.wait(deadline - time.monotonic())
+        self.died += [each.name for each in running if each.process.returncode != 0]
 
 
 @contextmanager

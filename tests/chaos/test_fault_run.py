@@ -40,7 +40,7 @@ def test_a_short_run_with_every_kind_of_fault_shows_no_violation(outcome):
 def test_the_checker_fails_without_the_sweep(tmp_path):
     with open_site(tmp_path, "tests.chaos.without_sweep", 1, 1, QUICK) as site:
         outcome = run(site, Plan(seconds=2, fault_interval=2, faults=("kill_redis",), patience=3))
-    assert any(sentence.endswith(" is active") for sentence in outcome.violations["every_instance_ended"])
+    assert any(" is active" in sentence for sentence in outcome.violations["every_instance_ended"])
     assert any(each.state == "pending" for each in outcome.findings.messages)
 
 

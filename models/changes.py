@@ -100,9 +100,9 @@ def inserting(table: Table) -> Write:
 
 
 @lru_cache(maxsize=500)
-def _all_in_one(writes: tuple[Write, ...]) -> str:
-    parts = [f"w{index} AS ({write.folded(f'CAST(%(w{index})s AS jsonb)')})" for index, write in enumerate(writes)]
-    return f"WITH {', '.join(parts)} SELECT"
+def _all_in_one(writes: tuple[Write, ...]) -> Executable:
+    parts = [f"w{index} AS ({write.folded(f'CAST(:w{index} AS jsonb)')})" for index, write in enumerate(writes)]
+    return text(f"WITH {', '.join(parts)} SELECT")
 
 
 class Changes:
@@ -118,7 +118,7 @@ class Changes:
         if self._rows and connection.dialect.name == "postgresql":
             writes = tuple(sorted(self._rows, key=id))
             documents = {f"w{index}": as_json(write.document(self._rows[write])) for index, write in enumerate(writes)}
-            connection.exec_driver_sql(_all_in_one(writes), documents).close()
+            connection.execute(_all_in_one(writes), documents).close()
         else:
             for write, rows in self._rows.items():
                 names = write.keys + write.columns

@@ -1,9 +1,11 @@
 """Calls inside the user's own transaction, and databases that cannot be used."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
 from sqlalchemy import create_engine
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
 from orchestrator import Client, InvalidInput, Unavailable
@@ -137,3 +139,18 @@ def test_a_database_that_cannot_be_used_gets_one_line_without_its_password(tmp_p
     assert "hunter2" not in str(raised.value)
     assert "\n" not in str(raised.value)
     assert raised.value.__cause__ is None
+
+
+def test_async_code_can_lend_its_transaction(postgres_url):
+    async def pay(client):
+        engine = create_async_engine(parse_url(postgres_url))
+        async with AsyncSession(engine) as session, session.begin():
+            await session.run_sync(lambda sync: client.start("payment", {"id": 1}, connection=sync))
+            await session.run_sync(lambda sync: client.send("paid", key=1, connection=sync))
+        await engine.dispose()
+
+    with Stack(postgres_url) as stack:
+        stack.deploy(MODEL)
+        asyncio.run(pay(stack))
+        stack.pass_time(5)
+        assert [each.state for each in stack.instances()] == ["completed"]

@@ -14,6 +14,7 @@ from orchestrator.models.folding import folded
 PIN_VALUES = 2**44
 # Likewise a key's high bits stand for its folded form, so that its other spellings are one range.
 KEY_SPELLINGS = 2**24
+START_TARGET = -1  # Marks a route as a place in a start queue.
 
 
 @lru_cache(maxsize=1024)
@@ -87,7 +88,7 @@ def start_slot(process_id: str, key: str) -> bytes:
 
 def start_address(process_id: str, key: str) -> Address:
     """The route of a message that is held until the instance with its start key has ended."""
-    return Address(short_hash("start", process_id), key_hash(key), 0, 0)
+    return Address(short_hash("start", process_id), key_hash(key), 0, START_TARGET)
 
 
 def public_id(tree: int, number: int) -> str:

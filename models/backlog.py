@@ -46,7 +46,7 @@ _CLAIM = text(f"""
                 ORDER BY pin LIMIT 2
             ) w WHERE r.message = claimed.seq LIMIT 2
         ) AS found FROM claimed
-        WHERE seq = (SELECT seq FROM {messages.name} WHERE line = claimed.line ORDER BY line, seq LIMIT 1)
+        WHERE seq = (SELECT seq FROM {messages.name} WHERE line = claimed.line ORDER BY line, accepted_at, seq LIMIT 1)
     )
     SELECT version, any_held, pending, settled, NULL AS found, (CAST(NULL AS {messages.name})).* FROM outlook
     UNION ALL

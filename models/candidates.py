@@ -16,7 +16,7 @@ from orchestrator.engine.state import ROOT
 from orchestrator.models import rows
 from orchestrator.models.addresses import PIN_VALUES, Address
 from orchestrator.models.columns import among, digest, short_hash
-from orchestrator.models.messages import UNSETTLED, StoredMessage, message_from
+from orchestrator.models.messages import UNSETTLED, StoredMessage, load_unsettled
 from orchestrator.models.tables import BY_ROUTE, IN_TREE, instances, messages, receipts, routes, waiters
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import INSTANCES
@@ -150,7 +150,6 @@ _ACCEPTED = (
     .where(among(_m.seq, "messages"), UNSETTLED, _m.accepted_at <= bindparam("until"))
     .order_by(_m.accepted_at, _m.seq)
 )
-_MESSAGE = select(messages).where(_m.seq == bindparam("message"), UNSETTLED)
 
 
 class Unsettled:
@@ -174,5 +173,5 @@ class Unsettled:
         tx, query = self._tx, _FROM_MESSAGES if self._few else _FROM_WAITERS
         found = {row.message for row in tx.all(query, tree=tree, messages=[row.seq for row in self._first])}
         for accepted in tx.all(_ACCEPTED, messages=found, until=self._until) if found else ():
-            if row := tx.first(_MESSAGE, message=accepted.seq):
-                yield message_from(tx, row)
+            if message := load_unsettled(tx, accepted.seq):
+                yield message

@@ -9,6 +9,7 @@ from sqlalchemy import URL, Engine, StaticPool, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
 from orchestrator.errors import InvalidInput
+from orchestrator.models.watchful import WatchfulConnection
 
 SQLITE_BUSY_SECONDS = 30
 
@@ -56,7 +57,9 @@ def open_engine(url: URL) -> Engine:
         given = {name: value for name, value in _POSTGRESQL_DEFAULTS.items() if name not in url.query}
         if url.query.get("prepare_threshold") == "none":  # For a PgBouncer that cannot track prepared statements.
             url, given = url.difference_update_query(["prepare_threshold"]), given | {"prepare_threshold": None}
-        return create_engine(url, connect_args=given, pool_size=5, max_overflow=45, pool_timeout=10, **options)
+        engine = create_engine(url, connect_args=given, pool_size=5, max_overflow=45, pool_timeout=10, **options)
+        event.listen(engine, "do_connect", lambda _, record, args, named: WatchfulConnection.connect(*args, **named))
+        return engine
     options["connect_args"] = {"timeout": SQLITE_BUSY_SECONDS, "check_same_thread": False}
     if in_memory(url):
         engine = create_engine(url, poolclass=StaticPool, **options)

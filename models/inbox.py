@@ -119,7 +119,7 @@ def _times(envelope: Envelope) -> Values:
 def _store_on_sqlite(tx: Transaction, envelopes: Sequence[Envelope], replay_of: str | None) -> dict[bytes, int]:
     at = {digest(each.id): addresses_of(tx, each) for each in envelopes}
     shared = {"replay_of": replay_of, "wake_at" if tx.silent else "rung_at": tx.now}
-    rows = [_row(tx, each) | _times(each) | shared | {"line": line_of(each, at[digest(each.id)])} for each in envelopes]
+    rows = [_row(tx, each) | _times(each) | shared | {"line": line_of(tx, each)} for each in envelopes]
     stored = {row.id_digest: row.seq for row in tx.connection.execute(_INSERT[False], rows)}
     for id_digest, seq in stored.items():
         for address in at[id_digest]:
@@ -133,7 +133,7 @@ def _store_on_postgresql(tx: Transaction, envelopes: Sequence[Envelope], replay_
         at, ttl = addresses_of(tx, envelope), envelope.expires_at - envelope.accepted_at
         seconds, rest = divmod(ttl, timedelta(seconds=1))
         extra = {"ttl": f"{seconds // 3600} hours {seconds % 3600}.{rest.microseconds:06} seconds", "routes": at}
-        rows.append(_row(tx, envelope) | extra | {"line": line_of(envelope, at), "replay_of": replay_of})
+        rows.append(_row(tx, envelope) | extra | {"line": line_of(tx, envelope), "replay_of": replay_of})
     # A transaction that has only assumed the time and the catalog's version has the statement supply and check them.
     given = {"now": None, "version": tx.catalog.version} if tx.assuming else {"now": tx.now, "version": 0}
     found = tx.all(_STORE, rows=as_json(_ROWS.document(rows)), silent=tx.silent, **given)

@@ -1,12 +1,12 @@
 """Messages: storing them, finding them by route, and changing their state."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import Row, bindparam, select, update
+from sqlalchemy import BigInteger, Row, bindparam, select, tuple_, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from orchestrator.engine.envelope import Envelope, OnMany
@@ -16,10 +16,9 @@ from orchestrator.expressions import Environment
 from orchestrator.models import addresses, lookups
 from orchestrator.models.addresses import Address
 from orchestrator.models.changes import Write
-from orchestrator.models.columns import among, digest, short_hash
+from orchestrator.models.columns import Instant, among, digest, short_hash
 from orchestrator.models.tables import messages, receipts, routes
 from orchestrator.models.transaction import Transaction
-from orchestrator.models.wakeups import Deliver
 from orchestrator.values import decode
 
 HELD_PAGE = 32  # Small, since each may have a payload of megabytes.
@@ -47,6 +46,8 @@ class StoredMessage(Envelope):
     line: int | None
     catalog: int
     held_at: datetime | None
+    turn_at: datetime | None
+    queued: bool
     suspect: bool
     attempts: int
     locked: bool  # By this transaction, so its state cannot change under it.
@@ -63,12 +64,16 @@ _ADD_ROUTES = {
 _SETTLE = Write(
     "update", messages, ("seq",), ("state", "receiver_tree", "receiver", "reason", "line", "wake_at", "rung_at")
 )
-_BY_SEQ = select(messages).where(_THIS)
+_BY_SEQ = select(messages).where(_THIS, UNSETTLED)
 _BY_ID = select(messages).where(_m.id_digest == bindparam("digest"))
+# By acceptance, as races with timers go, since inside a user's transaction a lower number can be accepted later.
 _FIRST_IN_LINE = (
     select(_m.seq)
-    .where(_m.line == bindparam("line"), _m.seq < bindparam("message"), _m.state + "" == bindparam("in_state"))
-    .order_by(_m.seq)
+    .where(_m.line == bindparam("line"), _m.state + "" == bindparam("in_state"))
+    .where(
+        tuple_(_m.accepted_at, _m.seq) < tuple_(bindparam("at", type_=Instant), bindparam("message", type_=BigInteger))
+    )
+    .order_by(_m.accepted_at, _m.seq)
     .limit(1)
 )
 _CHANGE = update(messages).where(_THIS, _m.state == bindparam("was"))
@@ -83,13 +88,6 @@ def _held_at(*, postgresql: bool) -> str:
 
 
 _HELD_AT = lookups.Lookup(messages, on_postgresql=_held_at(postgresql=True), on_sqlite=_held_at(postgresql=False))
-_FIRST_AT = (
-    select(_m.seq)
-    .join(routes, _r.message == _m.seq)
-    .where(*(_r[name] == bindparam(name) for name in Address._fields), _m.expires_at >= bindparam("now"))
-    .order_by(_r.message)
-    .limit(1)
-)
 
 
 def environment(tx: Transaction, accepted_at: datetime) -> Environment:
@@ -116,6 +114,8 @@ def message_from(tx: Transaction, row: Row[Any], *, locked: bool = False) -> Sto
         line=row.line,
         catalog=row.catalog,
         held_at=row.held_at,
+        turn_at=row.turn_at,
+        queued=bool(row.queued),
         suspect=bool(row.suspect),
         attempts=row.attempts,
         locked=locked,
@@ -127,11 +127,17 @@ def addresses_of(tx: Transaction, envelope: Envelope) -> list[Address]:
     return list(dict.fromkeys(addresses.address_of(envelope, route) for route in found))
 
 
-def line_of(envelope: Envelope, at: list[Address]) -> int:
-    return short_hash(envelope.business_key, *(str(part) for address in sorted(at) for part in address))
+def line_of(tx: Transaction, envelope: Envelope) -> int:
+    derived = {
+        pair
+        for keys in tx.catalog.declarations(envelope.name)
+        for pair in envelope.values(keys.conversation + (() if envelope.key else keys.iteration)).items()
+    }
+    given = (envelope.name, envelope.key, envelope.business_key, envelope.instance_id)
+    return short_hash(*given, *(part for pair in sorted(derived) for part in pair))
 
 
-def load(tx: Transaction, seq: int) -> StoredMessage | None:
+def load_unsettled(tx: Transaction, seq: int) -> StoredMessage | None:
     row = tx.first(_BY_SEQ, message=seq)
     return message_from(tx, row) if row else None
 
@@ -141,15 +147,22 @@ def find(tx: Transaction, message_id: str) -> StoredMessage | None:
     return message_from(tx, row) if row else None
 
 
+def names_of(tx: Transaction, message_ids: Sequence[str]) -> dict[str, str]:
+    """The name under which each of these ids was accepted, if it was."""
+    names: dict[str, str] = {}
+    query = select(_m.id, _m.name).where(_m.id_digest.in_(bindparam("digests", expanding=True)))
+    for first in range(0, len(message_ids), 1000):
+        names |= {
+            row.id: row.name for row in tx.all(query, digests=list(map(digest, message_ids[first : first + 1000])))
+        }
+    return names
+
+
 def first_in_line(tx: Transaction, message: StoredMessage, state: State) -> int | None:
     """The oldest message in that state with the same name and keys, if it is older than this one."""
-    seq: int | None = tx.scalar(_FIRST_IN_LINE, line=message.line, message=message.seq, in_state=state.value)
-    return seq
-
-
-def first_at(tx: Transaction, address: Address) -> int | None:
-    """The oldest message at one route that has not expired."""
-    seq: int | None = tx.scalar(_FIRST_AT, **address._asdict(), now=tx.now)
+    seq: int | None = tx.scalar(
+        _FIRST_IN_LINE, line=message.line, at=message.accepted_at, message=message.seq, in_state=state.value
+    )
     return seq
 
 
@@ -204,6 +217,7 @@ def settle(
     if settled := message.locked or change(tx, message, **done):
         tx.changes.add(_DELETE_ROUTES, {"message": message.seq})
         message.state = state
+        tx.dequeued += [message] if message.queued else []
     return settled
 
 
@@ -215,7 +229,7 @@ def add_routes(tx: Transaction, message: StoredMessage, at: Iterable[Address]) -
 def derive_again(tx: Transaction, message: StoredMessage) -> bool:
     """Bring its line and routes up to what is deployed now. Earlier routes do no harm, and stay."""
     at = addresses_of(tx, message)
-    message.line, message.catalog = line_of(message, at), tx.catalog.version
+    message.line, message.catalog = line_of(tx, message), tx.catalog.version
     if current := change(tx, message, line=message.line, catalog=message.catalog):
         add_routes(tx, message, at)
     return current
@@ -231,11 +245,6 @@ def outdated(tx: Transaction, names: Iterable[str], after: int, limit: int) -> l
         .limit(limit)
     )
     return [message_from(tx, row) for row in tx.all(query, names={addresses.name_hash(Kind.MESSAGE, n) for n in names})]
-
-
-def wake_soon(tx: Transaction, seq: int) -> None:
-    """Have a held message routed again, even if this worker dies right after its commit."""
-    tx.change(update(messages).where(_m.seq == seq, UNSETTLED).values(tx.ring(Deliver(seq))))
 
 
 def restamp(tx: Transaction, seq: int) -> None:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, event, select
-from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError, SQLAlchemyError
+from sqlalchemy.exc import DBAPIError, InterfaceError, InvalidRequestError, OperationalError, SQLAlchemyError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from orchestrator.errors import InvalidInput, Unavailable
@@ -19,13 +19,15 @@ from orchestrator.models.clock import Clock, system_clock
 from orchestrator.models.engines import in_memory, open_engine, parse_url, place_of
 from orchestrator.models.tables import catalog
 from orchestrator.models.transaction import Conflict, Transaction
+from orchestrator.models.watchful import SILENT_SERVER
 from orchestrator.settings import Settings
 
 T = TypeVar("T")
 
 ATTEMPTS = 50
+LOCK_PATIENCE = 70.0  # Seconds; longer than a frozen worker can hold a lock.
 PLAN_LIFETIME = 2.0  # Seconds.
-_DEADLOCK = "40P01"
+_DEADLOCK, _LOCK_TIMEOUT = "40P01", "55P03"
 _CONNECTION_ENDED = ("25P03", "25006")  # Idle for too long, or now a read-only replica.
 _SCHEMA_CHANGED = ("42P01", "42703")
 
@@ -34,7 +36,7 @@ _SCHEMA_CHANGED = ("42P01", "42703")
 _BY_INDEX = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off"
 _POSTGRESQL_WRITE = (
     f"BEGIN ISOLATION LEVEL READ COMMITTED; {_BY_INDEX}; SET LOCAL plan_cache_mode = force_generic_plan; "
-    "SET LOCAL idle_in_transaction_session_timeout = '60s'"
+    "SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL lock_timeout = '1s'"
 )
 _POSTGRESQL_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_BY_INDEX}"
 
@@ -45,6 +47,10 @@ _COMMIT_WORK: WeakKeyDictionary[Connection, list[Callable[[Connection], None]]] 
 def _do_commit_work(connection: Connection) -> None:
     while _COMMIT_WORK[connection]:
         _COMMIT_WORK[connection].pop(0)(connection)
+
+
+class Locked(Unavailable):
+    """Another transaction is holding on to a row."""
 
 
 class Store:
@@ -64,9 +70,18 @@ class Store:
         self._process = os.getpid()
         self._turn = RLock()
 
-    def write(self, work: Callable[[Transaction], T]) -> T:
-        """Run and commit, starting over after a conflict, a deadlock or a stale connection."""
-        return self._run(work, "BEGIN IMMEDIATE" if self.sqlite else _POSTGRESQL_WRITE, writes=True)
+    def write(self, work: Callable[[Transaction], T], *, patient: bool = True) -> T:
+        """Run and commit, starting over after a conflict, a deadlock or a stale connection.
+
+        A `patient` caller outwaits even a frozen worker's lock. Any other gets `Locked`, and can do something else.
+        """
+        deadline = monotonic() + (LOCK_PATIENCE if patient else 0)
+        while True:
+            try:
+                return self._run(work, "BEGIN IMMEDIATE" if self.sqlite else _POSTGRESQL_WRITE, writes=True)
+            except Locked:
+                if monotonic() >= deadline:
+                    raise
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         """Run on one snapshot."""
@@ -102,9 +117,11 @@ class Store:
             )
         with self._translated():
             self._check_schema()
-            theirs = connection if isinstance(connection, Connection) else connection.connection()
             try:
+                theirs = connection if isinstance(connection, Connection) else connection.connection()
                 same = theirs.scalar(select(catalog.c.store_id)) == self._id
+            except InvalidRequestError:
+                raise InvalidInput("connection is closed, or its transaction has to be rolled back first.") from None
             except DBAPIError as error:
                 if _code(error) not in _SCHEMA_CHANGED and "no such table" not in str(error.orig):
                     raise
@@ -112,6 +129,7 @@ class Store:
             if not same:
                 raise InvalidInput(f"connection is not to the orchestrator's database, which is at {self.place}.")
             tx = Transaction(theirs, self.settings, self._cache, self._clock, silent=True)
+            tx.borrowed = True
             result = work(tx)
             tx.changes.apply(theirs)
             if tx.before_commit:
@@ -160,7 +178,9 @@ class Store:
                 except Conflict:
                     pass
                 except DBAPIError as error:
-                    stale = error.connection_invalidated and not (committing or reconnected)
+                    stale = error.connection_invalidated and not (
+                        committing or reconnected or SILENT_SERVER in str(error.orig)
+                    )
                     if not stale and _code(error) != _DEADLOCK:
                         raise
                     reconnected = reconnected or stale
@@ -207,6 +227,8 @@ class Store:
             raise Unavailable(f"All connections to the database at {self.place} are busy.") from None
         except DBAPIError as error:
             cause = str(error.orig).strip().partition("\n")[0].rpartition("failed: ")[2]
+            if _code(error) == _LOCK_TIMEOUT:
+                raise Locked(f"Another transaction is holding a lock in the database at {self.place}.") from None
             if _code(error) in _SCHEMA_CHANGED:
                 self._id = None
                 raise Unavailable(

@@ -242,13 +242,15 @@ messages = _table(
     Column("line", BigInteger),  # Of name and keys, while it is pending or held. A line is served in order.
     _required("catalog"),  # The catalog version that `line` and the routes were derived under.
     Column("held_at", Instant),
+    Column("queued", Integer),  # In how many start queues it stands.
+    Column("turn_at", Instant),  # When a start event became free for it.
     _required("suspect", Integer),  # 1 if the sweep has found it undone: its delivery may have killed a worker.
     _required("attempts", Integer),
     *_bell(),
 )
 _index(messages, "by_id", "id_digest", unique=True)
 _index(messages, "by_state", "state", "seq")
-_index(messages, "lines", "line", "seq", where="line IS NOT NULL")
+_index(messages, "lines", "line", "accepted_at", "seq", where="line IS NOT NULL")
 _index(messages, "unsettled", "accepted_at", where="line IS NOT NULL")
 
 # Where the subscriptions that may accept a pending or held message would stand.

@@ -27,6 +27,11 @@ class Conflict(Exception):
     """Another transaction got there first. This one is rolled back and run again."""
 
 
+def require(claimed: bool) -> None:
+    if not claimed:
+        raise Conflict
+
+
 class Transaction:
     """`clock` is None where the database's is used. `silent` means that nobody will publish its wakeups."""
 
@@ -38,6 +43,8 @@ class Transaction:
         self.clock = clock
         self.silent = silent
         self.assuming = False
+        self.borrowed = False  # The user's own: we can neither commit it nor roll it back.
+        self.dequeued: list[Any] = []  # Settled messages that stood in start queues.
         self.changes = Changes()
         self.wakeups: list[Wakeup] = []
         self.catalog = Catalog(connection, cache, self._catalog_version)

@@ -69,7 +69,7 @@ class _SealedMessage:
         sealed = Sealed(body, message.content_type, message.content_encoding, accept)
         self.headers = headers | (message.headers or {}) | _HIDDEN
         self.payload: tuple[object, ...] = ([sealed], {}, {name: canvas.get(name) for name in _CANVAS})
-        self.body = self.payload
+        self.body: object = self.payload
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._message, name)

@@ -50,14 +50,15 @@ OPERATIONS: dict[Verb, Callable[..., None]] = {
 }
 
 
-def advance(run: Run) -> None:
-    """Afterwards the tree has no step, unless the budget ran out first."""
+def advance(run: Run, has_time: Callable[[], bool]) -> None:
+    """Afterwards the tree has no step, unless the budget or the time ran out first."""
     step = run.step
     offers: Iterator[bool] | None = None
     while run.budget > 0 and not step.finished:
         if operation := step.take():
             run.budget -= 1
             _perform(run, operation)
+            run.budget = run.budget if has_time() else 0
         elif step.offering or step.unoffered:
             offers = offers or held.offer(run)
             if not next(offers, False):

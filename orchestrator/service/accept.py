@@ -36,18 +36,23 @@ def requests_of(given: Iterable[object], limits: Limits) -> list[envelopes.Reque
 def send(work: Work, requests: Sequence[envelopes.Request]) -> None:
     """All or none. An id that was accepted before is ignored."""
     tx = work.tx
+    if tx.borrowed and len(requests) > 1:  # Nothing that is written could be taken back.
+        _refuse_reused_ids(tx, requests)
     seqs = inbox.add(tx, [envelopes.seal(tx, request) for request in requests])
-    for request, seq in zip(requests, seqs, strict=True):
-        if seq is None and (earlier := messages.find(tx, request.id)) and earlier.name != request.name:
-            raise InvalidInput(
-                f'message_id "{request.id}" belongs to a message named "{earlier.name}", not "{request.name}".'
-            )
+    _refuse_reused_ids(tx, [request for request, seq in zip(requests, seqs, strict=True) if seq is None])
 
     def restamp(committing: Transaction) -> None:
         for seq in filter(None, seqs):
             messages.restamp(committing, seq)
 
     tx.before_commit = restamp
+
+
+def _refuse_reused_ids(tx: Transaction, requests: Sequence[envelopes.Request]) -> None:
+    names = messages.names_of(tx, [request.id for request in requests])
+    for request in requests:
+        if (name := names.setdefault(request.id, request.name)) != request.name:
+            raise InvalidInput(f'message_id "{request.id}" belongs to a message named "{name}", not "{request.name}".')
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from orchestrator.engine.keys import key_text
 from orchestrator.engine.state import Kind
 from orchestrator.errors import ModelError, Problem
 from orchestrator.expressions import ExpressionError, to_json, to_schedule
-from orchestrator.models import deployments, messages
+from orchestrator.models import deployments, messages, start_queues
 from orchestrator.models.deployments import StartEvent
 from orchestrator.models.transaction import Transaction
 from orchestrator.records import Deployed, Deployment
@@ -114,5 +114,5 @@ def _derive_again(work: Work, names: set[str], after: int) -> int | None:
     page = messages.outdated(work.tx, names, after, DERIVED_AT_ONCE)
     for message in page:
         if messages.derive_again(work.tx, message) and work.tx.catalog.entrances(Kind.MESSAGE, message.name):
-            messages.wake_soon(work.tx, message.seq)
+            start_queues.give_turn(work.tx, message.seq)
     return page[-1].seq if len(page) == DERIVED_AT_ONCE else None

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from orchestrator.errors import NotFound, OrchestratorError, Unavailable
 from orchestrator.models import inbox, messages
-from orchestrator.models.store import Store
+from orchestrator.models.store import Locked, Store
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import (
@@ -23,7 +23,7 @@ from orchestrator.models.wakeups import (
     Sweep,
     Wakeup,
 )
-from orchestrator.service import advance, broadcast, deliver, fire, prune, sweep
+from orchestrator.service import advance, broadcast, deliver, fire, prune, suspects, sweep
 from orchestrator.service.deliver_batch import Pace, Result, deliver_batch
 from orchestrator.service.work import Again, Busy, First, Outcome, Work
 
@@ -44,7 +44,7 @@ TRANSACTIONS: dict[type, Callable[[Work, Any], Outcome]] = {
     Sweep: sweep.sweep,
     Prune: prune.prune,
 }
-_PUT_OFF: dict[type, Callable[[Work, Any], None]] = {Deliver: deliver.put_off, Notify: broadcast.put_off}
+_PUT_OFF: dict[type, Callable[..., None]] = {Deliver: deliver.put_off, Notify: broadcast.put_off}
 
 _PACES: WeakKeyDictionary[Store, Pace] = WeakKeyDictionary()
 
@@ -67,7 +67,7 @@ class Errand:
         wakeups, self.wakeups = self.wakeups, []
         self._publish(list(dict.fromkeys(wakeups)))
 
-    def transact(self, function: Callable[[Work], T], *, one_statement: bool = False) -> T:
+    def transact(self, function: Callable[[Work], T], *, one_statement: bool = False, patient: bool = True) -> T:
         """With `one_statement` the function writes once, and needs no transaction around that; see `Store.assume`."""
         begun: list[Work] = []
 
@@ -78,14 +78,16 @@ class Errand:
             return result
 
         try:
-            result = (self.store.assume if one_statement else self.store.write)(partial(run, cautious=False))
+            result = (self.store.assume if one_statement else partial(self.store.write, patient=patient))(
+                partial(run, cautious=False)
+            )
         except OrchestratorError:
             raise
         except Exception:
             if not (begun and any(tree.offered and tree.takes_held_messages for tree in begun[-1].trees.values())):
                 raise
             log.exception("A step crashed while it was taking held messages. It runs again without them.")
-            result = self.store.write(partial(run, cautious=True))
+            result = self.store.write(partial(run, cautious=True), patient=patient)
         work = begun[-1]
         self.wakeups += work.tx.wakeups
         if work.looks:
@@ -112,12 +114,12 @@ class Errand:
                 stack.pop()
             elif isinstance(outcome, First):
                 stack.append(outcome.wakeup)
-            elif isinstance(outcome, Busy) and patient:
+            elif isinstance(outcome, Busy) and outcome.tree and patient:
                 stack.append(Advance(outcome.tree))
             elif isinstance(outcome, Busy):
                 for waiting in stack:
                     if put_off := _PUT_OFF.get(type(waiting)):
-                        self.transact(lambda work: put_off(work, waiting))  # noqa: B023
+                        self.transact(partial(put_off, wakeup=waiting), patient=False)
                 return
             if not stack:
                 return
@@ -153,14 +155,16 @@ class Errand:
 
     def _attempt(self, wakeup: Wakeup) -> Outcome:
         try:
-            return self.transact(lambda work: TRANSACTIONS[type(wakeup)](work, wakeup))
+            return self.transact(lambda work: TRANSACTIONS[type(wakeup)](work, wakeup), patient=False)
+        except Locked:
+            return Busy(None)
         except Unavailable:
             raise
         except Exception as error:
             if not isinstance(wakeup, Deliver):
                 raise
             log.exception("The delivery of message number %s crashed.", wakeup.message)
-            self.transact(partial(deliver.count_crash, wakeup=wakeup, error=error))
+            self.transact(partial(suspects.count_crash, wakeup=wakeup, error=error))
             return Again()
 
     def on_tree(self, tree_id: int, function: Callable[[Work, StoredTree], T], missing: str) -> T:

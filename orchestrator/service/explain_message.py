@@ -75,6 +75,8 @@ def _obstacle(tx: Transaction, message: StoredMessage) -> str:
             return (
                 f'instance "{trees.view(tx, [tree])[tree].root.id}" was started with the same key and is still active'
             )
+    if matching.Match(tx, message).winners():
+        return "no worker has yet taken it to the subscription that now accepts it"
     if not tx.catalog.declarations(message.name):
         return "no deployed process catches a message of that name"
     return "no open subscription accepts it"
@@ -125,7 +127,7 @@ class _Inquiry:
         if message.state is State.AMBIGUOUS:
             yield from self._rivals(winners, closed)
             return
-        yield from map(self._too_late, winners)
+        yield from (self._too_late(each) for each in winners if not routing.in_time(message, each.subscription))
         yield from (
             self._too_late(each) if not routing.in_time(message, each.subscription) else self._closed(each)
             for each in closed

@@ -42,6 +42,20 @@ class Match:
                 found += self.in_tree(winner.tree)
         return routing.winners(message, found)
 
+    def further(self, sharing_a_key: bool) -> list[Found]:
+        """The next winners of a message for each tree, of the same standing as its first."""
+        message = self._message
+        if message.addressed:
+            searches: Iterable[list[Found]] = (
+                routing.winners(message, self.in_tree(*each)) for each in self._search.addressees()
+            )
+        else:
+            searches = [self.winners()]
+        for found in searches:
+            if found and (not sharing_a_key or routing.judge(message, found[0]) is routing.Verdict.SHARES_KEY):
+                return found
+        return []
+
     def in_tree(self, tree: int, instance: int = ROOT) -> list[Found]:
         """The best accepting subscriptions at each route."""
         found: list[Found] = []

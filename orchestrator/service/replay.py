@@ -19,26 +19,32 @@ def find(tx: Transaction, message_id: str) -> StoredMessage:
 def replay(work: Work, message_id: str, changes: Mapping[str, object]) -> str:
     tx = work.tx
     original = find(tx, message_id)
-    if original.state in (State.DELIVERED, State.REPLAYED) or messages.first_receipt(tx, original):
-        fate = State.REPLAYED if original.state is State.REPLAYED else State.DELIVERED
-        raise InvalidInput(f'Message "{message_id}" has been {fate}, so a replay would count it twice.')
+    if original.state in (State.DELIVERED, State.REPLAYED):
+        raise _counts_twice(original, original.state)
     if original.kind != "message":
         raise InvalidInput(f'"{message_id}" is a rejected {original.kind}, not a message. Request it again, corrected.')
     if original.state is State.REJECTED and not changes:
         raise InvalidInput(f'Message "{message_id}" was rejected, so replay it with a correction. {original.reason}')
 
+    ttl = original.expires_at - original.accepted_at
     copied = {
         "name": original.name,
         "payload": original.payload,
         "key": original.key,
         "business_key": original.business_key,
         "instance_id": original.instance_id,
-        "ttl": None if original.state is State.REJECTED else original.expires_at - original.accepted_at,
+        "ttl": None if ttl in (envelopes.SHORT_TTL, envelopes.LONG_TTL) else ttl,  # A default follows the new keys.
         "on_many": original.on_many,
     }
     request = envelopes.request_of(copied | dict(changes), tx.settings.limits)
     if not messages.settle(tx, original, State.REPLAYED, reason=f'It was replayed as "{request.id}".'):
         raise Conflict
+    if messages.first_receipt(tx, original):  # Asked only now that the row is locked.
+        raise _counts_twice(original, State.DELIVERED)
     if inbox.add(tx, [envelopes.seal(tx, request)], replay_of=original.id) == [None]:
         raise InvalidInput(f'message_id "{request.id}" is taken. The copy needs an id of its own.')
     return request.id
+
+
+def _counts_twice(message: StoredMessage, fate: State) -> InvalidInput:
+    return InvalidInput(f'Message "{message.id}" has been {fate}, so a replay would count it twice.')

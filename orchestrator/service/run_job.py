@@ -46,7 +46,7 @@ class _Claim:
 def run_job(errand: Errand, wakeup: RunJob, handler: Handler | None, *, decimals: bool = False) -> None:
     """Without a handler the job stays open, for a worker that has one."""
     load = partial(_variables, errand.store, wakeup, decimals)
-    claim = errand.transact(partial(_claim, wakeup=wakeup, handler=handler, load=load))
+    claim = errand.transact(partial(_claim, wakeup=wakeup, handler=handler, load=load), patient=False)
     if claim is None or handler is None:
         return
     errand.publish()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import islice
+from time import monotonic
 from uuid import uuid4
 
 from orchestrator.engine import driver, held, routing
@@ -12,13 +13,15 @@ from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.routing import Candidate
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import InstanceState, Kind
-from orchestrator.models import addresses, inbox, messages, signals, trees
+from orchestrator.models import addresses, inbox, messages, signals, start_queues, trees
 from orchestrator.models.addresses import Address
 from orchestrator.models.messages import StoredMessage
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import Deliver, Fire, Notify, Wakeup
 from orchestrator.service import envelopes
+
+LONGEST_CHUNK = 2.0  # Seconds. Operations are counted too, but one with a heavy expression can take long.
 
 Look = Callable[[Transaction], list[Wakeup]]
 
@@ -30,9 +33,9 @@ class Again:
 
 @dataclass(frozen=True, slots=True)
 class Busy:
-    """The tree is in the middle of a chunked step."""
+    """The tree is in the middle of a chunked step, or some row is locked for long."""
 
-    tree: int
+    tree: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +55,7 @@ class Work:
         self.tx = tx
         self.cautious = cautious
         self.budget = tx.settings.chunk_size
+        self._deadline = monotonic() + LONGEST_CHUNK
         self.trees: dict[int, StoredTree] = {}
         # The lost wake-up: two transactions that should meet cannot see each other. So each looks again after its
         # commit, and the later one finds the other. Should it die first, the message or signal is looked at by beat.
@@ -77,11 +81,13 @@ class Work:
         run = Run(tree, self.tx.moment, self.tx.settings, self.budget)
         if trigger:
             trigger(run)
-        driver.advance(run)
+        driver.advance(run, lambda: monotonic() < self._deadline)
         self.budget = run.budget - 1
 
     def finish(self) -> None:
         self._look_for_messages()
+        for message in self.tx.dequeued:
+            start_queues.move(self.tx, message)
         for tree in self.trees.values():
             self._send_thrown(tree)
             tree.flush()
@@ -129,10 +135,8 @@ class Work:
         if tree.root.start_key is None:
             return
         address = addresses.start_address(tree.root.deployed.process.id, tree.root.start_key)
-        if (seq := messages.first_at(self.tx, address)) is not None:
-            messages.wake_soon(self.tx, seq)
-        else:
-            self.looks.append(lambda tx: [Deliver(seq) for seq in [messages.first_at(tx, address)] if seq])
+        if not start_queues.call_next(self.tx, address):
+            self.looks.append(lambda tx: [Deliver(row.seq) for row in [start_queues.first(tx, address)] if row])
 
 
 def patience(since: datetime, now: datetime, shortest: float, longest: float, factor: float = 0.5) -> datetime:

@@ -4,11 +4,12 @@ import asyncio
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import create_engine
+from sqlalchemy import NullPool, create_engine, text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
 from orchestrator import Client, InvalidInput, Unavailable
+from orchestrator.models import watchful
 from orchestrator.models.engines import parse_url
 from tests.conftest import available
 from tests.support.drawing import bpmn, catch, correlation_key, learns, message, on, process, receive, row
@@ -154,3 +155,29 @@ def test_async_code_can_lend_its_transaction(postgres_url):
         asyncio.run(pay(stack))
         stack.pass_time(5)
         assert [each.state for each in stack.instances()] == ["completed"]
+
+
+def test_a_refused_batch_leaves_nothing_in_the_users_transaction(stack, theirs):
+    stack.send("paid", message_id="taken")
+    with pytest.raises(InvalidInput, match="belongs to"):
+        stack.send_many([{"name": "paid"}, {"name": "other", "message_id": "taken"}], connection=theirs)
+    theirs.commit()
+    assert [each.id for each in stack.messages()] == ["taken"]
+
+
+def test_a_closed_connection_is_refused(stack, database_url):
+    connection = create_engine(parse_url(database_url), poolclass=NullPool).connect()
+    connection.close()
+    with pytest.raises(InvalidInput, match="closed"):
+        stack.send("paid", connection=connection)
+
+
+def test_a_frozen_server_is_told_from_a_slow_statement(monkeypatch):
+    monkeypatch.setattr(watchful, "SILENCE", 0.1)
+    with available(Postgres) as server, Client(server.new_database()) as client:
+        assert client._store.peek(lambda tx: tx.scalar(text("SELECT 1 FROM pg_sleep(0.5)"))) == 1
+        server.freeze()
+        with pytest.raises(Unavailable, match="does not answer"):
+            client.send("paid")
+        server.thaw()
+        assert client.message(client.send("paid")).state == "pending"

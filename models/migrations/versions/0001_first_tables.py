@@ -210,6 +210,8 @@ def upgrade() -> None:
         sa.Column("line", sa.BigInteger()),
         sa.Column("catalog", sa.BigInteger(), nullable=False),
         sa.Column("held_at", TIME),
+        sa.Column("queued", sa.Integer()),
+        sa.Column("turn_at", TIME),
         sa.Column("suspect", sa.Integer(), nullable=False),
         sa.Column("attempts", sa.Integer(), nullable=False),
         sa.Column("wake_at", TIME),
@@ -235,7 +237,7 @@ def upgrade() -> None:
     op.create_index(
         "orchestrator_messages_lines",
         "orchestrator_messages",
-        ["line", "seq"],
+        ["line", "accepted_at", "seq"],
         postgresql_where=sa.text("line IS NOT NULL"),
         sqlite_where=sa.text("line IS NOT NULL"),
     )

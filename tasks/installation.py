@@ -10,6 +10,7 @@ from orchestrator.models import bells
 from orchestrator.publishing import ENGINE_QUEUE, JOB_QUEUE
 from orchestrator.tasks import doorways
 from orchestrator.tasks.beat import EngineScheduler
+from orchestrator.tasks.reconnection import OutliveBroker
 from orchestrator.tasks.runtime import Runtime, runtime_of
 
 log = logging.getLogger("orchestrator")
@@ -23,6 +24,7 @@ def install(app: Celery, *, database_url: str | None = None) -> None:
     if not _has_engine(app):
         vars(app)["orchestrator"] = Runtime(app, database_url)
         doorways.register(app)
+        app.steps["consumer"].add(OutliveBroker)
 
 
 def _has_engine(app: object) -> bool:

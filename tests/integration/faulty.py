@@ -18,12 +18,15 @@ def gated():
     return {"attempt": attempt}
 
 
-def _deliver(run, subscription, message, *, soundly=catching.deliver):
-    if message.payload.get("fault") == "kill":
+def _deliver(run, subscription, envelope, *, soundly=catching.deliver):
+    if envelope.payload.get("fault") == "kill":
         os.kill(os.getpid(), signal.SIGKILL)
-    if message.payload.get("fault") == "raise":
+    if envelope.payload.get("fault") == "wait":
+        Path("delivering").touch()
+        eventually(Path("deliver").exists, "the test to let the delivery go", timeout=120)
+    if envelope.payload.get("fault") == "raise":
         raise ZeroDivisionError
-    return soundly(run, subscription, message)
+    return soundly(run, subscription, envelope)
 
 
 catching.deliver = _deliver

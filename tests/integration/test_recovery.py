@@ -6,9 +6,11 @@ from base64 import b64decode
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
+
 from tests.conftest import available
 from tests.integration.conftest import QUICK
-from tests.integration.orders import NAP, PAYMENT, waiting_keys
+from tests.integration.orders import NAP, ORDER, PAYMENT, waiting_keys
 from tests.support import drawing as d
 from tests.support.servers import Postgres
 from tests.support.waiting import eventually
@@ -156,3 +158,38 @@ def test_a_bare_request_that_a_killed_worker_had_not_stored_goes_to_another(stac
 
     stack.start(stack.worker())
     eventually(lambda: [each.id for each in stack.client.messages(state="held")] == [task_id], stack.logs, timeout=60)
+
+
+def test_a_worker_with_unacknowledged_tasks_outlives_the_death_of_redis(stack, redis):
+    client = stack.client
+    client.deploy(PAYMENT)
+    [worker] = stack.start(stack.worker(pool="prefork", app=FAULTY))
+    payment = client.start("payment", {"id": 1})
+    eventually(lambda: waiting_keys(client, payment), stack.logs)
+    stack.producer.send_task("orchestrator.deliver_message", ["paid", {"fault": "wait"}], {"key": 1})
+    eventually((stack.folder / "delivering").exists, stack.logs)
+
+    redis.kill()
+    eventually(lambda: "Cannot connect" in worker.logs() or worker.status != "running", stack.logs)
+    redis.start()
+    eventually(lambda: worker.logs().count("Connected to") == 2 or worker.status != "running", stack.logs)
+    (stack.folder / "deliver").touch()  # Its acknowledgement now goes to the old connection.
+    later = client.start("payment", {"id": 2})
+    eventually(lambda: waiting_keys(client, later) or worker.status != "running", stack.logs, timeout=60)
+    assert client.wait(payment, 30).state == "completed"
+    assert worker.stop() == 0, worker.logs()
+
+
+def test_a_tree_whose_lock_is_stuck_does_not_stop_the_others(stack):
+    client = stack.client
+    client.deploy(ORDER)
+    client.deploy(PAYMENT)
+    stack.start(stack.worker(), stack.beat())
+    order = client.start("order", {"items": ["a"]})
+    eventually(lambda: waiting_keys(client, order), stack.logs)
+    with psycopg.connect(stack.database_url) as frozen_worker:
+        frozen_worker.execute("SELECT FROM orchestrator_instances FOR NO KEY UPDATE")
+        client.send("confirm", {"sku": "a"})
+        client.send("paid", key=1)
+        assert client.wait(client.start("payment", {"id": 1}), 30).state == "completed"
+    assert client.wait(order, 30).state == "completed"

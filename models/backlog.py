@@ -7,9 +7,10 @@ waits for a lock, so a batch cannot deadlock with a single delivery, which locks
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sqlalchemy import text
+from sqlalchemy import column
 
 from orchestrator.models.addresses import PIN_VALUES
+from orchestrator.models.lookups import typed
 from orchestrator.models.messages import StoredMessage, message_from
 from orchestrator.models.tables import BY_ROUTE, catalog, messages, routes, signals, waiters
 from orchestrator.models.transaction import Transaction
@@ -18,7 +19,7 @@ LARGEST_PAYLOAD = 64 * 1024  # Larger ones go alone, so that a batch stays small
 
 # `eager` takes messages only while the first is pending, and no more than that one while a signal is on its way,
 # which they would otherwise overtake.
-_CLAIM = text(f"""
+_SQL = f"""
     WITH near AS (
         SELECT seq, state FROM {messages.name} WHERE seq BETWEEN :first AND :last
     ), outlook AS (
@@ -29,8 +30,8 @@ _CLAIM = text(f"""
             ARRAY(SELECT seq FROM near WHERE state NOT IN ('pending', 'held')) AS settled,
             EXISTS(SELECT FROM {signals.name} WHERE pending = 1) AS signalling
     ), claimed AS (
-        SELECT m.* FROM outlook, unnest(pending) AS candidate, LATERAL (
-            SELECT * FROM {messages.name} WHERE seq = candidate AND state || '' = 'pending'
+        SELECT m.whole, m.seq, m.line FROM outlook, unnest(pending) AS candidate, LATERAL (
+            SELECT whole, seq, line FROM {messages.name} whole WHERE seq = candidate AND state || '' = 'pending'
                 AND suspect = 0 AND attempts = 0 AND on_many <> 'each' AND catalog = version
                 AND octet_length(payload) <= {LARGEST_PAYLOAD}
             FOR NO KEY UPDATE SKIP LOCKED
@@ -38,7 +39,7 @@ _CLAIM = text(f"""
         WHERE NOT :eager OR (pending[1] = :first AND (candidate = :first OR NOT signalling))
         LIMIT :most
     ), matched AS (
-        SELECT claimed.*, ARRAY(
+        SELECT whole, ARRAY(
             SELECT ARRAY[w.tree, w.id, w.track] FROM {routes.name} r, LATERAL (
                 SELECT tree, id, track FROM {waiters.name}
                 WHERE {BY_ROUTE} AND key_hash = r.key_hash AND name_hash = r.name_hash AND pin BETWEEN r.pin
@@ -50,9 +51,10 @@ _CLAIM = text(f"""
     )
     SELECT version, any_held, pending, settled, NULL AS found, (CAST(NULL AS {messages.name})).* FROM outlook
     UNION ALL
-    SELECT NULL, NULL, NULL, NULL, found, {", ".join(f'"{column.name}"' for column in messages.c)}
+    SELECT NULL, NULL, NULL, NULL, found, (whole).*
     FROM matched WHERE array_length(found, 1) = 1
-""").columns(**{column.name: column.type for column in messages.c})
+"""
+_CLAIM = typed(_SQL, [*map(column, ("version", "any_held", "pending", "settled", "found")), *messages.c])
 
 
 class Match(NamedTuple):

@@ -20,7 +20,7 @@ from orchestrator.values import decode, encode
 LARGEST_INLINE = 512
 
 _VALUE = select(blobs.c.value).where(blobs.c.tree == bindparam("tree"), blobs.c.id == bindparam("id"))
-_USES = lookups.by(blobs, "tree", "id", returning="t.id, t.uses")
+_USES = lookups.by(blobs, "tree", "id", returning=("id", "uses"))
 _INSERT = inserting(blobs)
 _COUNT = Write("update", blobs, ("tree", "id"), ("uses",))
 _DELETE = Write("delete", blobs, ("tree", "id"))

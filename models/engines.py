@@ -5,6 +5,7 @@ from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
 
+import psycopg
 from sqlalchemy import URL, Engine, StaticPool, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
@@ -22,6 +23,19 @@ _POSTGRESQL_DEFAULTS: dict[str, object] = {
     "application_name": "orchestrator",
     "client_encoding": "utf8",
 }
+
+
+class _Cursor(psycopg.Cursor[Any]):
+    @property
+    def description(self) -> Any:
+        """SQLAlchemy asks after every statement, and psycopg's full answer costs a tenth of a delivery."""
+        result = self.pgresult
+        if result is None or not result.nfields:
+            return None
+        return [
+            ((result.fname(i) or b"").decode(), result.ftype(i), None, None, None, None, None)
+            for i in range(result.nfields)
+        ]
 
 
 def parse_url(text: str) -> URL:
@@ -58,7 +72,11 @@ def open_engine(url: URL) -> Engine:
         if url.query.get("prepare_threshold") == "none":  # For a PgBouncer that cannot track prepared statements.
             url, given = url.difference_update_query(["prepare_threshold"]), given | {"prepare_threshold": None}
         engine = create_engine(url, connect_args=given, pool_size=5, max_overflow=45, pool_timeout=10, **options)
-        event.listen(engine, "do_connect", lambda _, record, args, named: WatchfulConnection.connect(*args, **named))
+        event.listen(
+            engine,
+            "do_connect",
+            lambda _, record, args, named: WatchfulConnection.connect(*args, **named, cursor_factory=_Cursor),
+        )
         return engine
     options["connect_args"] = {"timeout": SQLITE_BUSY_SECONDS, "check_same_thread": False}
     if in_memory(url):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from sqlalchemy import LargeBinary, text
+from sqlalchemy import LargeBinary, column, text
 from sqlalchemy.dialects import postgresql, sqlite
 
 from orchestrator.engine.envelope import Envelope
@@ -57,7 +57,7 @@ _STORE = text(f"""
         FROM stored JOIN given USING (id_digest), jsonb_array_elements(given.routes) route
     )
     SELECT version, seq, id_digest FROM clock LEFT JOIN stored ON TRUE
-""").columns(id_digest=LargeBinary)
+""").columns(column("version"), column("seq"), column("id_digest", LargeBinary))
 _INSERT = {
     True: postgresql.insert(messages).on_conflict_do_nothing().returning(messages.c.seq, messages.c.id_digest),
     False: sqlite.insert(messages).on_conflict_do_nothing().returning(messages.c.seq, messages.c.id_digest),

@@ -7,7 +7,7 @@ small, and so read all 100,000 rows of one that is not. These statements leave i
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, Table, text
+from sqlalchemy import ColumnClause, Connection, Executable, Row, Table, column, text
 
 from orchestrator.models.changes import as_json
 from orchestrator.models.tables import by_id
@@ -25,15 +25,18 @@ def probes(
     return f"json_each(:keys) k CROSS JOIN {table.name} t ON {same} AND {only}"
 
 
+def typed(sql: str, columns: Sequence[ColumnClause[Any]]) -> Executable:
+    """Plain SQL with its result's columns listed in order, which lets SQLAlchemy work out their types only once."""
+    names = ", ".join(f'"{each.name}"' for each in columns)
+    return text(f"SELECT {names} FROM ({sql}) AS result").columns(*(column(each.name, each.type) for each in columns))
+
+
 class Lookup:
     """A statement in both dialects that returns rows of one table."""
 
-    def __init__(self, table: Table, *, on_postgresql: str, on_sqlite: str) -> None:
-        types = {column.name: column.type for column in table.c}
-        self._statements = {
-            "postgresql": text(on_postgresql).columns(**types),
-            "sqlite": text(on_sqlite).columns(**types),
-        }
+    def __init__(self, table: Table, *, on_postgresql: str, on_sqlite: str, returning: Sequence[str] = ()) -> None:
+        columns = [table.c[name] for name in returning] or list(table.c)
+        self._statements = {"postgresql": typed(on_postgresql, columns), "sqlite": typed(on_sqlite, columns)}
 
     def __call__(self, connection: Connection, keys: Iterable[tuple[int, ...]], **more: Any) -> Sequence[Row[Any]]:
         if not (listed := list(keys)):
@@ -41,9 +44,6 @@ class Lookup:
         return connection.execute(self._statements[connection.dialect.name], {"keys": as_json(listed), **more}).all()
 
 
-def by(table: Table, *columns: str, returning: str = "t.*") -> Lookup:
-    return Lookup(
-        table,
-        on_postgresql=f"SELECT {returning} FROM {probes(table, columns, postgresql=True, only=by_id(table))}",
-        on_sqlite=f"SELECT {returning} FROM {probes(table, columns, postgresql=False, only=by_id(table))}",
-    )
+def by(table: Table, *columns: str, returning: Sequence[str] = ()) -> Lookup:
+    sql = [f"SELECT t.* FROM {probes(table, columns, postgresql=each, only=by_id(table))}" for each in (True, False)]
+    return Lookup(table, on_postgresql=sql[0], on_sqlite=sql[1], returning=returning)

@@ -19,6 +19,7 @@ from orchestrator.models.changes import Write
 from orchestrator.models.columns import Instant, among, digest, short_hash
 from orchestrator.models.tables import messages, receipts, routes
 from orchestrator.models.transaction import Transaction
+from orchestrator.models.wakeups import Deliver
 from orchestrator.values import decode
 
 HELD_PAGE = 32  # Small, since each may have a payload of megabytes.
@@ -177,9 +178,14 @@ def held_at(tx: Transaction, at: Collection[Address]) -> Iterator[StoredMessage]
         after = page[-1].seq
 
 
-def pending_between(tx: Transaction, first: int, last: int) -> list[int]:
-    query = select(_m.seq).where(_m.seq.between(first, last), _m.state == State.PENDING.value).order_by(_m.seq)
-    return [row.seq for row in tx.all(query)]
+def ring_singly(tx: Transaction, first: int, last: int) -> None:
+    """Give each pending message of a range a task of its own. Its row must say so, or the sweep would ring it too."""
+    pending = select(_m.seq).where(_m.seq.between(first, last), _m.state + "" == State.PENDING.value).order_by(_m.seq)
+    tx.wakeups += [Deliver(row.seq) for row in tx.all(pending)]
+    free = pending.where(_m.wake_at.is_(None)).with_for_update(key_share=True, skip_locked=True)
+    tx.change(
+        update(messages).where(among(_m.seq, "seqs")).values(rung_at=tx.now), seqs=[row.seq for row in tx.all(free)]
+    )
 
 
 def change(tx: Transaction, message: StoredMessage, **columns: Any) -> bool:

@@ -48,7 +48,7 @@ class EngineScheduler:
             if monotonic() >= self._sweep_due:
                 errand.transact(sweep.patrol)
                 self._sweep_due = monotonic() + store.settings.sweep_interval
-            due_in = store.read(sweep.seconds_until_due)
+            due_in = store.peek(sweep.seconds_until_due)
             if due_in is None or due_in > 0:
                 return min(due_in or store.settings.beat_interval, store.settings.beat_interval)
             errand.transact(sweep.ring_due)

@@ -103,7 +103,7 @@ class Errand:
         What finds its tree busy is put off, so that the worker can serve other trees. A `patient` errand helps instead.
         """
         if isinstance(wakeup, DeliverRange):
-            self.wakeups += map(Deliver, self._deliver_range(wakeup))
+            self._deliver_range(wakeup)
             return
         if isinstance(wakeup, Deliver) and self._delivered_with_others(wakeup.message):
             return
@@ -135,12 +135,13 @@ class Errand:
         pace.done.discard(message)
         return done
 
-    def _deliver_range(self, wakeup: DeliverRange) -> list[int]:
-        """Returns the messages that need a task of their own."""
+    def _deliver_range(self, wakeup: DeliverRange) -> None:
         while result := self._batch(wakeup.first, wakeup.last, inbox.RANGE, eager=False):
-            if not (result.served and result.left):
-                return result.left
-        return self.store.peek(lambda tx: messages.pending_between(tx, wakeup.first, wakeup.last))
+            if not result.left:
+                return
+            if not result.served:
+                break
+        self.transact(lambda work: messages.ring_singly(work.tx, wakeup.first, wakeup.last))
 
     def _batch(self, first: int, last: int, most: int, *, eager: bool) -> Result | None:
         if self.store.sqlite:

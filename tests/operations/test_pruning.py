@@ -5,7 +5,7 @@ from sqlalchemy import func, select
 from orchestrator.models import retention, tables
 from orchestrator.records import Pruned
 from tests.support.drawing import bpmn, call, catch, for_each, job, message, on, process, receive, row
-from tests.support.stack import Stack
+from tests.support.manual_sandbox import ManualSandbox
 
 MODEL = bpmn(
     message("confirm", "=item"),
@@ -67,13 +67,13 @@ def test_what_is_still_in_use_stays(box):
 
 
 def test_beat_prunes_only_when_a_retention_is_set(database_url, monkeypatch):
-    with Stack(database_url) as stack:
+    with ManualSandbox(database_url) as stack:
         stack.deploy(MODEL)
         stack.cancel(stack.started("line", {"item": 1}))
         stack.pass_time(10 * 86_400, step=86_400)
         assert len(list(stack.instances())) == 1
     monkeypatch.setenv("ORCHESTRATOR_RETENTION", "P7D")
-    with Stack(database_url) as stack:
+    with ManualSandbox(database_url) as stack:
         stack.pass_time(6 * 86_400, step=86_400)
         assert len(list(stack.instances())) == 1
         stack.pass_time(2 * 86_400, step=86_400)

@@ -1,16 +1,16 @@
 import pytest
 
-from tests.support.stack import Stack
+from tests.support.manual_sandbox import ManualSandbox
 
 
 @pytest.fixture
 def stack(postgres_url):
     """SQLite runs one writer at a time, so only PostgreSQL has these races."""
-    with Stack(postgres_url) as made:
+    with ManualSandbox(postgres_url) as made:
         yield made
 
 
 @pytest.fixture
 def either_stack(database_url):
-    with Stack(database_url) as made:
+    with ManualSandbox(database_url) as made:
         yield made

@@ -25,7 +25,7 @@ from tests.support.drawing import (
     throw,
     timer,
 )
-from tests.support.stack import Death, Stack, die
+from tests.support.manual_sandbox import Death, ManualSandbox, die
 
 STRIDE = 11
 MODEL = bpmn(
@@ -85,7 +85,7 @@ class Saboteur:
 
 
 def story(url, nth, after):
-    with Stack(url) as stack:
+    with ManualSandbox(url) as stack:
         keys, saboteur = set(), Saboteur(stack, nth, after)
         stack.handlers["charge"] = lambda: keys.add(current_job().idempotency_key) or {"charged": True}
 

@@ -25,7 +25,7 @@ from tests.support.drawing import (
     start,
     timer,
 )
-from tests.support.stack import Death, Stack, die
+from tests.support.manual_sandbox import Death, ManualSandbox, die
 
 PAID = message("paid", "=id")
 PAYMENT = bpmn(PAID, process("payment", row(receive("wait", "paid"))))
@@ -293,7 +293,7 @@ class TestAChunkedStepActsAsOne:
     def half_open(self, database_url, monkeypatch):
         monkeypatch.setenv("ORCHESTRATOR_CHUNK_SIZE", "300")
 
-        with Stack(database_url) as stack:
+        with ManualSandbox(database_url) as stack:
             lines = for_each("item", "=for i in 1..300 return i")
             both = chain(start("begin"), gateway("parallel", "fork"), receive("wait", "confirm", lines), end())
             stack.deploy(bpmn(message("confirm", "=item"), process("order", both, chain("fork", job("note"), end()))))

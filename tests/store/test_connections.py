@@ -13,8 +13,8 @@ from orchestrator.models import watchful
 from orchestrator.models.engines import parse_url
 from tests.conftest import available
 from tests.support.drawing import bpmn, catch, correlation_key, learns, message, on, process, receive, row
+from tests.support.manual_sandbox import ManualSandbox
 from tests.support.servers import Postgres, free_port
-from tests.support.stack import Stack
 
 MODEL = bpmn(
     message("paid", "=id"),
@@ -25,7 +25,7 @@ MODEL = bpmn(
 
 @pytest.fixture
 def stack(database_url):
-    with Stack(database_url) as made:
+    with ManualSandbox(database_url) as made:
         made.deploy(MODEL)
         yield made
 
@@ -69,7 +69,7 @@ def test_acceptance_is_the_users_commit(stack, theirs):
 
 def test_a_signal_reaches_those_who_began_to_wait_before_the_users_commit(postgres_url):
     engine = create_engine(parse_url(postgres_url))
-    with Stack(postgres_url) as stack:
+    with ManualSandbox(postgres_url) as stack:
         stack.deploy(MODEL)
         with engine.begin() as connection:
             stack.signal("go", connection=connection)
@@ -150,7 +150,7 @@ def test_async_code_can_lend_its_transaction(postgres_url):
             await session.run_sync(lambda sync: client.send("paid", key=1, connection=sync))
         await engine.dispose()
 
-    with Stack(postgres_url) as stack:
+    with ManualSandbox(postgres_url) as stack:
         stack.deploy(MODEL)
         asyncio.run(pay(stack))
         stack.pass_time(5)

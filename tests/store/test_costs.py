@@ -26,7 +26,7 @@ from tests.support.drawing import (
     timer,
     when,
 )
-from tests.support.stack import Stack
+from tests.support.manual_sandbox import ManualSandbox
 
 FEW, MANY = 20, 450
 READ = """
@@ -145,7 +145,7 @@ def test_the_cost_does_not_grow(postgres, case):
     meters = {}
     for size in (FEW, MANY):
         url = postgres.new_database()
-        with Stack(url) as stack:
+        with ManualSandbox(url) as stack:
             stack.deploy(MODEL)
             populate(stack, size)
             for number, statistics in ((1, "missing"), (3, "fresh")):
@@ -166,7 +166,7 @@ def test_the_cost_does_not_grow(postgres, case):
 
 
 def test_a_batch_takes_as_many_statements_for_a_hundred_messages_as_for_two(postgres_url):
-    with Stack(postgres_url) as stack:
+    with ManualSandbox(postgres_url) as stack:
         stack.deploy(MODEL)
         for number in range(103):
             stack.started("called", {"item": number})
@@ -182,7 +182,7 @@ def test_a_batch_takes_as_many_statements_for_a_hundred_messages_as_for_two(post
 
 def test_explaining_reads_a_bounded_number_of_rows(postgres_url, monkeypatch):
     monkeypatch.setattr(near_misses, "SAMPLE", 5)
-    with Stack(postgres_url) as stack:
+    with ManualSandbox(postgres_url) as stack:
         stack.deploy(MODEL)
         stack.started("siblings", {"items": [f"item-{n}" for n in range(MANY)]})
         sent = stack.send("confirm", key="ITEM 7")
@@ -193,7 +193,7 @@ def test_explaining_reads_a_bounded_number_of_rows(postgres_url, monkeypatch):
 
 
 def test_a_large_variable_is_stored_once_and_read_only_by_those_who_name_it(database_url):
-    with Stack(database_url) as stack:
+    with ManualSandbox(database_url) as stack:
         stack.deploy(bpmn(process("bulk", row(job("pack", for_each("item", "=items"))))))
         instance = stack.start("bulk", {"items": [f"item-{n}" for n in range(300)]})
         stack.handlers["pack"] = lambda item: 1 / 0

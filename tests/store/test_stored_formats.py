@@ -14,7 +14,7 @@ from orchestrator.models.engines import parse_url
 from orchestrator.models.store import Store
 from orchestrator.settings import Settings
 from tests.store.waiting_store import FIXTURES
-from tests.support.stack import Stack
+from tests.support.manual_sandbox import ManualSandbox
 
 REVISIONS = sorted(path.stem for path in FIXTURES.glob("*.sql"))
 
@@ -52,7 +52,7 @@ def stack(request, tmp_path, revision):
     if request.param == "postgresql":
         source, url = url, request.getfixturevalue("postgres").new_database(migrated=False)
         copy_to_postgresql(source, url, revision)
-    with Stack(url) as opened:
+    with ManualSandbox(url) as opened:
         opened.advance(timedelta(seconds=1))
         yield opened
 

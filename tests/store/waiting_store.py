@@ -34,7 +34,7 @@ from tests.support.drawing import (
     when,
     xml,
 )
-from tests.support.stack import Death, Stack, die
+from tests.support.manual_sandbox import Death, ManualSandbox, die
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -110,7 +110,7 @@ def fill(stack):
 if __name__ == "__main__":
     os.environ["ORCHESTRATOR_CHUNK_SIZE"] = "30"
     with tempfile.TemporaryDirectory() as folder:
-        with Stack(f"sqlite:///{folder}/store.db") as stack:
+        with ManualSandbox(f"sqlite:///{folder}/store.db") as stack:
             fill(stack)
         with (
             closing(sqlite3.connect(f"{folder}/store.db")) as store,

@@ -1,0 +1,83 @@
+"""A sandbox whose queue the test works by hand, with hooks that force one transaction into the middle of another."""
+
+from contextlib import contextmanager
+
+from sqlalchemy import event
+
+from orchestrator.models.wakeups import RunJob
+from orchestrator.service import run_job, sweep
+from orchestrator.service.errand import Errand
+from orchestrator.service.handlers import Handler
+from orchestrator.testing import Sandbox
+from tests.conftest import NOW
+
+
+class Death(BaseException):
+    """Nothing catches it, as nothing catches kill -9."""
+
+
+def die():
+    raise Death
+
+
+class ManualSandbox(Sandbox):
+    def __init__(self, database_url):
+        super().__init__(now=NOW, database_url=database_url)
+        self.queue = []
+        self._paused = 1
+        self._publish = self.queue.extend
+        self._hooks = []
+        event.listen(self._store.engine, "before_cursor_execute", self._before_statement)
+
+    def _before_statement(self, connection, cursor, statement, *rest):
+        if self._hooks and self._hooks[0][0] in statement.replace("COMMITTED", ""):
+            self._hooks.pop(0)[1]()
+
+    @contextmanager
+    def before(self, *steps):
+        """Steps are texts and then an action, which runs once, before the statement that has the last text."""
+        *texts, action = steps
+        self._hooks = [(text, lambda: None) for text in texts[:-1]] + [(texts[-1], action)]
+        yield
+        assert not self._hooks, "the hook was never reached"
+
+    def take(self, kind):
+        """Remove the first wakeup of a kind from the queue."""
+        wakeup = next(each for each in self.queue if isinstance(each, kind))
+        self.queue.remove(wakeup)
+        return wakeup
+
+    def run(self, wakeup):
+        """What a worker does with one task. If it dies, it publishes nothing."""
+        errand = Errand(self._store, self.queue.extend)
+        if isinstance(wakeup, RunJob):
+            function = self.handlers.get(wakeup.type)
+            run_job.run_job(errand, wakeup, function and Handler(function))
+        else:
+            errand.perform(wakeup)
+        errand.publish()
+
+    def work(self):
+        """Until the queue is empty, without beat."""
+        while self.queue:
+            self.run(self.queue.pop(0))
+
+    def beat(self):
+        with self._errand() as errand:
+            errand.transact(sweep.ring_due)
+            errand.transact(sweep.patrol)
+
+    def pass_time(self, seconds, step=5):
+        """With beat and workers running."""
+        for _ in range(0, seconds, step):
+            self.advance(step)
+            self.beat()
+            self.work()
+
+    def started(self, *arguments, **options):
+        instance = self.start(*arguments, **options)
+        self.work()
+        return instance
+
+    def state(self, instance):
+        return self.instance(instance).state

@@ -12,7 +12,7 @@ from orchestrator.models.addresses import name_hash
 from orchestrator.models.columns import among, digest
 from orchestrator.models.tables import BY_ROUTE, IN_TREE, signals, waiters
 from orchestrator.models.transaction import Transaction
-from orchestrator.models.tree_waiters import SIGNAL_IS_OWED
+from orchestrator.models.tree_waiters import SIGNAL_IS_OWED, is_owed
 from orchestrator.models.wakeups import Broadcast
 from orchestrator.values import Document, encode
 
@@ -24,10 +24,11 @@ _INSERT = {
 }
 _LOAD = select(signals).where(_THIS)
 _CHANGE = update(signals).where(_THIS)
+# Without a join, so that the index gives the order and a page costs the same among any number of waiters.
+_GIVEN = ("seq", "name_hash", "tick", "origin_tree", "origin_instance")
 _OWED = (
     select(_w.seq, _w.tree)
-    .join_from(waiters, signals, SIGNAL_IS_OWED)
-    .where(BY_ROUTE, _THIS, _w.seq > bindparam("after"))
+    .where(BY_ROUTE, is_owed({name: bindparam(name) for name in _GIVEN}), _w.seq > bindparam("after"))
     .order_by(_w.seq)
     .limit(bindparam("limit"))
 )
@@ -64,9 +65,9 @@ def claim_starts(tx: Transaction, seq: int) -> bool:
     return bool(tx.change(_CHANGE.where(_s.started == 0), signal=seq, started=1))
 
 
-def owed(tx: Transaction, seq: int, after: int, limit: int) -> Sequence[Row[Any]]:
+def owed(tx: Transaction, signal: Row[Any], after: int, limit: int) -> Sequence[Row[Any]]:
     """The `seq` and `tree` of waiters that have yet to get the signal."""
-    return tx.all(_OWED, signal=seq, after=after, limit=limit)
+    return tx.all(_OWED, **{name: getattr(signal, name) for name in _GIVEN}, after=after, limit=limit)
 
 
 def first_pending(tx: Transaction, tree: int, before_tick: int = 2**62) -> Row[Any] | None:

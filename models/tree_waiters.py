@@ -1,13 +1,25 @@
 """One tree's waiters, in one transaction. Searches find the stored ones first, then those added since."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from datetime import datetime
 from heapq import heappop, heappush
 from itertools import chain, islice
 from typing import Any
 
-from sqlalchemy import Executable, Row, Select, bindparam, exists, literal_column, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Executable,
+    Row,
+    Select,
+    and_,
+    bindparam,
+    exists,
+    literal_column,
+    select,
+    tuple_,
+    update,
+)
 
 from orchestrator.engine.state import ROOT, Kind, Waiter
 from orchestrator.engine.tree import PAGE
@@ -22,19 +34,26 @@ _w = waiters.c
 _OF_TREE = select(waiters).where(_w.tree == bindparam("tree"))
 _IS_TIMER = _w.kind == literal_column("'timer'")  # Spelled as in the partial index.
 
-# A signal is owed to the waiters of steps that began before it, outside the instance that threw it, once each.
-SIGNAL_IS_OWED = (
-    (_w.name_hash == signals.c.name_hash)
-    & (_w.key_hash == 0)
-    & (_w.pin == 0)
-    & (_w.tick < signals.c.tick)
-    & ((_w.tree != signals.c.origin_tree) | (_w.instance != signals.c.origin_instance))
-    & ~exists()
-    .where(
-        signal_receipts.c.signal == signals.c.seq, signal_receipts.c.tree == _w.tree, signal_receipts.c.waiter == _w.id
+
+def is_owed(signal: Mapping[str, Any]) -> ColumnElement[bool]:
+    """A signal is owed to the waiters of steps that began before it, outside the instance that threw it, once each.
+
+    `signal` gives its columns: the table's, or parameters.
+    """
+    had = signal_receipts.c
+    return and_(
+        _w.name_hash == signal["name_hash"],
+        _w.key_hash == 0,
+        _w.pin == 0,
+        _w.tick < signal["tick"],
+        (_w.tree != signal["origin_tree"]) | (_w.instance != signal["origin_instance"]),
+        ~exists()
+        .where(had.signal == signal["seq"], had.tree == _w.tree, had.waiter == _w.id)
+        .correlate_except(signal_receipts),
     )
-    .correlate_except(signal_receipts)
-)
+
+
+SIGNAL_IS_OWED = is_owed(dict(signals.c.items()))
 
 
 def _paged(query: Select[Any]) -> Executable:

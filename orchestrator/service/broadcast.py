@@ -27,7 +27,7 @@ def broadcast(work: Work, wakeup: Broadcast) -> Outcome:
             if tree := accept.plant(work, entrance.deployed):
                 instances.plant(tree, {}, (entrance.element_id, entrance.event), frame_of(decode(signal.payload)))
 
-    owed = signals.owed(tx, signal.seq, wakeup.after, PAGE)
+    owed = signals.owed(tx, signal, wakeup.after, PAGE)
     tx.wakeups += [Notify(signal.seq, tree) for tree in dict.fromkeys(row.tree for row in owed)]
     if len(owed) == PAGE:
         tx.wakeups.append(Broadcast(signal.seq, owed[-1].seq))

@@ -6,10 +6,11 @@ from time import monotonic, sleep
 from typing import Any
 
 import psycopg
-from sqlalchemy import URL, Engine, StaticPool, create_engine, event, make_url
+from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
 from orchestrator.errors import InvalidInput
+from orchestrator.models.in_memory import private_engine
 from orchestrator.models.watchful import WatchfulConnection
 
 SQLITE_BUSY_SECONDS = 30
@@ -80,10 +81,7 @@ def open_engine(url: URL) -> Engine:
         return engine
     options["connect_args"] = {"timeout": SQLITE_BUSY_SECONDS, "check_same_thread": False}
     if in_memory(url):
-        engine = create_engine(url, poolclass=StaticPool, **options)
-        # After a KeyboardInterrupt SQLAlchemy would drop the connection, which here is the database.
-        event.listen(engine, "handle_error", lambda context: setattr(context, "is_disconnect", False))
-        return engine
+        return private_engine()
     engine = create_engine(url, max_overflow=-1, **options)
     event.listen(engine, "do_connect", lambda *_: Path(url.database or "").parent.mkdir(parents=True, exist_ok=True))
     event.listen(engine, "connect", _use_write_ahead_log)

@@ -223,7 +223,7 @@ def settle(
     if settled := message.locked or change(tx, message, **done):
         tx.changes.add(_DELETE_ROUTES, {"message": message.seq})
         message.state = state
-        tx.dequeued += [message] if message.queued else []
+        tx.settled.append(message)
     return settled
 
 

@@ -209,9 +209,6 @@ class Store:
             return
         with self._connection(writes=False) as connection:
             found = schema.revision(connection)
-            if self._private and found is None:
-                schema.create(connection)
-                found = schema.HEAD
         if self.sqlite and found != schema.HEAD:
             self.upgrade()
         else:

@@ -44,7 +44,7 @@ class Transaction:
         self.silent = silent
         self.assuming = False
         self.borrowed = False  # The user's own: we can neither commit it nor roll it back.
-        self.dequeued: list[Any] = []  # Settled messages that stood in start queues.
+        self.settled: list[Any] = []  # The messages that have met their fate in it.
         self.changes = Changes()
         self.wakeups: list[Wakeup] = []
         self.catalog = Catalog(connection, cache, self._catalog_version)

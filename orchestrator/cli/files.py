@@ -1,6 +1,5 @@
 """The commands that take model files."""
 
-from collections import Counter
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,8 +15,6 @@ from orchestrator.settings import Limits
 
 if TYPE_CHECKING:
     from orchestrator.client import Client
-
-_ON_THE_PATH = ("started", "loop_started", "completed")  # A repair is in the history too, but visits nothing.
 
 
 def _source(file: str) -> str | bytes:
@@ -114,17 +111,10 @@ def draw(
     client: "Client", file: str | None, process_id: str | None, instance_id: str | None, output: str | None
 ) -> None:
     """Draw a BPMN file, a deployed process or an instance as SVG."""
-    from orchestrator import diagrams
+    from orchestrator import diagrams, marking
 
     if instance_id is not None and file is None and process_id is None:
-        instance = client.instance(instance_id)
-        marks = diagrams.Marks(
-            visited={entry.element_id for entry in client.history(instance_id) if entry.event in _ON_THE_PATH},
-            waiting=Counter(waiter.element_id for waiter in client.waiters(instance_id)),
-            incidents=Counter(incident.element_id for incident in client.incidents(instance_id)),
-        )
-        model = client.model(instance.process_id, instance.version)
-        picture = diagrams.draw(model, process_id=instance.process_id, marks=marks)
+        picture = marking.diagram_of(client, client.instance(instance_id))
     elif instance_id is None and file is not None:
         picture = diagrams.draw(_source(file), process_id=process_id)
     elif instance_id is None and process_id is not None:

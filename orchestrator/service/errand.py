@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from orchestrator.errors import NotFound, OrchestratorError, Unavailable
 from orchestrator.models import inbox, messages
+from orchestrator.models.messages import State
 from orchestrator.models.store import Locked, Store
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
@@ -90,6 +91,9 @@ class Errand:
             result = self.store.write(partial(run, cautious=True), patient=patient)
         work = begun[-1]
         self.wakeups += work.tx.wakeups
+        for message in work.tx.settled:
+            level = logging.DEBUG if message.state is State.DELIVERED else logging.INFO
+            log.log(level, "Message %r is %s.", message.id, message.state, extra={"message_id": message.id})
         if work.looks:
             try:
                 self.wakeups += self.store.read(lambda tx: [wakeup for look in work.looks for wakeup in look(tx)])

@@ -137,14 +137,10 @@ def _call(handler: Handler, claim: _Claim, limits: Limits) -> Report:
         return partial(jobs.complete, result={}, whole=Value(whole))
     except Exception as error:
         # The exception's own words may quote a variable, so they go to the job and not to the log.
-        log.warning(
-            "Attempt %s of job %s (%s) raised %s.",
-            claim.job.attempt,
-            claim.job.id,
-            claim.job.type,
-            type(error).__name__,
-        )
-        log.debug("Its traceback:", exc_info=True)
+        job, kind = claim.job, type(error).__name__
+        ids = {"job_id": job.id, "job_type": job.type, "instance_id": job.instance_id, "attempt": job.attempt}
+        log.warning("Attempt %s of job %s (%s) raised %s.", job.attempt, job.id, job.type, kind, extra=ids)
+        log.debug("Its traceback:", exc_info=True, extra=ids)
         return failure_report(str(error) if isinstance(error, InvalidInput) else f"{type(error).__name__}: {error}")
 
 

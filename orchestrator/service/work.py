@@ -86,7 +86,7 @@ class Work:
 
     def finish(self) -> None:
         self._look_for_messages()
-        for message in self.tx.dequeued:
+        for message in self.tx.settled:
             start_queues.move(self.tx, message)
         for tree in self.trees.values():
             self._send_thrown(tree)

@@ -1,13 +1,11 @@
 """One instance: its diagram, tracks, variables and timeline, and the repairs."""
 
-from collections import Counter
-from itertools import islice
-
 from fastapi import APIRouter, Response
 from markupsafe import Markup
 
-from orchestrator import diagrams, records
+from orchestrator import records
 from orchestrator.client import Client
+from orchestrator.marking import diagram_of
 from orchestrator.web.console.overview import FEW, newest_messages
 from orchestrator.web.console.visits import TheVisit, Visit
 
@@ -16,8 +14,6 @@ router = APIRouter()
 TRACKS = 25
 STEPS = 20  # Transactions on a page of the timeline.
 ENTRIES_SHOWN = 300  # One step of a fan-out has thousands.
-PATH_ENTRIES = 10_000  # From each end of the history. The middle of a longer one only repeats a loop.
-INCIDENTS_COUNTED = 1000
 
 
 @router.get("/instance")
@@ -25,13 +21,12 @@ def page(visit: TheVisit) -> Response:
     backend, client = visit.backend, visit.backend.client
     instance = client.instance(visit.id)
     explanation = client.explain_instance(instance.id, visit.query.get("tracks"), TRACKS)
-    model = client.model(instance.process_id, instance.version)
     return visit.show(
         "instance.html",
         instance=instance,
         explanation=explanation,
         names=backend.element_names(instance.process_id, instance.version),
-        diagram=Markup(diagrams.draw(model, process_id=instance.process_id, marks=_marks(client, instance.id))),
+        diagram=Markup(diagram_of(client, instance)),
         near_messages=_near_messages(client, explanation),
         timeline=client.history(instance.id).page(visit.query.get("timeline"), STEPS, newest_first=True),
         most_entries=ENTRIES_SHOWN,
@@ -57,21 +52,6 @@ def repair(visit: TheVisit) -> Response:
 
 def _set_variables(visit: Visit) -> None:
     visit.backend.client.set_variables(visit.id, visit.document("variables"), track_id=visit.form.get("target"))
-
-
-def _marks(client: Client, instance_id: str) -> diagrams.Marks:
-    path = list(islice(client.history(instance_id), PATH_ENTRIES))
-    if len(path) == PATH_ENTRIES:
-        path += client.history(instance_id).page(None, STEPS, newest_first=True).items
-    waiting: Counter[str] = Counter()
-    for each in client.count_waiters(instance_id):
-        waiting[each.element_id] += each.count
-    return diagrams.Marks(
-        # A boundary event's timer can be moved, and its key renewed, without the event ever happening.
-        visited={each.element_id for each in path if each.event in ("started", "loop_started", "completed")},
-        waiting=waiting,
-        incidents=Counter(each.element_id for each in islice(client.incidents(instance_id), INCIDENTS_COUNTED)),
-    )
 
 
 def _near_messages(

@@ -11,7 +11,6 @@ from tests.unit.bpmn.sketches import (
     model_of,
     node_of,
     only_problem,
-    timer,
     value,
 )
 

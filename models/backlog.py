@@ -1,7 +1,7 @@
 """Claiming a run of pending messages that can be delivered together. PostgreSQL only.
 
-A message qualifies when it is first in its line and exactly one subscription stands at its routes. Nothing here ever
-waits for a lock, so a batch cannot deadlock with a single delivery, which locks in the other order.
+A message qualifies when it is first in its line and exactly one subscription stands at its routes. Claiming never
+waits for a lock, so it cannot deadlock with a single delivery, which locks in the other order.
 """
 
 from dataclasses import dataclass

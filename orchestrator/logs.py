@@ -3,7 +3,7 @@
 import json
 import logging
 from datetime import UTC, datetime
-from traceback import walk_tb
+from traceback import format_tb, walk_tb
 from uuid import UUID
 
 __all__ = ["JsonFormatter", "log_as_json"]
@@ -40,6 +40,11 @@ class JsonFormatter(logging.Formatter):
                 for frame, number in walk_tb(error.__traceback__)
             ]
         return json.dumps(line, default=str)
+
+
+def described(error: BaseException) -> str:
+    """An exception's type and stack. Its text is left out, as in `JsonFormatter`."""
+    return f"{type(error).__name__} was raised at:\n{''.join(format_tb(error.__traceback__))}"
 
 
 def log_as_json(level: int = logging.INFO) -> None:

@@ -12,6 +12,7 @@ from celery.exceptions import Reject, SoftTimeLimitExceeded
 
 from orchestrator import values
 from orchestrator.errors import InvalidInput, NotFound, Unavailable
+from orchestrator.logs import described
 from orchestrator.models.wakeups import Advance, Deliver
 from orchestrator.service import accept, envelopes
 from orchestrator.service.errand import Errand
@@ -93,7 +94,7 @@ def _store(errand: Errand, public: PublicTask, arguments: Callable[[], Arguments
     except (InvalidInput, NotFound) as error:
         reason = str(error)
     except Exception as error:  # The broker has the only copy, so even a fault of ours must leave a record.
-        log.exception("Accepting task %s crashed.", task_id)
+        log.error("Accepting task %s crashed. %s", task_id, described(error))
         reason = f"Accepting it raised {type(error).__name__}; see the worker's log."
     if task_id is None:  # A direct call, whose caller can be told.
         raise InvalidInput(reason)

@@ -8,7 +8,7 @@ from orchestrator.engine.state import Kind, frame_of
 from orchestrator.models import signals
 from orchestrator.models.wakeups import Broadcast, Fire, Notify
 from orchestrator.service import accept, matching
-from orchestrator.service.work import Busy, First, Outcome, Work, patience
+from orchestrator.service.work import Busy, First, Outcome, Work, next_look
 from orchestrator.values import decode
 
 PAGE = 500
@@ -36,7 +36,7 @@ def broadcast(work: Work, wakeup: Broadcast) -> Outcome:
         put_off(work, wakeup)
     else:
         watched = tx.now - signal.accepted_at < WATCHED_FOR
-        wake_at = patience(signal.accepted_at, tx.now, 5, 600, factor=4) if watched else None
+        wake_at = next_look(signal.accepted_at, tx.now, 5, 600, factor=4) if watched else None
         signals.schedule(tx, signal.seq, pending=False, wake_at=wake_at, rung_at=None)
     return None
 
@@ -61,5 +61,5 @@ def put_off(work: Work, wakeup: Broadcast | Notify) -> None:
     tx = work.tx
     if signal := signals.load(tx, wakeup.signal):
         signals.schedule(
-            tx, signal.seq, pending=True, wake_at=patience(signal.accepted_at, tx.now, 0.2, 5), rung_at=None
+            tx, signal.seq, pending=True, wake_at=next_look(signal.accepted_at, tx.now, 0.2, 5), rung_at=None
         )

@@ -14,7 +14,7 @@ from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import Deliver, Fire
 from orchestrator.service import matching, suspects
 from orchestrator.service.start_or_hold import start_or_hold
-from orchestrator.service.work import Again, Busy, First, Outcome, Work, patience
+from orchestrator.service.work import Again, Busy, First, Outcome, Work, next_look
 
 
 def deliver(work: Work, wakeup: Deliver) -> Outcome:
@@ -114,5 +114,5 @@ def _deliver_to_each(work: Work, message: StoredMessage) -> Outcome:
 
 def put_off(work: Work, wakeup: Deliver) -> None:
     if message := messages.load_unsettled(work.tx, wakeup.message):
-        wake_at = patience(message.accepted_at, work.tx.now, 0.1, 2.0)
+        wake_at = next_look(message.accepted_at, work.tx.now, 0.1, 2.0)
         messages.change(work.tx, message, wake_at=wake_at, rung_at=None)

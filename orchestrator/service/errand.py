@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from orchestrator.errors import NotFound, OrchestratorError, Unavailable
+from orchestrator.logs import described
 from orchestrator.models import inbox, messages
 from orchestrator.models.messages import State
 from orchestrator.models.store import Locked, Store
@@ -78,17 +79,16 @@ class Errand:
             work.finish()
             return result
 
+        write = partial(self.store.write, patient=patient)
         try:
-            result = (self.store.assume if one_statement else partial(self.store.write, patient=patient))(
-                partial(run, cautious=False)
-            )
+            result = (self.store.assume if one_statement else write)(partial(run, cautious=False))
         except OrchestratorError:
             raise
-        except Exception:
+        except Exception as error:
             if not (begun and any(tree.offered and tree.takes_held_messages for tree in begun[-1].trees.values())):
                 raise
-            log.exception("A step crashed while it was taking held messages. It runs again without them.")
-            result = self.store.write(partial(run, cautious=True), patient=patient)
+            log.error("A step crashed while taking held messages, and runs again without them. %s", described(error))
+            result = write(partial(run, cautious=True))
         work = begun[-1]
         self.wakeups += work.tx.wakeups
         for message in work.tx.settled:
@@ -101,10 +101,11 @@ class Errand:
                 log.warning("%s", error)
         return result
 
-    def perform(self, wakeup: Wakeup, *, patient: bool = False) -> None:
+    def perform(self, wakeup: Wakeup, *, helping: bool = False) -> None:
         """Do the work that a wakeup stands for, and before it whatever has to come first.
 
-        What finds its tree busy is put off, so that the worker can serve other trees. A `patient` errand helps instead.
+        What finds its tree busy is put off, so that the worker can serve other trees. A `helping` errand runs the
+        tree's step instead.
         """
         if isinstance(wakeup, DeliverRange):
             self._deliver_range(wakeup)
@@ -118,7 +119,7 @@ class Errand:
                 stack.pop()
             elif isinstance(outcome, First):
                 stack.append(outcome.wakeup)
-            elif isinstance(outcome, Busy) and outcome.tree and patient:
+            elif isinstance(outcome, Busy) and outcome.tree and helping:
                 stack.append(Advance(outcome.tree))
             elif isinstance(outcome, Busy):
                 for waiting in stack:
@@ -154,8 +155,8 @@ class Errand:
             return self.transact(lambda work: deliver_batch(work, first, last, most, eager=eager))
         except Unavailable:
             raise
-        except Exception:
-            log.exception("A batch of deliveries crashed. Each of its messages now goes alone.")
+        except Exception as error:
+            log.error("A batch of deliveries crashed, so each of its messages goes alone. %s", described(error))
             return None
 
     def _attempt(self, wakeup: Wakeup) -> Outcome:
@@ -168,7 +169,7 @@ class Errand:
         except Exception as error:
             if not isinstance(wakeup, Deliver):
                 raise
-            log.exception("The delivery of message number %s crashed.", wakeup.message)
+            log.error("The delivery of message number %s crashed. %s", wakeup.message, described(error))
             self.transact(partial(suspects.count_crash, wakeup=wakeup, error=error))
             return Again()
 

@@ -24,7 +24,7 @@ from orchestrator.models.wakeups import RunJob
 from orchestrator.service import arguments
 from orchestrator.service.errand import Errand
 from orchestrator.service.handlers import Handler, Job, running
-from orchestrator.service.work import Work, patience
+from orchestrator.service.work import Work, next_look
 from orchestrator.settings import Limits
 from orchestrator.values import Document, checked, exported
 
@@ -63,12 +63,12 @@ def _claim(work: Work, wakeup: RunJob, handler: Handler | None, load: Callable[[
     if waiter.due_at and waiter.due_at > tx.now:  # Leased, or backing off.
         return None
     if tree.step:
-        bells.put_off_job(tx, tree.id, waiter.id, patience(waiter.since, tx.now, 0.1, 2))
+        bells.put_off_job(tx, tree.id, waiter.id, next_look(waiter.since, tx.now, 0.1, 2))
     elif waiter.notes.get("running"):
         lost = "its worker stopped renewing the lease: it died, froze or hit a hard time limit"
         work.step(tree, lambda run: jobs.fail(run, waiter, lost, back_off=False))
     elif handler is None:
-        bells.put_off_job(tx, tree.id, waiter.id, patience(waiter.since, tx.now, 0.2, 600))
+        bells.put_off_job(tx, tree.id, waiter.id, next_look(waiter.since, tx.now, 0.2, 600))
     else:
         work.step(tree, lambda run: jobs.claim(run, waiter))
         wanted, job = handler.wanted, jobs.job_of(tree.instance(waiter.instance), waiter)

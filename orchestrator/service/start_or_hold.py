@@ -10,7 +10,7 @@ from orchestrator.models.messages import State, StoredMessage
 from orchestrator.models.transaction import Conflict, Transaction, require
 from orchestrator.models.wakeups import Deliver, Wakeup
 from orchestrator.service import accept, matching, suspects
-from orchestrator.service.work import Again, First, Outcome, Work, patience
+from orchestrator.service.work import Again, First, Outcome, Work, next_look
 
 FIRST_RECHECK = 5.0
 
@@ -81,7 +81,7 @@ def _hold(work: Work, message: StoredMessage, occupied: list[Address]) -> None:
         return
     # Looked at again now and then, in case a worker died between opening a subscription and looking for this.
     held_at = message.held_at or tx.now
-    wake_at = min(message.expires_at, patience(held_at, tx.now, FIRST_RECHECK, 86_400, factor=4))
+    wake_at = min(message.expires_at, next_look(held_at, tx.now, FIRST_RECHECK, 86_400, factor=4))
     times = {"held_at": held_at, "turn_at": None, "wake_at": wake_at, "rung_at": None}
     counts = {"queued": len(occupied), "suspect": 0, "attempts": 0}
     require(messages.change(tx, message, state=State.HELD.value, **times, **counts))

@@ -139,6 +139,6 @@ class Work:
             self.looks.append(lambda tx: [Deliver(row.seq) for row in [start_queues.first(tx, address)] if row])
 
 
-def patience(since: datetime, now: datetime, shortest: float, longest: float, factor: float = 0.5) -> datetime:
+def next_look(since: datetime, now: datetime, shortest: float, longest: float, factor: float = 0.5) -> datetime:
     """When to look again at something that has been waiting: the longer it has, the later."""
     return now + timedelta(seconds=min(max((now - since).total_seconds() * factor, shortest), longest))

@@ -112,7 +112,9 @@ class Sandbox(Client):
         return bool(self._queue)
 
     def _perform(self, wakeup: Wakeup) -> None:
-        if self._round > MAX_ROUNDS and not isinstance(wakeup, RunJob):
+        if isinstance(wakeup, RunJob):  # A long series of jobs is work, not spinning.
+            self._round = 0
+        if self._round > MAX_ROUNDS:
             self._queue.clear()
             raise OrchestratorError(
                 "The sandbox does not come to rest: messages, signals or timers keep causing each other with no time "
@@ -122,7 +124,7 @@ class Sandbox(Client):
             if isinstance(wakeup, RunJob):
                 self._run_job(errand, wakeup)
             else:
-                errand.perform(wakeup, patient=True)
+                errand.perform(wakeup, helping=True)
             # A job that found its tree busy would be put off until the clock moves, so a long step goes on first.
             steps = [each for each in errand.wakeups if isinstance(each, Advance)]
             self._queue.extendleft((each, self._round + 1) for each in reversed(steps))

@@ -170,18 +170,18 @@ def test_a_sweep_copies_nothing_that_is_still_in_the_queue(either_stack):
 
 
 @pytest.mark.parametrize("crash", [RuntimeError, Death], ids=["exception", "kill"])
-def test_a_message_that_always_crashes_fails_and_blocks_nothing(either_stack, monkeypatch, crash):
+def test_a_message_that_always_crashes_fails_and_blocks_nothing(either_stack, monkeypatch, caplog, crash):
     stack, deliver = either_stack, catching.deliver
 
     def fragile(run, subscription, envelope):
         if envelope.payload.get("poison"):
-            raise crash("secret")
+            raise crash(envelope.payload["poison"])
         deliver(run, subscription, envelope)
 
     monkeypatch.setattr(catching, "deliver", fragile)
     stack.deploy(PAYMENT)
     instances = [stack.started("payment", {"id": id}) for id in (1, 2)]
-    envelopes = [(1, {"poison": True}), (2, {}), (1, {})]
+    envelopes = [(1, {"poison": "secret"}), (2, {}), (1, {})]
     poison, *_ = stack.send_many([{"name": "paid", "key": key, "payload": payload} for key, payload in envelopes])
     for _ in range(30):
         try:
@@ -191,7 +191,7 @@ def test_a_message_that_always_crashes_fails_and_blocks_nothing(either_stack, mo
     failed = stack.message(poison)
     assert (failed.state, [stack.state(each) for each in instances]) == ("failed", ["completed", "completed"])
     assert "4 attempts" in failed.reason
-    assert "secret" not in failed.reason
+    assert "secret" not in failed.reason + caplog.text
 
 
 def test_a_held_message_that_always_crashes_does_not_stop_the_instance_that_would_take_it(either_stack, monkeypatch):

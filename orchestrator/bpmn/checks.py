@@ -14,8 +14,6 @@ from orchestrator.bpmn.checking.reachability import shadowed_flows, unreachable_
 from orchestrator.bpmn.reader import Model
 from orchestrator.errors import Problem
 
-__all__ = ["problems_of"]
-
 _CHECKS: tuple[Callable[[Graph], Iterable[Finding]], ...] = (
     unreachable_nodes,
     shadowed_flows,

@@ -396,3 +396,8 @@ def events_of(node: Node) -> tuple[EventDefinition, ...]:
     if isinstance(node, ReceiveTask | SendTask):
         return (node.message,)
     return node.events if isinstance(node, Event) else ()
+
+
+def fans_out(node: Node) -> bool:
+    """Whether a node's iterations run side by side."""
+    return isinstance(node, Activity) and isinstance(node.loop, MultiInstance) and not node.loop.sequential

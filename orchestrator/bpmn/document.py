@@ -162,6 +162,12 @@ def _digest(root: Element, file: str | None, limits: Limits) -> str:
     return digest.hexdigest()
 
 
+def split_name(name: object) -> tuple[str, str]:
+    """The namespace and the local part of an element's or attribute's name."""
+    namespace, _, local = str(name).rpartition("}")
+    return namespace[1:], local
+
+
 def line_of(element: Element) -> int:
     line = element.sourceline
     return line if isinstance(line, int) else 1

@@ -14,6 +14,7 @@ from fractions import Fraction
 from typing import Self
 from zoneinfo import ZoneInfo
 
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.errors import OrchestratorError
 
 _NUMBER = r"([-+]?\d{1,20}(?:[.,]\d{1,20})?)"
@@ -127,9 +128,3 @@ def guess_duration(text: str) -> str | None:
 
 def out_of_range() -> ScheduleError:
     return ScheduleError("The time lies outside the years 1 to 9999. Choose a nearer one.")
-
-
-def quoted(text: str) -> str:
-    """A user's text as a message shows it: on one line, and short."""
-    line = " ".join(text[:200].split())
-    return f'"{line[:77]}..."' if len(line) > 80 else f'"{line}"'

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from orchestrator.bpmn.definitions import Process
 from orchestrator.bpmn.document import Document, refuse
-from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.connections import associations_in
 from orchestrator.bpmn.reading.correlation import Correlation
 from orchestrator.bpmn.reading.layout import FLOW_NODES
@@ -16,8 +16,6 @@ from orchestrator.bpmn.reading.processes import read_process
 from orchestrator.bpmn.reading.tags import BPMN, Source, Tag
 from orchestrator.errors import Problem
 from orchestrator.settings import Limits
-
-__all__ = ["Model", "ProcessSummary", "read"]
 
 
 @dataclass(frozen=True, slots=True)

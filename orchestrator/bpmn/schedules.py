@@ -12,17 +12,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from cronsim import CronSim, CronSimError
 
 from orchestrator.bpmn.definitions import TimerKind
-from orchestrator.bpmn.durations import (
-    Duration,
-    ScheduleError,
-    guess_duration,
-    is_duration,
-    moment_of,
-    out_of_range,
-    quoted,
-)
-
-__all__ = ["ScheduleError", "first_due", "next_due", "parse_moment"]
+from orchestrator.bpmn.durations import Duration, ScheduleError, guess_duration, is_duration, moment_of, out_of_range
+from orchestrator.bpmn.quoting import quoted
 
 _ZONE_SUFFIX = re.compile(r"(?:\[([\w/+-]{1,64})\]|@([\w/+-]{1,64}))$", re.ASCII)
 _REPEATS = re.compile(r"R(-1|\d{0,18})/", re.ASCII | re.IGNORECASE)
@@ -62,6 +53,11 @@ def next_due(text: str, armed_at: datetime, zone: ZoneInfo, after: datetime) -> 
     if _REPEATS.match(text):
         return _parse_interval(text, armed_at, zone).first_after(after)
     return _next_cron(text, zone, max(armed_at.astimezone(UTC), after.astimezone(UTC)))
+
+
+def due_date_kind(text: str) -> TimerKind:
+    """A user task's due date may be either a date or a duration from now."""
+    return TimerKind.DURATION if text.strip().lstrip("-").upper().startswith("P") else TimerKind.DATE
 
 
 def parse_moment(text: str, zone: ZoneInfo) -> datetime:

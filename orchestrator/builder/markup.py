@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from lxml import etree
 
 from orchestrator.bpmn.document import Element
-from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.tags import BPMN, ORCH, ZEEBE
 from orchestrator.builder.origins import Origin
 from orchestrator.builder.outline import ConversationKey, Ids, Message

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from orchestrator.bpmn.checks import problems_of
-from orchestrator.bpmn.document import load
+from orchestrator.bpmn.document import load, refuse
 from orchestrator.bpmn.reader import read
-from orchestrator.errors import ModelError, Problem
+from orchestrator.errors import ModelError
 from orchestrator.settings import Limits
 
 
@@ -19,8 +19,7 @@ class Origin:
     line: int
 
     def refuse(self, message: str) -> NoReturn:
-        problem = Problem("error", None, self.line, message, self.file)
-        raise ModelError(str(problem), [problem]) from None
+        refuse(self.file, self.line, message)
 
 
 def caller() -> Origin:

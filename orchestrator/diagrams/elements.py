@@ -2,9 +2,9 @@
 
 import re
 
-from orchestrator.bpmn.document import Element
+from orchestrator.bpmn.document import Element, split_name
 from orchestrator.bpmn.reading.layout import EVENT_DEFINITIONS
-from orchestrator.bpmn.reading.tags import BPMN, split_name
+from orchestrator.bpmn.reading.tags import BPMN
 
 DATA = frozenset({"dataObject", "dataObjectReference", "dataInput", "dataOutput", "dataStore", "dataStoreReference"})
 CONNECTIONS = frozenset({"sequenceFlow", "messageFlow", "association", "dataInputAssociation", "dataOutputAssociation"})

@@ -7,7 +7,7 @@ from dataclasses import replace
 from lxml import etree
 
 from orchestrator.bpmn.document import Element, load, refuse
-from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.layout import FLOW_NODES
 from orchestrator.bpmn.reading.tags import BPMN
 from orchestrator.diagrams.edges import draw_edge

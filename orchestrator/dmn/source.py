@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Literal
 
-from orchestrator.bpmn.document import Element, line_of
+from orchestrator.bpmn.document import Element, line_of, split_name
 from orchestrator.errors import Problem
 from orchestrator.expressions import Expression, ExpressionError, syntax
 from orchestrator.expressions.expression import feel, parse_text, unary_tests
@@ -17,7 +17,7 @@ _FEEL = re.compile(r"feel", re.IGNORECASE)
 
 
 def local_name(element: Element) -> str:
-    return str(element.tag).rpartition("}")[2]
+    return split_name(element.tag)[1]
 
 
 def children(element: Element, *names: str) -> list[Element]:

@@ -14,7 +14,7 @@ from orchestrator.engine.state import Fault, Frame, Kind, Role, Track, Waiter, f
 def deliver(run: Run, subscription: Waiter, envelope: Envelope) -> None:
     process = run.track(subscription.instance)
     run.log(run.track(subscription.track), "received", envelope.id, subscription.element_id)
-    subscriptions.learn(run, process, envelope.values(run.deployed(process).keys_of(envelope.name).conversation))
+    subscriptions.learn_from_envelope(run, process, envelope)
     trigger(run, subscription, frame_of(envelope.payload))
 
 

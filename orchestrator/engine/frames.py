@@ -10,7 +10,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from orchestrator.bpmn.definitions import Activity, MultiInstance
+from orchestrator.bpmn.definitions import fans_out
 from orchestrator.engine.agenda import Verb
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Frame, Role, Track, Value
@@ -75,7 +75,7 @@ def _home(run: Run, start: Track, name: str, value: Value, named: bool, outside:
             if track.role is not Role.UNDO:
                 return track, track.own
             track.own[name] = value
-        if iteration is None and is_parallel_iteration(run, track):
+        if iteration is None and track.role is Role.ITERATION and fans_out(run.node(track)):
             iteration = track
             if not named:
                 break
@@ -83,13 +83,6 @@ def _home(run: Run, start: Track, name: str, value: Value, named: bool, outside:
         return iteration, iteration.own
     process = run.track(start.instance)
     return process, process.local
-
-
-def is_parallel_iteration(run: Run, track: Track) -> bool:
-    if track.role is not Role.ITERATION:
-        return False
-    node = run.node(track)
-    return isinstance(node, Activity) and isinstance(node.loop, MultiInstance) and not node.loop.sequential
 
 
 def announce(run: Run, owner: Track, names: set[str]) -> None:

@@ -29,7 +29,7 @@ def start_by_message(run: Run, envelope: Envelope) -> None:
     process = run.track(ROOT)
     process.result = frame_of(envelope.payload)
     run.log(process, "received", envelope.id, process.notes["entry"][0])
-    subscriptions.learn(run, process, envelope.values(run.deployed(process).keys_of(envelope.name).conversation))
+    subscriptions.learn_from_envelope(run, process, envelope)
 
 
 def close(run: Run, process: Track, state: InstanceState) -> None:

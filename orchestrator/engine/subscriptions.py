@@ -6,6 +6,7 @@ from functools import partial
 from orchestrator.bpmn.definitions import BoundaryEvent, Message, ReceiveTask, StartEvent
 from orchestrator.engine import evaluation, waiters
 from orchestrator.engine.agenda import Verb
+from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.frames import Variables, outward
 from orchestrator.engine.keys import derive, describe, key_text
 from orchestrator.engine.routing import pin_of
@@ -95,6 +96,10 @@ def learn(run: Run, process: Track, values: Mapping[str, str]) -> None:
             for keyed in (False, True):
                 if instance.deployed.may_catch(name, keyed=keyed):
                     run.then(Verb.REPIN, process, name, keyed, 0)
+
+
+def learn_from_envelope(run: Run, process: Track, envelope: Envelope) -> None:
+    learn(run, process, envelope.values(run.deployed(process).keys_of(envelope.name).conversation))
 
 
 def learn_from_data(run: Run, process: Track) -> None:

@@ -6,7 +6,7 @@ as a division by zero, is None.
 """
 
 import re
-from decimal import MAX_EMAX, MIN_EMIN, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+from decimal import MAX_EMAX, MIN_EMIN, ROUND_HALF_EVEN, Context, Decimal
 from typing import Any, TypeGuard
 
 from orchestrator.expressions.errors import ExpressionError
@@ -121,7 +121,7 @@ def remainder(left: Number, right: Number) -> Number | None:
     return None if result is None else simplest(result)
 
 
-def rounded(number: Number, scale: int = 0, mode: str = ROUND_FLOOR) -> Number | None:
+def rounded(number: Number, scale: int, mode: str) -> Number | None:
     exact = Decimal(number)
     if -int(exact.as_tuple().exponent) <= scale:
         return number

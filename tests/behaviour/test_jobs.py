@@ -124,6 +124,12 @@ def test_a_user_task_shows_who_is_to_do_it_and_by_when(box):
     assert (state(box, order), variables(box, order)["approved"]) == ("completed", True)
 
 
+@pytest.mark.parametrize("due", ["PT2H", "pt2h", '="pt2h"'])
+def test_a_user_task_is_due_after_a_duration_in_either_case(box, due):
+    run(box, row(node("userTask", "u", extensions=[xml("zeebe:taskSchedule", dueDate=due)])))
+    assert only(box.waiters(kind="user_task")).due_at - box.now == timedelta(hours=2)
+
+
 # Each model has the element "x", which fails until `ok` is true, and leads to the task "after".
 FAILS = "=assert(1, ok)"
 ON_KEYED = on("message", "keyed")

@@ -13,7 +13,6 @@ from orchestrator.bpmn.definitions import (
     EventSubProcess,
     ExclusiveGateway,
     Message,
-    MultiInstance,
     Node,
     ReceiveTask,
     StartEvent,
@@ -21,8 +20,9 @@ from orchestrator.bpmn.definitions import (
     Timer,
     TimerKind,
     events_of,
+    fans_out,
 )
-from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.quoting import quoted
 
 _REMEDY = "Give it a key with zeebe:subscription or orch:iterationCorrelation."
 # Each compared catch costs every node one bit, so their number is bounded to keep the check linear.
@@ -38,7 +38,7 @@ def keyless_in_fan_out(graph: Graph) -> Iterator[Finding]:
             path = postorder(graph.successors(node), graph.successors, seen)
             repeated_by.update((each.id, node) for each in path)
     for node in graph.nodes.values():  # A scope comes before what it holds.
-        if _fans_out(node):
+        if fans_out(node):
             repeated_by[node.id] = node
         elif node.scope_id in repeated_by:
             repeated_by[node.id] = repeated_by[node.scope_id]
@@ -75,10 +75,6 @@ def _subscriptions(graph: Graph) -> Iterator[tuple[Node, Message]]:
 
 def _name(message: Message) -> str:
     return quoted(message.name.literal or message.name.text)
-
-
-def _fans_out(node: Node) -> bool:
-    return isinstance(node, Activity) and isinstance(node.loop, MultiInstance) and not node.loop.sequential
 
 
 def _repetition(cause: Node) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.formulas import is_marked
 from orchestrator.bpmn.reading.tags import Tag
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from orchestrator.bpmn.definitions import Flow
-from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.formulas import formal
 from orchestrator.bpmn.reading.layout import (
     ACTIVITIES,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from orchestrator.bpmn.definitions import KeyRule, MessageKeys
-from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.formulas import NULL, formal, is_marked
 from orchestrator.bpmn.reading.tags import ORCH, Tag
 from orchestrator.errors import Problem

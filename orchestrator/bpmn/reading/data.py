@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from orchestrator.bpmn.definitions import Assignment
-from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.formulas import NULL, formal, unwrapped
 from orchestrator.bpmn.reading.mappings import Mappings, target_path
 from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, Tag

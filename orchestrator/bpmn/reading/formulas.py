@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.tags import Tag
 from orchestrator.expressions import Expression, ExpressionError, constant, parse_expression, parse_text
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from orchestrator.bpmn.definitions import Job
-from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.formulas import expression, is_marked, name_or_expression, unwrapped, without_java
 from orchestrator.bpmn.reading.mappings import variable_name
 from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, ZEEBE, Tag

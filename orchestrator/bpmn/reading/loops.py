@@ -1,7 +1,7 @@
 """Standard loops and multi-instance activities, in the standard's spelling and in the vendors'."""
 
 from orchestrator.bpmn.definitions import IterationEvent, MultiInstance, StandardLoop
-from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.data import collection_read, collection_written
 from orchestrator.bpmn.reading.formulas import expression, formal, is_marked, unwrapped
 from orchestrator.bpmn.reading.layout import EVENT_DEFINITIONS, Layout, definitions_in, trigger_of

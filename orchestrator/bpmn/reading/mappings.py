@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from orchestrator.bpmn.definitions import Assignment
-from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.formulas import NULL, expression, text_or_expression, zeebe_text
 from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, ZEEBE, Tag
 from orchestrator.expressions import Expression, ExpressionError, context_of, list_of, variable

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from orchestrator.bpmn.definitions import Message
-from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.correlation import iteration_key_of
 from orchestrator.bpmn.reading.formulas import NULL, expression, name_or_expression
 from orchestrator.bpmn.reading.tags import ORCH, Tag

@@ -15,7 +15,7 @@ from orchestrator.bpmn.definitions import (
     Timer,
     events_of,
 )
-from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.formulas import NULL
 from orchestrator.bpmn.reading.layout import Layout, is_event_sub_process, triggers_of
 from orchestrator.bpmn.reading.tags import Tag

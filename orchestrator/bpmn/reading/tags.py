@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-from orchestrator.bpmn.document import Document, Element, line_of
-from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.document import Document, Element, line_of, split_name
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.errors import Problem
 from orchestrator.settings import Limits
 
@@ -29,12 +29,6 @@ ORCH = "urn:orchestrator:bpmn:1"
 
 _LABELS = {"subProcess": "sub-process", "adHocSubProcess": "ad hoc sub-process"}
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
-
-
-def split_name(name: object) -> tuple[str, str]:
-    """The namespace and the local part of an element's or attribute's name."""
-    namespace, _, local = str(name).rpartition("}")
-    return namespace[1:], local
 
 
 class Source:

@@ -12,7 +12,7 @@ from orchestrator.bpmn.definitions import (
     SendTask,
     Task,
 )
-from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.bindings import binding_of
 from orchestrator.bpmn.reading.fields import activity_fields
 from orchestrator.bpmn.reading.formulas import NULL, expression, is_marked, name_or_expression

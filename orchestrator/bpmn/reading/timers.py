@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from orchestrator.bpmn.definitions import Timer, TimerKind
-from orchestrator.bpmn.durations import ScheduleError, quoted
+from orchestrator.bpmn.durations import ScheduleError
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.formulas import NULL, text_or_expression
 from orchestrator.bpmn.reading.tags import Tag
 from orchestrator.bpmn.schedules import first_due

@@ -13,7 +13,7 @@ from orchestrator.bpmn.definitions import (
     Signal,
     Terminate,
 )
-from orchestrator.bpmn.durations import quoted
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.formulas import NULL, formal, name_or_expression
 from orchestrator.bpmn.reading.layout import ACTIVITIES, Layout, trigger_of
 from orchestrator.bpmn.reading.messages import caught_message, thrown_message

@@ -1,8 +1,8 @@
 """Warnings for whatever an element holds that the reader did not take up."""
 
-from orchestrator.bpmn.document import Element
+from orchestrator.bpmn.document import Element, split_name
 from orchestrator.bpmn.reading.layout import FLOW_NODES, SCOPES
-from orchestrator.bpmn.reading.tags import BPMN, CLASSIC_PREFIXES, ORCH, ZEEBE, Tag, split_name
+from orchestrator.bpmn.reading.tags import BPMN, CLASSIC_PREFIXES, ORCH, ZEEBE, Tag
 
 # The namespaces of engines. Those of drawing tools hold nothing that could run.
 _PREFIXES = CLASSIC_PREFIXES | {

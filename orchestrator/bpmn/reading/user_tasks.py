@@ -2,13 +2,14 @@
 
 import re
 
-from orchestrator.bpmn.definitions import TimerKind, UserTask
+from orchestrator.bpmn.definitions import UserTask
 from orchestrator.bpmn.reading.fields import activity_fields
 from orchestrator.bpmn.reading.formulas import text_or_expression
 from orchestrator.bpmn.reading.jobs import headers_of
 from orchestrator.bpmn.reading.layout import Layout
 from orchestrator.bpmn.reading.tags import Tag
 from orchestrator.bpmn.reading.timers import try_schedule
+from orchestrator.bpmn.schedules import due_date_kind
 
 _CANDIDATE = re.compile(r"(user|group)\((.*)\)", re.DOTALL)
 _COMMA_OUTSIDE_EXPRESSIONS = re.compile(r"(?:[$#]\{[^{}]*\}|[^,])+")
@@ -25,8 +26,7 @@ def user_task(tag: Tag, body: Tag, layout: Layout) -> UserTask:
     form = setting("formDefinition", "formKey") or setting("formDefinition", "formId") or body.classic("formRef")
     due = text_or_expression(body, "its due date", setting("taskSchedule", "dueDate"))
     if due and due.literal is not None:
-        is_duration = due.literal.upper().lstrip("-").startswith("P")
-        try_schedule(body, TimerKind.DURATION if is_duration else TimerKind.DATE, due.literal)
+        try_schedule(body, due_date_kind(due.literal), due.literal)
     return UserTask(
         **activity_fields(tag, layout),
         assignee=text_or_expression(body, "its assignee", assignee),

@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from orchestrator.bpmn.definitions import DecisionTask, JobTask, ScriptTask, SendTask, TimerKind, UserTask
+from orchestrator.bpmn.definitions import DecisionTask, JobTask, ScriptTask, SendTask, UserTask
 from orchestrator.bpmn.durations import ScheduleError
-from orchestrator.bpmn.schedules import first_due
+from orchestrator.bpmn.schedules import due_date_kind, first_due
 from orchestrator.dmn.evaluation import decide
 from orchestrator.engine import evaluation, jobs, throwing, timers, waiters
 from orchestrator.engine.agenda import Verb
@@ -76,8 +76,7 @@ def _due(run: Run, track: Track, expression: Expression) -> datetime | None:
         return None
     if not isinstance(text, str):
         raise evaluation.failure(expression, f"must be an ISO 8601 date or duration, but is {describe(text)}.")
-    kind = TimerKind.DURATION if text.lstrip("- ").startswith("P") else TimerKind.DATE
     try:
-        return first_due(kind, text, run.began.at, run.environment.zone)
+        return first_due(due_date_kind(text), text, run.began.at, run.environment.zone)
     except ScheduleError as error:
         raise timers.unusable(expression, error) from None

@@ -91,12 +91,10 @@ def dev(app_name: str | None, include: tuple[str, ...], host: str, port: int | N
         client = stack.enter_context(embedded(app_name, include, database_url))
         try:
             console = stack.enter_context(background(client, host, USUAL_PORT if port is None else port))
-        except InvalidInput:
+        except InvalidInput:  # The user's own web app often has the usual port.
             if port is not None:
                 raise
-            console = stack.enter_context(
-                background(client, host, 0)
-            )  # The user's own web app often has the usual port.
+            console = stack.enter_context(background(client, host, 0))
         runtime = runtime_of(current_app)
         jobs = ", ".join(sorted(runtime.job_types())) or "none; load your tasks with -A or --include"
         write_pairs({"Store": runtime.store.place, "Jobs": jobs, "Console": console})

@@ -25,9 +25,8 @@ MISSED = ("ambiguous", "failed", "rejected", "expired")
 
 def newest_messages(client: Client, states: tuple[str, ...], name: str | None = None) -> list[records.Message]:
     pages = [client.messages(name, state).page(None, FEW, newest_first=True) for state in states]
-    return sorted((each for page in pages for each in page.items), key=lambda each: each.accepted_at, reverse=True)[
-        :FEW
-    ]
+    found = [each for page in pages for each in page.items]
+    return sorted(found, key=lambda each: each.accepted_at, reverse=True)[:FEW]
 
 
 @router.get("/")

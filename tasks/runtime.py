@@ -5,7 +5,7 @@ from typing import Any
 
 from celery import Celery, Task
 
-from orchestrator.engine.jobs import RESERVED_PREFIXES
+from orchestrator.bpmn.definitions import RESERVED_PREFIXES
 from orchestrator.models.store import Store
 from orchestrator.publishing import JOB_QUEUE, Placement, Publisher
 from orchestrator.service.errand import Errand

@@ -10,6 +10,7 @@ from benchmarks.contenders.contender import COMMITTED, VARIABLES, Contender, pay
 from benchmarks.stage import require
 from orchestrator import Client
 from orchestrator.models.columns import digest
+from orchestrator.models.tables import BY_ID
 from tests.support import drawing as draw
 
 _EACH_ITEM = draw.for_each("item", "=items")
@@ -36,7 +37,7 @@ MODELS = [
 ]
 
 _AT_REST = f"SELECT id, {COMMITTED} FROM orchestrator_instances i WHERE id_digest = ANY(%s) AND step IS NULL"
-_A_WAITER = "SELECT true FROM orchestrator_waiters w WHERE w.tree = i.tree ORDER BY w.id LIMIT 1"
+_A_WAITER = f"SELECT true FROM orchestrator_waiters WHERE {BY_ID} AND tree = i.tree ORDER BY id LIMIT 1"
 _OPENED = f"{_AT_REST} AND (state <> 'active' OR ({_A_WAITER}))"
 _DELIVERED = f"SELECT id, {COMMITTED} FROM orchestrator_messages WHERE id_digest = ANY(%s) AND state = 'delivered'"
 

@@ -126,6 +126,8 @@ EventDefinition = Message | Signal | Timer | Condition | Error | Escalation | Co
 
 # Parts of activities
 
+RESERVED_PREFIXES = ("celery.", "orchestrator.")  # Of tasks that cannot be jobs.
+
 
 @definition
 class Job:

@@ -75,7 +75,7 @@ def whole_number(run: Run, track: Track, expression: Expression) -> int:
     result = compute(run, track, expression).get()
     digits = (key_text(result) or "").strip()
     if not (digits.isascii() and digits.isdigit() and len(digits) < 19):
-        raise failure(expression, f"must be a whole number from 0 up, but is {describe(result)} that is not one.")
+        raise failure(expression, f"must be a whole number from 0 up. It is {describe(result)}.")
     return int(digits)
 
 

@@ -6,7 +6,7 @@ has run out or the job is cancelled, that result changes nothing.
 
 from datetime import timedelta
 
-from orchestrator.bpmn.definitions import DecisionTask, Job, JobTask, ThrowEvent
+from orchestrator.bpmn.definitions import RESERVED_PREFIXES, DecisionTask, Job, JobTask, ThrowEvent
 from orchestrator.engine import compensation, evaluation, raising, waiters
 from orchestrator.engine.agenda import Operation, Verb
 from orchestrator.engine.frames import Variables
@@ -17,7 +17,6 @@ from orchestrator.values import Document
 DEFAULT_ATTEMPTS = 3
 FIRST_BACKOFF = timedelta(seconds=2)
 LONGEST_BACKOFF = timedelta(minutes=30)
-RESERVED_PREFIXES = ("celery.", "orchestrator.")
 
 
 def open_job(run: Run, track: Track, job: Job) -> None:

@@ -3,14 +3,13 @@
 import re
 from collections.abc import Mapping
 
-from orchestrator.bpmn.definitions import Job
+from orchestrator.bpmn.definitions import RESERVED_PREFIXES, Job
 from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.formulas import expression, is_marked, name_or_expression, unwrapped, without_java
 from orchestrator.bpmn.reading.mappings import variable_name
 from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, ZEEBE, Tag
 from orchestrator.expressions import Expression, constant
 
-_RESERVED_PREFIXES = ("celery.", "orchestrator.")
 _CONNECTOR_PREFIX = "io.camunda:"
 _EXTERNAL_TYPES = ("", "external", "external-worker", "dmn")
 
@@ -26,7 +25,7 @@ def job_of(tag: Tag, definition: Tag | None = None, headers: Mapping[str, str] |
     declared = next(filter(None, map(_declared_type, tags)), "")
     job_type = name_or_expression(tag, "its job type", declared or _operation(tags) or tag.id)
     literal = job_type.literal or ""
-    if literal.startswith(_RESERVED_PREFIXES):
+    if literal.startswith(RESERVED_PREFIXES):
         tag.error(f"the job type {quoted(literal)} is reserved for Celery and the engine. Choose another prefix.")
     built_in = next(filter(None, map(_built_in, tags)), "a connector" if literal.startswith(_CONNECTOR_PREFIX) else "")
     if built_in:

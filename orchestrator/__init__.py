@@ -16,6 +16,7 @@ from orchestrator.errors import (
 
 if TYPE_CHECKING:
     from orchestrator.client import Client
+    from orchestrator.queries import Page, Results
     from orchestrator.service.checking import check
     from orchestrator.service.handlers import Job, current_job
 
@@ -27,7 +28,9 @@ __all__ = [
     "ModelError",
     "NotFound",
     "OrchestratorError",
+    "Page",
     "Problem",
+    "Results",
     "StillActive",
     "Unavailable",
     "check",
@@ -37,6 +40,8 @@ __all__ = [
 # Imported on first use, so that `orchestrator --help` and a task module need not load SQLAlchemy or lxml.
 _HOMES = {
     "Client": "orchestrator.client",
+    "Page": "orchestrator.queries",
+    "Results": "orchestrator.queries",
     "check": "orchestrator.service.checking",
     "Job": "orchestrator.service.handlers",
     "current_job": "orchestrator.service.handlers",

@@ -16,9 +16,10 @@ from orchestrator.models import schema, statistics
 from orchestrator.models.store import Store
 from orchestrator.publishing import ENGINE_QUEUE, JOB_QUEUE
 from orchestrator.service import health
-from orchestrator.service.health import Vitals, counted, spoken
+from orchestrator.service.health import Vitals, spoken
 from orchestrator.tasks.runtime import Runtime
 from orchestrator.tasks.standalone import new_app
+from orchestrator.wording import counted
 
 T = TypeVar("T")
 

@@ -9,9 +9,10 @@ import click
 from orchestrator import records
 from orchestrator.cli import options
 from orchestrator.cli.group import REFUSED
-from orchestrator.cli.output import complain, counted, say, write_json
+from orchestrator.cli.output import complain, say, write_json
 from orchestrator.errors import InvalidInput, ModelError, Problem
 from orchestrator.settings import Limits
+from orchestrator.wording import counted
 
 if TYPE_CHECKING:
     from orchestrator.client import Client

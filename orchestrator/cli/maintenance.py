@@ -7,8 +7,9 @@ import click
 
 from orchestrator.cli import options
 from orchestrator.cli.group import REFUSED
-from orchestrator.cli.output import counted, say, write_json
+from orchestrator.cli.output import say, write_json
 from orchestrator.settings import Settings
+from orchestrator.wording import counted
 
 if TYPE_CHECKING:
     from orchestrator.client import Client

@@ -1,9 +1,7 @@
 """The kinds of option that several commands have."""
 
-import re
 import sys
 from collections.abc import Callable
-from decimal import Decimal
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -13,6 +11,7 @@ import click
 from orchestrator import values
 from orchestrator.errors import InvalidInput
 from orchestrator.settings import Limits
+from orchestrator.wording import typed_duration
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
@@ -53,13 +52,9 @@ def json_option(name: str, what: str) -> Decorator:
     return click.option(name, type=read, metavar="JSON", help=f"{what}: a JSON object, @file, or - for standard input.")
 
 
-def _duration(text: str) -> Decimal | str:
-    return Decimal(text) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text) else text
-
-
 def duration_option(name: str, what: str, *, required: bool = False) -> Decorator:
     help = f"{what}: seconds, or ISO 8601 such as PT15M or P2D."
-    return click.option(name, type=_duration, metavar="DURATION", required=required, help=help)
+    return click.option(name, type=typed_duration, metavar="DURATION", required=required, help=help)
 
 
 def together(*decorators: Decorator) -> Decorator:

@@ -43,10 +43,6 @@ def complain(text: str) -> None:
     click.echo(plain(text), err=True)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def acknowledge(id: str, as_json: bool, sentence: str | None = None) -> None:
     """Without a sentence people get the bare id too, which a shell can capture."""
     if as_json:

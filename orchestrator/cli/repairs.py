@@ -1,7 +1,6 @@
 """The commands that change a running instance from outside. Each takes one id, or the filters of its list."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from functools import partial
 from heapq import merge
 from typing import TYPE_CHECKING, Any
@@ -125,7 +124,12 @@ def reschedule(client: "Client", time: str | None, due_at: str | None, **selecti
     from orchestrator.service.arguments import moment
 
     text = _once(time, due_at, "--due-at")
-    due = datetime.now(UTC) if text == "now" else moment(text, "--due-at", Settings.from_environment().zone)
+    # "now" is the database's, which is the clock that timers go by.
+    due = (
+        client._store.peek(lambda tx: tx.now)
+        if text == "now"
+        else moment(text, "--due-at", Settings.from_environment().zone)
+    )
     find, apply = partial(client.waiters, kind="timer"), partial(client.reschedule, due_at=due)
     Repair("Moved", "timer", WAITER_COLUMNS, find, apply).run(**selection)
 

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from orchestrator.cli import options
-from orchestrator.cli.output import acknowledge, counted, say, write_json
+from orchestrator.cli.output import acknowledge, say, write_json
 from orchestrator.values import Document
+from orchestrator.wording import counted
 
 if TYPE_CHECKING:
     from orchestrator.client import Client

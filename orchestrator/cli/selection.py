@@ -8,8 +8,9 @@ import click
 
 from orchestrator.cli import options
 from orchestrator.cli.group import REFUSED
-from orchestrator.cli.output import acknowledge, complain, counted, say, write_json, write_records
+from orchestrator.cli.output import acknowledge, complain, say, write_json, write_records
 from orchestrator.errors import InvalidInput, NotFound
+from orchestrator.wording import counted
 
 bulk = options.together(
     click.option("--all", "everything", is_flag=True, help="Every one, without a filter."),

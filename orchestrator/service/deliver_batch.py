@@ -40,8 +40,8 @@ class Pace:
             sleep(pause)
 
     def learn(self, result: Result) -> None:
-        # Never for a sender that waits for each message before the next, nor while there is a backlog.
-        if len(result.served) > 1 and len(result.served) + len(result.left) < 2 * self.size:
+        # A later message shows a stream. A sender that waits for each has none, and a backlog fills the whole range.
+        if result.served and 1 < len(result.served) + len(result.left) + len(result.settled) < 2 * self.size:
             self.next_at = monotonic() + LINGER
         if len(self.done) > _REMEMBERED:
             self.done = set()

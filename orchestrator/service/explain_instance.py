@@ -16,6 +16,7 @@ from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
 from orchestrator.service.inquiry import when
 from orchestrator.service.repair import no_instance
+from orchestrator.wording import counted
 
 OVERDUE_AFTER = 5  # Seconds.
 
@@ -42,11 +43,7 @@ def explain(
         reason = f"{subject} waits for a worker to {'finish a long step' if tracks else 'run its next step'}."
     else:
         waiting, incidents = listing.totals(*place)
-        parts = [
-            f"{count:,} {noun}{'' if count == 1 else 's'}"
-            for count, noun in ((incidents, "incident"), (waiting, "waiter"))
-            if count
-        ]
+        parts = [counted(count, noun) for count, noun in ((incidents, "incident"), (waiting, "waiter")) if count]
         reason = (
             f"{subject} has {' and '.join(parts)}." if parts else f"{subject} waits for a process that it has called."
         )

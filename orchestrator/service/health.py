@@ -95,7 +95,3 @@ def spoken(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{int(seconds // size):,} {unit}"
     return f"{int(seconds)} s"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,8 +1,6 @@
 """Reading a call's arguments from the path, the query and the body. The client checks their values."""
 
-import re
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qsl, unquote
 
@@ -13,6 +11,7 @@ from orchestrator import values
 from orchestrator.errors import InvalidInput
 from orchestrator.queries import LARGEST_PAGE, Page, Results
 from orchestrator.web.backend import TheBackend
+from orchestrator.wording import typed_duration
 
 T = TypeVar("T")
 
@@ -68,8 +67,7 @@ Paging = Annotated[_Paging, Depends()]
 
 
 def span(text: str | None) -> Any:
-    """A duration from a query, where seconds are text too."""
-    return Decimal(text) if text and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text) else text
+    return text and typed_duration(text)
 
 
 def one_id(given: str | None, header: str | None, name: str) -> str | None:

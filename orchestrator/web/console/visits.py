@@ -16,7 +16,6 @@ from markupsafe import Markup
 from orchestrator import values
 from orchestrator.errors import InvalidInput, NotFound
 from orchestrator.queries import Page, Results
-from orchestrator.service.health import counted
 from orchestrator.web.backend import Backend, TheBackend
 from orchestrator.web.console import lettering
 from orchestrator.web.console.lettering import link
@@ -24,6 +23,7 @@ from orchestrator.web.credentials import SESSION_COOKIE
 from orchestrator.web.documents import as_bytes
 from orchestrator.web.guards import SAFE_METHODS
 from orchestrator.web.refusals import Refusal
+from orchestrator.wording import counted
 
 T = TypeVar("T")
 

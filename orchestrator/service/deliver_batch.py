@@ -6,7 +6,6 @@ was, for `deliver`. A single message takes this way too, as a batch of one.
 
 from dataclasses import dataclass, field
 from functools import partial
-from time import monotonic, sleep
 
 from orchestrator.engine import catching, held, routing
 from orchestrator.models import backlog, trees
@@ -15,7 +14,6 @@ from orchestrator.models.tree import StoredTree
 from orchestrator.service.work import Work
 
 LARGEST = 100
-LINGER = 0.02  # Seconds between a worker's batches while messages stream in.
 _REMEMBERED = 10_000
 
 
@@ -32,17 +30,8 @@ class Pace:
 
     size: int = 1
     done: set[int] = field(default_factory=set)  # Messages whose own task, when it comes, has nothing left to do.
-    next_at: float = 0.0
-
-    def linger(self) -> None:
-        """A worker that keeps up with a stream would take it one by one, at several times the cost per message."""
-        if (pause := self.next_at - monotonic()) > 0:
-            sleep(pause)
 
     def learn(self, result: Result) -> None:
-        # A later message shows a stream. A sender that waits for each has none, and a backlog fills the whole range.
-        if result.served and 1 < len(result.served) + len(result.left) + len(result.settled) < 2 * self.size:
-            self.next_at = monotonic() + LINGER
         if len(self.done) > _REMEMBERED:
             self.done = set()
         self.done.update(result.served, result.settled)

@@ -133,7 +133,6 @@ class Errand:
     def _delivered_with_others(self, message: int) -> bool:
         pace = _PACES.setdefault(self.store, Pace())
         if message not in pace.done:
-            pace.linger()
             # The range reaches past the messages that other workers' batches may be holding.
             result = self._batch(message, message + 4 * pace.size, pace.size, eager=True)
             pace.learn(result or Result([], [message], []))

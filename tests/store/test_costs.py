@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import event
 
 from orchestrator.models import near_misses
-from orchestrator.models.wakeups import Advance, RunJob
+from orchestrator.models.wakeups import Advance, Broadcast, Notify, RunJob
 from orchestrator.service import sweep
 from tests.support.drawing import (
     boundary,
@@ -178,6 +178,23 @@ def test_a_batch_takes_as_many_statements_for_a_hundred_messages_as_for_two(post
             counts.append(meter.statements)
         assert not list(stack.waiters())
         assert counts[2] == counts[1] <= 12
+
+
+def test_a_chunk_of_a_signal_reads_no_more_among_more_waiters(postgres):
+    read = []
+    for size in (600, 1800):
+        with ManualSandbox(postgres.new_database()) as stack:
+            stack.deploy(bpmn(process("crowd", row(scope("each", row(catch("wait", on("signal", "go"))), ITEMS)))))
+            stack.started("crowd", {"items": list(range(size))})
+            with stack._store.engine.connect() as connection:
+                connection.exec_driver_sql("ANALYZE")
+                connection.exec_driver_sql("DISCARD PLANS")
+            stack.signal("go")
+            with Meter(stack) as meter:
+                stack.run(stack.take(Broadcast))
+                stack.run(stack.take(Notify))
+            read.append(sum(meter.rows.values()))
+    assert read[1] <= 1.1 * read[0]
 
 
 def test_explaining_reads_a_bounded_number_of_rows(postgres_url, monkeypatch):

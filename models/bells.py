@@ -26,11 +26,11 @@ class _Source(NamedTuple):
 
 _SOURCES = {
     instances: _Source((), lambda row, again: Advance(row.seq, again)),
-    messages: _Source((), lambda row, again: Deliver(row.seq)),
+    messages: _Source((), lambda row, again: Deliver(row.seq, again)),
     signals: _Source((), lambda row, again: Broadcast(row.seq)),
     waiters: _Source(
         (_w.tree, _w.id, _w.kind, _w.name, _w.due_at),
-        lambda row, again: Fire(row.tree) if row.kind == Kind.TIMER else RunJob(row.tree, row.id, row.name),
+        lambda row, again: Fire(row.tree, again) if row.kind == Kind.TIMER else RunJob(row.tree, row.id, row.name),
     ),
     start_events: _Source((), lambda row, again: StartByTimer(row.seq)),
 }
@@ -75,7 +75,7 @@ def _ring(
         return 0
     statement = update(table).where(among(table.c.seq, "seqs")).values(wake_at=None, rung_at=tx.now)
     if again and table is messages:
-        statement = statement.values(suspect=1)
+        statement = statement.values(losses=messages.c.losses + 1)
     source = _SOURCES[table]
     found = tx.all(statement.returning(table.c.seq, *source.columns), seqs=seqs)
     in_order = sorted(found, key=lambda row: (getattr(row, "due_at", None) or until, row.seq))

@@ -34,7 +34,7 @@ _GIVEN = (
     "payload",
     "state",
     "catalog",
-    "suspect",
+    "losses",
     "attempts",
     "line",
     "replay_of",
@@ -107,7 +107,7 @@ def _row(tx: Transaction, envelope: Envelope) -> Values:
         "payload": encode(envelope.payload),
         "state": State.PENDING.value,
         "catalog": tx.catalog.version,
-        "suspect": 0,
+        "losses": 0,
         "attempts": 0,
     }
 

@@ -23,6 +23,9 @@ from orchestrator.models.wakeups import Deliver
 from orchestrator.values import decode
 
 HELD_PAGE = 32  # Small, since each may have a payload of megabytes.
+# The losses after which a message may be what kills its workers. One says little: a broker loses a whole backlog at
+# once, and that must still drain in batches.
+SUSPECT = 2
 
 
 class State(StrEnum):
@@ -117,7 +120,7 @@ def message_from(tx: Transaction, row: Row[Any], *, locked: bool = False) -> Sto
         held_at=row.held_at,
         turn_at=row.turn_at,
         queued=bool(row.queued),
-        suspect=bool(row.suspect),
+        suspect=row.losses >= SUSPECT,
         attempts=row.attempts,
         locked=locked,
     )
@@ -196,7 +199,7 @@ def change(tx: Transaction, message: StoredMessage, **columns: Any) -> bool:
 def count_suspicion(tx: Transaction, message: StoredMessage) -> None:
     """One attempt per sweep, however many workers take the message up at once."""
     tx.change(
-        update(messages).where(_m.seq == message.seq, _m.suspect == 1).values(suspect=0, attempts=_m.attempts + 1)
+        update(messages).where(_m.seq == message.seq, _m.losses >= SUSPECT).values(losses=1, attempts=_m.attempts + 1)
     )
 
 

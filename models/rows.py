@@ -204,6 +204,7 @@ def step_text(step: Step) -> str:
         unoffered=step.unoffered,
         offering=step.offering,
         unreleased=step.unreleased,
+        halted=step.halted,
     )
 
 
@@ -216,4 +217,5 @@ def step_from(text: str) -> Step:
         unoffered=state.get("unoffered", []),
         offering=state.get("offering"),
         unreleased=state.get("unreleased"),
+        halted=state.get("halted", False),
     )

@@ -120,6 +120,8 @@ instances = _table(
     Column("last_id", BigInteger),
     Column("step", Text),
     Column("earliest_due", Instant),  # No timer is due before this. It may be too early, never too late.
+    Column("attempts", Integer),  # At a step that crashes, or whose task was lost.
+    Column("attempted_at", Instant),
     *_bell(),
 )
 _index(instances, "by_id", "id_digest", unique=True)
@@ -244,7 +246,7 @@ messages = _table(
     Column("held_at", Instant),
     Column("queued", Integer),  # In how many start queues it stands.
     Column("turn_at", Instant),  # When a start event became free for it.
-    _required("suspect", Integer),  # 1 if the sweep has found it undone: its delivery may have killed a worker.
+    _required("losses", Integer),  # How often the sweep has found it undone; an attempt that is counted leaves 1.
     _required("attempts", Integer),
     *_bell(),
 )

@@ -32,9 +32,8 @@ _instances, _incidents = tables.instances, tables.incidents
 INSTANCES = lookups.by(_instances, "tree", "number")
 _INCIDENT = select(_incidents).where(_incidents.c.tree == bindparam("tree"), _incidents.c.id == bindparam("id"))
 _CHANGING = ("state", "start_slot", "conversation", "ended_at")
-_UPDATE_ROOT = Write(
-    "update", _instances, ("seq",), ("tree", *_CHANGING, "last_id", "step", "earliest_due", "wake_at", "rung_at")
-)
+_OF_TREE = ("last_id", "step", "earliest_due", "attempts", "attempted_at")
+_UPDATE_ROOT = Write("update", _instances, ("seq",), ("tree", *_CHANGING, *_OF_TREE, "wake_at", "rung_at"))
 _UPDATE_INSTANCE = Write("update", _instances, ("tree", "number"), _CHANGING)
 _INSERT_INSTANCE = inserting(_instances)
 _INSERT_INCIDENT = inserting(_incidents)
@@ -62,6 +61,8 @@ class StoredTree:
         self.root = root
         self.step: Step | None = rows.step_from(row.step) if row and row.step else None
         self.earliest_due: datetime | None = row.earliest_due if row else None
+        self.attempts: int = (row and row.attempts) or 0
+        self.attempted_at: datetime | None = row.attempted_at if row else None
         self.takes_held_messages = True
         self.stepped = False  # A chunk of its step has run, even if that has left its root's row as it was.
         self.offered: list[Waiter] = []  # The subscriptions that have looked for held messages.
@@ -76,12 +77,16 @@ class StoredTree:
         self._records = TreeRecords(tx, tree_id, self._blobs.unpack, first_new)
         self._instances = {ROOT: root}
         self._stored_instances: dict[int, Values] = {}
-        self._stored_root = row and (rows.instance_changes(tree_id, root), row.last_id, row.step, row.earliest_due)
+        self._stored_root = row and rows.instance_changes(tree_id, root) | {key: getattr(row, key) for key in _OF_TREE}
         self._new_incidents: dict[int, Incident] = {}
         self._closed_incidents: list[int] = []
         self._history: dict[int, list[Entry]] = defaultdict(list)
         self._closed: list[tuple[Waiter, str]] = []
         self._signalled: list[tuple[int, int]] = []
+
+    @property
+    def halted(self) -> bool:
+        return self.step is not None and self.step.halted
 
     def next_id(self) -> int:
         self._last_id += 1
@@ -283,7 +288,14 @@ class StoredTree:
             elif (row := rows.instance_changes(self.id, instance)) != self._stored_instances[number]:
                 changes.add(_UPDATE_INSTANCE, row)
 
-        row, step = rows.instance_changes(self.id, self.root), self.step and rows.step_text(self.step)
-        if (row, self._last_id, step, self.earliest_due) != self._stored_root or (step and self.stepped):
-            row |= {"seq": self.id, "last_id": self._last_id, "step": step, "earliest_due": self.earliest_due}
-            changes.add(_UPDATE_ROOT, row | (self.tx.ring(Advance(self.id)) if step else {}))
+        step = self.step and rows.step_text(self.step)
+        of_tree = (self._last_id, step, self.earliest_due, self.attempts or None, self.attempted_at)
+        row = rows.instance_changes(self.id, self.root) | dict(zip(_OF_TREE, of_tree, strict=True))
+        if row != self._stored_root or (step and self.stepped):
+            changes.add(_UPDATE_ROOT, row | {"seq": self.id} | self._bell())
+
+    def _bell(self) -> Values:
+        if self.step is None or self.halted:
+            return {}
+        # The task that has counted an attempt goes on to make it, and a second one would make it uncounted.
+        return {"rung_at": self.tx.now} if self.attempts and not self.stepped else self.tx.ring(Advance(self.id))

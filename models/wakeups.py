@@ -1,4 +1,7 @@
-"""The kinds of work that a row can have waiting. Each becomes one Celery task, which carries ids and never data."""
+"""The kinds of work that a row can have waiting. Each becomes one Celery task, which carries ids and never data.
+
+`again` says that an earlier task for the same work was lost, perhaps with its worker.
+"""
 
 from dataclasses import dataclass
 
@@ -8,12 +11,13 @@ class Advance:
     """Run the step that a tree has begun, or has been given as its first."""
 
     tree: int
-    again: bool = False  # An earlier task for it was lost, perhaps with its worker.
+    again: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Deliver:
     message: int
+    again: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +34,7 @@ class Broadcast:
 
     signal: int
     after: int = 0
+    again: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +43,7 @@ class Notify:
 
     signal: int
     tree: int
+    again: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +51,7 @@ class Fire:
     """Fire a tree's timers that are due."""
 
     tree: int
+    again: bool = False
 
 
 @dataclass(frozen=True, slots=True)

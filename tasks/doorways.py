@@ -7,6 +7,7 @@ from typing import Any
 from celery import Celery, Task
 
 from orchestrator.errors import Unavailable
+from orchestrator.logs import described
 from orchestrator.models.wakeups import RunJob, Wakeup
 from orchestrator.publishing import ENGINE_QUEUE, TASK_NAMES, Placement, job_type_of
 from orchestrator.service.run_job import run_job
@@ -61,6 +62,8 @@ def _engine_task(kind: type[Wakeup]) -> Callable[..., None]:
                     errand.perform(wakeup)
         except Unavailable as error:
             log.warning("%s The work is stored, and will be done when it is back.", error)
+        except Exception as error:  # Celery would log its text, which may quote a payload.
+            log.error("%s crashed, and the sweep will bring it back. %s", wakeup, described(error))
 
     return perform
 

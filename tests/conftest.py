@@ -25,6 +25,20 @@ def _no_settings_from_outside(monkeypatch):
         monkeypatch.delenv(name)
 
 
+@pytest.fixture
+def crashes(caplog):
+    """The log of a test that makes the engine crash on purpose."""
+    return caplog
+
+
+@pytest.fixture(autouse=True)
+def _no_crash_by_accident(request, caplog):
+    """The engine outlives its own crashes, so without this a test could pass over one."""
+    yield
+    logged = [each.getMessage() for each in caplog.get_records("call") if each.name == "orchestrator"]
+    assert "crashes" in request.fixturenames or not [each for each in logged if "crashed" in each]
+
+
 @pytest.fixture(scope="session")
 def postgres():
     """Shared by all tests. One that kills or freezes the server starts its own."""

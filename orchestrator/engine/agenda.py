@@ -47,6 +47,7 @@ class Verb(StrEnum):
     REPIN = auto()
     TEST = auto()
     RETEST = auto()
+    RESUME = auto()
 
 
 class Operation(NamedTuple):
@@ -88,6 +89,7 @@ class Step:
     unoffered: list[list[int]] = field(default_factory=list)  # Id ranges of subscriptions yet to see held messages.
     offering: list[int] | None = None  # The range that is seeing them now.
     unreleased: int | None = None  # Jobs from this id on were stored before the step ended, and are not announced yet.
+    halted: bool = False  # It keeps crashing, and waits for an operator.
 
     def add(self, lane: Lane, operation: Operation) -> None:
         if lane is Lane.NOW or lane is Lane.SPAWNS:
@@ -110,4 +112,5 @@ class Step:
 
     @property
     def finished(self) -> bool:
-        return not (any(self.lanes.values()) or self.unoffered or self.offering or self.unreleased is not None)
+        offers = self.unoffered or self.offering
+        return not (any(self.lanes.values()) or offers or self.unreleased is not None or self.halted)

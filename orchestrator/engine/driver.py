@@ -47,14 +47,15 @@ OPERATIONS: dict[Verb, Callable[..., None]] = {
     Verb.REPIN: subscriptions.repin,
     Verb.TEST: conditions.test,
     Verb.RETEST: conditions.retest,
+    Verb.RESUME: lambda run, track: None,  # It only keeps the step open, for a worker to take up.
 }
 
 
 def advance(run: Run, has_time: Callable[[], bool]) -> None:
-    """Afterwards the tree has no step, unless the budget or the time ran out first."""
+    """Afterwards the tree has no step, unless that is halted, or the budget or the time ran out first."""
     step = run.step
     offers: Iterator[bool] | None = None
-    while run.budget > 0 and not step.finished:
+    while run.budget > 0 and not (step.finished or step.halted):
         if operation := step.take():
             run.budget -= 1
             _perform(run, operation)

@@ -4,9 +4,9 @@ from datetime import datetime
 
 from orchestrator.bpmn.definitions import Activity, Message, MultiInstance, events_of
 from orchestrator.engine import frames, subscriptions, waiters
-from orchestrator.engine.agenda import Lane, Verb
+from orchestrator.engine.agenda import Lane, Operation, Verb
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import ROOT, Frame, Incident, Role, Track, Waiter
+from orchestrator.engine.state import ROOT, Code, Frame, Incident, Role, Track, Waiter
 
 OPERATOR = "an operator"
 
@@ -17,7 +17,7 @@ def cancel(run: Run) -> None:
     hand_overs = [operation for operation in step.lanes[Lane.NOW] if operation.verb is Verb.HAND_OVER]
     for operations in step.lanes.values():
         operations.clear()
-    step.unoffered, step.offering, step.unreleased = [], None, None
+    step.unoffered, step.offering, step.unreleased, step.halted = [], None, None, False
     root = run.track(ROOT)
     root.active = True  # Also where no worker has started it yet, so that its history says how it ended.
     run.then(Verb.TERMINATE, root, OPERATOR)
@@ -55,7 +55,14 @@ def set_variables(run: Run, track: Track, values: Frame) -> None:
     frames.write(run, track, {name: value for name, value in values.items() if name not in unwritten}, named=False)
 
 
+def halt(run: Run, reason: str) -> None:
+    """Stop the whole tree where it is, until `retry` or `cancel`."""
+    run.step.halted = True
+    run.stop(run.track(ROOT), Code.STEP_CRASHED, reason, Operation(Verb.RESUME, ROOT))
+
+
 def retry(run: Run, incident: Incident) -> None:
+    run.step.halted = False
     track = run.track(incident.operation.track)
     track.incidents.remove(incident.id)
     run.tree.remove_incident(incident.id)

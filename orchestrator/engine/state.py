@@ -149,6 +149,7 @@ class Code(StrEnum):
     UNCAUGHT_ERROR = "uncaught_error"
     UNKNOWN_PROCESS = "unknown_process"
     RUNAWAY_LOOP = "runaway_loop"
+    STEP_CRASHED = "step_crashed"
 
 
 class Fault(Exception):

@@ -7,8 +7,8 @@ from orchestrator.engine import signals as waking
 from orchestrator.engine.state import Kind, frame_of
 from orchestrator.models import signals
 from orchestrator.models.wakeups import Broadcast, Fire, Notify
-from orchestrator.service import accept, matching
-from orchestrator.service.work import Busy, First, Outcome, Work, next_look
+from orchestrator.service import accept, halting, matching
+from orchestrator.service.work import Again, Busy, First, Outcome, Work, next_look
 from orchestrator.values import decode
 
 PAGE = 500
@@ -27,10 +27,11 @@ def broadcast(work: Work, wakeup: Broadcast) -> Outcome:
             if tree := accept.plant(work, entrance.deployed):
                 instances.plant(tree, {}, (entrance.element_id, entrance.event), frame_of(decode(signal.payload)))
 
+    again = wakeup.again or (bool(signal.started) and not wakeup.after)  # A later search finds whom a task has missed.
     owed = signals.owed(tx, signal, wakeup.after, PAGE)
-    tx.wakeups += [Notify(signal.seq, tree) for tree in dict.fromkeys(row.tree for row in owed)]
+    tx.wakeups += [Notify(signal.seq, tree, again) for tree in dict.fromkeys(row.tree for row in owed)]
     if len(owed) == PAGE:
-        tx.wakeups.append(Broadcast(signal.seq, owed[-1].seq))
+        tx.wakeups.append(Broadcast(signal.seq, owed[-1].seq, again))
         signals.schedule(tx, signal.seq, pending=True, wake_at=None, rung_at=tx.now)
     elif owed or wakeup.after:  # Search once more, behind those tasks in the queue, to see that each did its work.
         put_off(work, wakeup)
@@ -52,8 +53,11 @@ def notify(work: Work, wakeup: Notify) -> Outcome:
         return First(Fire(tree.id))
     if earlier := signals.first_pending(tx, tree.id, signal.tick):
         return First(Notify(earlier.seq, tree.id))
-    if tree.awaiting_signal(signal.seq, after=0, limit=1):
-        work.step(tree, lambda run: waking.receive(run, signal.seq, decode(signal.payload)))
+    if not tree.awaiting_signal(signal.seq, after=0, limit=1):
+        return None
+    if halting.counted(work, tree, again=wakeup.again):
+        return Again()
+    work.step(tree, lambda run: waking.receive(run, signal.seq, decode(signal.payload)))
     return None
 
 

@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from orchestrator.errors import NotFound, OrchestratorError, Unavailable
+from orchestrator.errors import InvalidInput, NotFound, OrchestratorError, Unavailable
 from orchestrator.logs import described
 from orchestrator.models import inbox, messages
 from orchestrator.models.messages import State
@@ -25,7 +26,7 @@ from orchestrator.models.wakeups import (
     Sweep,
     Wakeup,
 )
-from orchestrator.service import advance, broadcast, deliver, fire, prune, suspects, sweep
+from orchestrator.service import advance, broadcast, deliver, fire, halting, prune, suspects, sweep
 from orchestrator.service.deliver_batch import Pace, Result, deliver_batch
 from orchestrator.service.work import Again, Busy, First, Outcome, Work
 
@@ -49,6 +50,10 @@ TRANSACTIONS: dict[type, Callable[[Work, Any], Outcome]] = {
 _PUT_OFF: dict[type, Callable[..., None]] = {Deliver: deliver.put_off, Notify: broadcast.put_off}
 
 _PACES: WeakKeyDictionary[Store, Pace] = WeakKeyDictionary()
+
+
+class Halted(InvalidInput):
+    """Nothing can be done to the tree before its incident is retried."""
 
 
 class Errand:
@@ -118,7 +123,7 @@ class Errand:
             if outcome is None:
                 stack.pop()
             elif isinstance(outcome, First):
-                stack.append(outcome.wakeup)
+                stack.append(_on_behalf(wakeup, outcome.wakeup))
             elif isinstance(outcome, Busy) and outcome.tree and helping:
                 stack.append(Advance(outcome.tree))
             elif isinstance(outcome, Busy):
@@ -167,10 +172,14 @@ class Errand:
         except Unavailable:
             raise
         except Exception as error:
-            if not isinstance(wakeup, Deliver):
+            if isinstance(wakeup, Deliver):
+                log.error("The delivery of message number %s crashed. %s", wakeup.message, described(error))
+                self.transact(partial(suspects.count_crash, wakeup=wakeup, error=error))
+            elif isinstance(wakeup, Advance | Fire | Notify):
+                log.error("A step of tree number %s crashed. %s", wakeup.tree, described(error))
+                self.transact(partial(halting.count_crash, tree_id=wakeup.tree, error=error))
+            else:
                 raise
-            log.error("The delivery of message number %s crashed. %s", wakeup.message, described(error))
-            self.transact(partial(suspects.count_crash, wakeup=wakeup, error=error))
             return Again()
 
     def on_tree(self, tree_id: int, function: Callable[[Work, StoredTree], T], missing: str) -> T:
@@ -180,6 +189,8 @@ class Errand:
             tree = work.lock(tree_id)
             if tree is None:
                 raise NotFound(missing)
+            if tree.halted:
+                raise Halted(f'Instance "{tree.root.id}" is halted. Retry its step_crashed incident, or cancel it.')
             if tree.step:
                 work.step(tree)
                 return []
@@ -188,3 +199,10 @@ class Errand:
         while not (result := self.transact(run)):
             pass
         return result[0]
+
+
+def _on_behalf(wakeup: Wakeup, first: Wakeup) -> Wakeup:
+    """What has to come first may be what the earlier task was lost to."""
+    if getattr(wakeup, "again", False) and isinstance(first, Fire | Notify):
+        return replace(first, again=True)
+    return first

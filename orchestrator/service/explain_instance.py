@@ -39,6 +39,8 @@ def explain(
     if instance.state is not InstanceState.ACTIVE and instance.ended_at:
         fate = "completed" if instance.state is InstanceState.COMPLETED else "was cancelled"
         reason = f"{subject} {fate} at {when(instance.ended_at)}."
+    elif step and step.halted:
+        reason = f"{subject} is halted, because a step keeps crashing. Retry its step_crashed incident, or cancel it."
     elif step:
         reason = f"{subject} waits for a worker to {'finish a long step' if tracks else 'run its next step'}."
     else:

@@ -13,8 +13,8 @@ from orchestrator.models.messages import State
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import Deliver, Fire, Notify, StartByTimer, Wakeup
-from orchestrator.service import accept, matching
-from orchestrator.service.work import First, Outcome, Work
+from orchestrator.service import accept, halting, matching
+from orchestrator.service.work import Again, First, Outcome, Work
 
 
 class _Rival(NamedTuple):
@@ -38,10 +38,13 @@ def fire(work: Work, wakeup: Fire) -> Outcome:
             tree.earliest_due = timer.due_at
             return First(rival.wakeup)
         # A subscription that an earlier firing has opened may have a rival of its own.
-        if tree.step or work.budget <= 0 or (subscribed and unsettled.may_have_pending(timer.due_at)):
+        contested = subscribed and (work.cautious or unsettled.may_have_pending(timer.due_at))
+        if tree.step or work.budget <= 0 or contested:
             tree.earliest_due = timer.due_at
-            tx.wakeups += [] if tree.step else [wakeup]
+            tx.wakeups += [] if tree.step else [Fire(tree.id)]
             return None
+        if not tree.stepped and halting.counted(work, tree, again=wakeup.again):
+            return Again()
         work.step(tree, partial(catching.trigger, waiter=timer, payload={}))
         subscribed = bool(tree.offered)
     tree.earliest_due = tree.waiters.next_stored_due(tx.now)

@@ -6,7 +6,7 @@ from functools import partial
 
 from orchestrator.engine import repairs
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import ROOT, Fault, InstanceState, Kind, Role, Waiter, frame_of
+from orchestrator.engine.state import ROOT, Code, Fault, InstanceState, Kind, Role, Waiter, frame_of
 from orchestrator.errors import InvalidInput, NotFound
 from orchestrator.models import addresses, trees
 from orchestrator.models.store import Store
@@ -77,7 +77,16 @@ def retry(errand: Errand, incident_id: object) -> None:
             raise NotFound(missing)
         work.step(tree, lambda run: repairs.retry(run, incident))
 
-    errand.on_tree(tree_id, apply, missing)
+    def resume(work: Work) -> bool:
+        tree = work.lock(tree_id)
+        if not (tree and tree.halted and (incident := tree.incident(number)) and incident.code is Code.STEP_CRASHED):
+            return False
+        work.budget = 0  # What has crashed workers is left to a worker.
+        apply(work, tree)
+        return True
+
+    if not errand.transact(resume):
+        errand.on_tree(tree_id, apply, missing)
 
 
 def reschedule(errand: Errand, waiter_id: object, due_at: datetime) -> None:

@@ -22,7 +22,7 @@ from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import RunJob
 from orchestrator.service import arguments
-from orchestrator.service.errand import Errand
+from orchestrator.service.errand import Errand, Halted
 from orchestrator.service.handlers import Handler, Job, running
 from orchestrator.service.work import Work, next_look
 from orchestrator.settings import Limits
@@ -161,12 +161,13 @@ def _report(errand: Errand, wakeup: RunJob, attempt: int, report: Report) -> Non
     def apply(work: Work, tree: StoredTree) -> None:
         waiter = tree.waiter(wakeup.waiter)
         if waiter and jobs.is_current(waiter, attempt):
+            work.cautious = work.cautious or attempt > 1  # A held message may have killed the last attempt's worker.
             work.step(tree, lambda run: report(run, waiter))
 
     deadline = monotonic() + REPORT_PATIENCE
     while True:
         try:
-            with suppress(NotFound):
+            with suppress(NotFound, Halted):  # In a halted tree the lease runs out, and the job runs again.
                 errand.on_tree(wakeup.tree, apply, "")
             return
         except Unavailable:

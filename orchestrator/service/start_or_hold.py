@@ -83,7 +83,7 @@ def _hold(work: Work, message: StoredMessage, occupied: list[Address]) -> None:
     held_at = message.held_at or tx.now
     wake_at = min(message.expires_at, next_look(held_at, tx.now, FIRST_RECHECK, 86_400, factor=4))
     times = {"held_at": held_at, "turn_at": None, "wake_at": wake_at, "rung_at": None}
-    counts = {"queued": len(occupied), "suspect": 0, "attempts": 0}
+    counts = {"queued": len(occupied), "losses": 0, "attempts": 0}
     require(messages.change(tx, message, state=State.HELD.value, **times, **counts))
     start_queues.move(tx, message, occupied)
     message.state, message.turn_at = State.HELD, None

@@ -9,7 +9,7 @@ MAX_ATTEMPTS = 4
 
 
 def counted(work: Work, message: StoredMessage) -> bool:
-    """A worker that is killed counts nothing, so the attempts of a message whose task was lost are counted before.
+    """A worker that is killed counts nothing, so the attempts of a message whose tasks get lost are counted before.
 
     True if that has just been done, and has to be committed first.
     """

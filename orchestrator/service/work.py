@@ -33,7 +33,7 @@ class Again:
 
 @dataclass(frozen=True, slots=True)
 class Busy:
-    """The tree is in the middle of a chunked step, or some row is locked for long."""
+    """The tree is in the middle of a chunked step. Without a tree, it is halted or some row is locked for long."""
 
     tree: int | None
 

@@ -1,11 +1,11 @@
-"""The standalone app, with a job that waits to be let go and messages that break their delivery."""
+"""The standalone app, with a job that waits to be let go and messages and instances that break their step."""
 
 import os
 import signal
 from pathlib import Path
 
 from orchestrator import current_job
-from orchestrator.engine import catching
+from orchestrator.engine import catching, instances
 from orchestrator.tasks import app
 from tests.support.waiting import eventually
 
@@ -29,4 +29,13 @@ def _deliver(run, subscription, envelope, *, soundly=catching.deliver):
     return soundly(run, subscription, envelope)
 
 
-catching.deliver = _deliver
+def _close(run, process, state, *, soundly=instances.close):
+    fault, _, card = (run.instance(process).business_key or "").partition(" ")
+    if fault == "kill":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if fault == "raise":
+        raise ZeroDivisionError(card)
+    return soundly(run, process, state)
+
+
+catching.deliver, instances.close = _deliver, _close

@@ -95,6 +95,22 @@ def test_a_message_that_always_breaks_its_delivery_fails_and_blocks_nothing(stac
     assert SECRET not in stack.logs()
 
 
+def test_a_start_that_always_breaks_its_step_is_halted_and_no_crash_shows_its_text(stack):
+    client = stack.client
+    client.deploy(d.bpmn(d.process("empty", d.row()), d.process("gated", d.row(d.job("gated", retries=1)))))
+    (stack.folder / "go.1").touch()
+    stack.start(stack.worker(pool="prefork", concurrency=3, app=FAULTY), stack.beat())
+    client.start("empty", business_key="kill", instance_id="killing")
+    client.start("empty", business_key=f"raise {SECRET}", instance_id="raising")
+    client.start("gated", business_key=f"raise {SECRET}", instance_id="reporting")
+    eventually(lambda: len(list(client.incidents())) == 3, stack.logs, timeout=90)
+
+    codes = {each.instance_id: each.code for each in client.incidents()}
+    assert codes == {"killing": "step_crashed", "raising": "step_crashed", "reporting": "job_failed"}
+    assert client.wait(client.start("empty"), 30).state == "completed"
+    assert SECRET not in stack.logs()
+
+
 def queued(redis, queue):
     """The tasks in a queue, as name and arguments."""
     with redis.client() as connection:

@@ -6,7 +6,6 @@ import pytest
 from sqlalchemy import event
 
 from orchestrator import NotFound, current_job
-from orchestrator.engine import catching
 from orchestrator.models.wakeups import Deliver, Sweep
 from tests.support.drawing import (
     bpmn,
@@ -169,39 +168,15 @@ def test_a_sweep_copies_nothing_that_is_still_in_the_queue(either_stack):
     assert Counter(map(type, performed)) == {Deliver: 30, Sweep: 10}
 
 
-@pytest.mark.parametrize("crash", [RuntimeError, Death], ids=["exception", "kill"])
-def test_a_message_that_always_crashes_fails_and_blocks_nothing(either_stack, monkeypatch, caplog, crash):
-    stack, deliver = either_stack, catching.deliver
-
-    def fragile(run, subscription, envelope):
-        if envelope.payload.get("poison"):
-            raise crash(envelope.payload["poison"])
-        deliver(run, subscription, envelope)
-
-    monkeypatch.setattr(catching, "deliver", fragile)
+def test_a_backlog_that_the_broker_has_lost_still_drains_in_batches(stack):
     stack.deploy(PAYMENT)
-    instances = [stack.started("payment", {"id": id}) for id in (1, 2)]
-    envelopes = [(1, {"poison": "secret"}), (2, {}), (1, {})]
-    poison, *_ = stack.send_many([{"name": "paid", "key": key, "payload": payload} for key, payload in envelopes])
-    for _ in range(30):
-        try:
-            stack.pass_time(5)
-        except Death:
-            stack.queue.clear()
-    failed = stack.message(poison)
-    assert (failed.state, [stack.state(each) for each in instances]) == ("failed", ["completed", "completed"])
-    assert "4 attempts" in failed.reason
-    assert "secret" not in failed.reason + caplog.text
-
-
-def test_a_held_message_that_always_crashes_does_not_stop_the_instance_that_would_take_it(either_stack, monkeypatch):
-    stack = either_stack
-    stack.deploy(PAYMENT)
-    poison = stack.send("paid", key=1)
-    stack.work()
-    monkeypatch.setattr(catching, "deliver", lambda *arguments, **named: 1 / 0)
-    instance = stack.started("payment", {"id": 1})
-    assert (stack.message(poison).state, [each.instance_id for each in stack.waiters()]) == ("failed", [instance])
+    instances = [stack.started("payment", {"id": id}) for id in range(200)]
+    stack.send_many([{"name": "paid", "key": id} for id in range(200)])
+    stack.queue.clear()
+    saboteur = Saboteur(stack, 0, after=False)
+    stack.pass_time(5)
+    assert {stack.state(each) for each in instances} == {"completed"}
+    assert saboteur.commits < 20
 
 
 def test_completing_again_after_a_lost_answer_counts_once(either_stack):

@@ -12,7 +12,7 @@ from orchestrator.models.addresses import name_hash
 from orchestrator.models.columns import among, digest
 from orchestrator.models.tables import BY_ROUTE, IN_TREE, signals, waiters
 from orchestrator.models.transaction import Transaction
-from orchestrator.models.tree_waiters import SIGNAL_IS_OWED, is_owed
+from orchestrator.models.tree_waiters import is_owed
 from orchestrator.models.wakeups import Broadcast
 from orchestrator.values import Document, encode
 
@@ -32,7 +32,7 @@ _OWED = (
     .order_by(_w.seq)
     .limit(bindparam("limit"))
 )
-_OWED_TO_TREE = exists().where(IN_TREE, SIGNAL_IS_OWED, _w.tree == bindparam("tree")).correlate(signals)
+_OWED_TO_TREE = exists().where(IN_TREE, is_owed(dict(_s.items())), _w.tree == bindparam("tree")).correlate(signals)
 _FIRST_PENDING = (
     select(_s.seq, _s.tick, _s.accepted_at)
     .where(_s.pending == literal_column("1"), _s.tick < bindparam("before"), _OWED_TO_TREE)

@@ -14,7 +14,6 @@ from sqlalchemy import (
     Select,
     and_,
     bindparam,
-    exists,
     literal_column,
     select,
     tuple_,
@@ -38,22 +37,19 @@ _IS_TIMER = _w.kind == literal_column("'timer'")  # Spelled as in the partial in
 def is_owed(signal: Mapping[str, Any]) -> ColumnElement[bool]:
     """A signal is owed to the waiters of steps that began before it, outside the instance that threw it, once each.
 
-    `signal` gives its columns: the table's, or parameters.
+    `signal` gives its columns: the table's, parameters or subqueries.
     """
     had = signal_receipts.c
+    # Not NOT EXISTS: the planner may make that a join, which reads all of a tree's receipts for each waiter.
+    receipt = select(had.waiter).where(had.signal == signal["seq"], had.tree == _w.tree, had.waiter == _w.id)
     return and_(
         _w.name_hash == signal["name_hash"],
         _w.key_hash == 0,
         _w.pin == 0,
         _w.tick < signal["tick"],
         (_w.tree != signal["origin_tree"]) | (_w.instance != signal["origin_instance"]),
-        ~exists()
-        .where(had.signal == signal["seq"], had.tree == _w.tree, had.waiter == _w.id)
-        .correlate_except(signal_receipts),
+        receipt.correlate_except(signal_receipts).scalar_subquery().is_(None),
     )
-
-
-SIGNAL_IS_OWED = is_owed(dict(signals.c.items()))
 
 
 def _paged(query: Select[Any]) -> Executable:
@@ -66,9 +62,9 @@ _WITH_KEY = _paged(_named.where(IN_TREE, _w.key_hash == bindparam("key_hash")))
 _KEYED = _paged(_named.where(BY_ID, _w.key_hash != 0))
 _KEYED_IN_CALLED = _paged(_named.where(_w.key_hash != 0, _w.instance != literal_column(str(ROOT))))
 _SUBSCRIPTIONS = _paged(_OF_TREE.where(BY_ID, _w.kind == Kind.MESSAGE.value, _w.id <= bindparam("last")))
-_AWAITING = _paged(
-    _OF_TREE.join_from(waiters, signals, SIGNAL_IS_OWED).where(BY_ID, signals.c.seq == bindparam("signal"))
-)
+# Without a join, after which each page would sort all the waiters that are left.
+_signal = {each.name: select(each).where(signals.c.seq == bindparam("signal")).scalar_subquery() for each in signals.c}
+_AWAITING = _paged(_OF_TREE.where(BY_ID, is_owed(_signal)))
 _timers = _OF_TREE.where(_IS_TIMER, _w.due_at <= bindparam("until")).order_by(_w.due_at, _w.id).limit(PAGE)
 _LATER_TIMERS = _timers.where(tuple_(_w.due_at, _w.id) > tuple_(bindparam("due_at", type_=Instant), bindparam("id")))
 _NEXT_DUE = (

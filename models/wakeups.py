@@ -35,6 +35,7 @@ class Broadcast:
     signal: int
     after: int = 0
     again: bool = False
+    notified: int = 0  # That waiter's tree, which has its task already.
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,9 +29,10 @@ def broadcast(work: Work, wakeup: Broadcast) -> Outcome:
 
     again = wakeup.again or (bool(signal.started) and not wakeup.after)  # A later search finds whom a task has missed.
     owed = signals.owed(tx, signal, wakeup.after, PAGE)
-    tx.wakeups += [Notify(signal.seq, tree, again) for tree in dict.fromkeys(row.tree for row in owed)]
+    trees = dict.fromkeys(row.tree for row in owed if row.tree != wakeup.notified)
+    tx.wakeups += [Notify(signal.seq, tree, again) for tree in trees]
     if len(owed) == PAGE:
-        tx.wakeups.append(Broadcast(signal.seq, owed[-1].seq, again))
+        tx.wakeups.append(Broadcast(signal.seq, owed[-1].seq, again, owed[-1].tree))
         signals.schedule(tx, signal.seq, pending=True, wake_at=None, rung_at=tx.now)
     elif owed or wakeup.after:  # Search once more, behind those tasks in the queue, to see that each did its work.
         put_off(work, wakeup)

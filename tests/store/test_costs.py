@@ -5,7 +5,7 @@ from sqlalchemy import event
 
 from orchestrator.models import near_misses
 from orchestrator.models.wakeups import Advance, Broadcast, Notify, RunJob
-from orchestrator.service import sweep
+from orchestrator.service import broadcast, sweep
 from tests.support.drawing import (
     boundary,
     bpmn,
@@ -180,21 +180,40 @@ def test_a_batch_takes_as_many_statements_for_a_hundred_messages_as_for_two(post
         assert counts[2] == counts[1] <= 12
 
 
-def test_a_chunk_of_a_signal_reads_no_more_among_more_waiters(postgres):
+@pytest.mark.parametrize("analyzed", [False, True])
+def test_a_chunk_of_a_signal_reads_no_more_among_more_waiters(postgres, analyzed):
+    """The waiters stay open, so each that has had the signal leaves a receipt."""
+    guarded = row(job("work")), chain(boundary("heard", "work", on("signal", "go"), interrupts=False), end())
     read = []
     for size in (600, 1800):
         with ManualSandbox(postgres.new_database()) as stack:
-            stack.deploy(bpmn(process("crowd", row(scope("each", row(catch("wait", on("signal", "go"))), ITEMS)))))
+            stack.deploy(bpmn(process("crowd", row(scope("each", *guarded, ITEMS)))))
             stack.started("crowd", {"items": list(range(size))})
-            with stack._store.engine.connect() as connection:
-                connection.exec_driver_sql("ANALYZE")
-                connection.exec_driver_sql("DISCARD PLANS")
             stack.signal("go")
-            with Meter(stack) as meter:
-                stack.run(stack.take(Broadcast))
-                stack.run(stack.take(Notify))
-            read.append(sum(meter.rows.values()))
-    assert read[1] <= 1.1 * read[0]
+            stack.run(stack.take(Broadcast))
+            stack.run(stack.take(Notify))
+            with stack._store.engine.connect() as connection:
+                connection.exec_driver_sql("ANALYZE; DISCARD PLANS" if analyzed else "DISCARD PLANS")
+            chunks = []
+            while any(isinstance(each, Advance) for each in stack.queue):
+                with Meter(stack) as meter:
+                    stack.run(stack.take(Advance))
+                chunks.append(sum(meter.rows.values()))
+            read.append(max(chunks))
+    assert read[1] <= 1.2 * read[0]
+
+
+def test_a_signal_is_one_task_for_a_tree_of_any_width(postgres_url, monkeypatch):
+    monkeypatch.setattr(broadcast, "PAGE", 5)
+    with ManualSandbox(postgres_url) as stack:
+        stack.deploy(bpmn(process("crowd", row(scope("each", row(catch("wait", on("signal", "go"))), ITEMS)))))
+        instances = [stack.started("crowd", {"items": list(range(size))}) for size in (22, 8)]
+        stack.signal("go")
+        while any(isinstance(each, Broadcast) for each in stack.queue):
+            stack.run(stack.take(Broadcast))
+        assert [type(each) for each in stack.queue] == [Notify, Notify]
+        stack.work()
+        assert [stack.state(each) for each in instances] == ["completed", "completed"]
 
 
 def test_explaining_reads_a_bounded_number_of_rows(postgres_url, monkeypatch):

@@ -12,6 +12,7 @@ from dataclasses import dataclass, fields
 from threading import Lock
 from time import monotonic
 from typing import Any
+from urllib.parse import urlsplit
 from uuid import uuid4
 
 from kombu import Connection, Producer
@@ -77,14 +78,22 @@ def job_type_of(wakeup: Wakeup) -> str | None:
 
 
 def connection_to(url: str) -> Connection:
-    try:
+    with suppress(KeyError, ValueError, TypeError, ImportError):
         connection = Connection(url)
-        connection.get_transport_cls()
-    except (KeyError, ValueError, ImportError):
-        raise InvalidInput(
-            "The broker URL (ORCHESTRATOR_BROKER_URL) cannot be used. Write redis://host:6379/0 or amqp://host."
-        ) from None
-    return connection
+        transport: Any = connection.get_transport_cls()
+        if transport.can_parse_url or all(map(_keeps_password_in_place, url.split(";"))):
+            return connection
+    raise InvalidInput(
+        "The broker URL (ORCHESTRATOR_BROKER_URL) cannot be used. Write redis://:password@host:6379/0 or "
+        "amqp://user:password@host, and percent-encode any of @ / ? # ; in the password."
+    )
+
+
+def _keeps_password_in_place(url: str) -> bool:
+    """Celery masks only what it takes for the password, and logs the parts that it takes for a host, port or path."""
+    parts = urlsplit(url)
+    parts.port  # noqa: B018 - Raises ValueError unless it is a number.
+    return "@" not in parts.path + parts.query + parts.fragment and "password=" not in parts.path
 
 
 class Publisher:

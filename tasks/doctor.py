@@ -170,7 +170,8 @@ def _call_roll(app: Any) -> tuple[str, list[_Worker]]:
     place, connection = "its URL", None
     try:
         connection = app.connection_for_write(connect_timeout=BROKER_PATIENCE, transport_options=impatient)
-        place = connection.host
+        # With a prefix such as redis+socket, kombu's host is the whole URL.
+        place = connection.host.rpartition("@")[2].partition("?")[0].removesuffix(":None")
         connection.ensure_connection(max_retries=0)
         queues = app.control.inspect(timeout=ROLL_CALL, connection=connection).active_queues() or {}
         again = app.control.inspect(list(queues), timeout=ROLL_CALL, connection=connection)

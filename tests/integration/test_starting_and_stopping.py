@@ -1,5 +1,6 @@
 import pytest
 
+from orchestrator import Client, InvalidInput
 from tests.integration.orders import NAP
 from tests.support import drawing as d
 from tests.support.waiting import eventually
@@ -26,6 +27,33 @@ def test_a_worker_and_a_beat_refuse_to_start_with_one_line(tmp_path, broker_url,
             assert cause in command.logs().splitlines()[-1]
             assert PASSWORD not in command.logs()
             assert "Traceback" not in command.logs()
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis:/shop:{}@127.0.0.1:1",
+        "shop:{}@127.0.0.1:1",
+        "redis://shop:a@b/{}@127.0.0.1:1",
+        "amqp://shop:12#{}@127.0.0.1:1",
+        "amqp://shop:12;{}@127.0.0.1:1",
+        "redis://shop:?{}=1@127.0.0.1:1",
+        "redis://127.0.0.1:1;redis://shop:{}/a@127.0.0.1:1",
+        "redis://127.0.0.1:1/0?password={}",
+        "redis://127.0.0.1:1/0&password={}",
+    ],
+)
+def test_a_broker_url_whose_password_would_be_taken_for_another_part_is_refused(url):
+    with pytest.raises(InvalidInput, match="percent-encode") as raised:
+        Client("sqlite://", url.format(PASSWORD))
+    assert (PASSWORD in str(raised.value), raised.value.__context__) == (False, None)
+
+
+@pytest.mark.parametrize(
+    "url", ["redis://:a%2Fb@c@127.0.0.1:1/0", "amqp://a:b@127.0.0.1:1//;amqp://a:b@[::1]:1/c%40d", "memory://"]
+)
+def test_an_unusual_but_sound_broker_url_is_taken(url):
+    Client("sqlite://", url).close()
 
 
 @pytest.mark.parametrize("pool", ["prefork", "solo"])

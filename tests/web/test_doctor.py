@@ -78,6 +78,14 @@ def test_servers_that_are_down_are_named_without_their_passwords():
     assert "private" not in str(found)
 
 
+@pytest.mark.parametrize("url", ["redis+socket://:private@{}", "redis+socket://{}?password=private"])
+def test_a_broker_on_a_socket_is_named_without_its_password(tmp_path, url):
+    path = tmp_path / "redis.sock"
+    with Client("sqlite://", url.format(path)) as client:
+        found = faults(client)
+    assert (str(path) in found["broker"], "private" in str(found)) == (True, False)
+
+
 def test_servers_that_never_answer_do_not_hold_the_doctor_up(monkeypatch):
     monkeypatch.setattr(doctor, "PATIENCE", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as mute:

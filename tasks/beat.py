@@ -7,6 +7,7 @@ from typing import Any
 from celery.beat import Scheduler
 
 from orchestrator.errors import Unavailable
+from orchestrator.logs import described
 from orchestrator.service import sweep
 from orchestrator.tasks.runtime import Runtime
 
@@ -37,9 +38,10 @@ class EngineScheduler:
         try:
             pause, self._trouble = self._ring(), None
         except Exception as error:  # Any exception would end beat.
-            if str(error) != self._trouble:
-                log.error("Timers are waiting. %s", error, exc_info=not isinstance(error, Unavailable))
-            pause, self._trouble = PAUSE_AFTER_FAILURE, str(error)
+            trouble = str(error) if isinstance(error, Unavailable) else described(error)
+            if trouble != self._trouble:
+                log.error("Timers are waiting. %s", trouble)
+            pause, self._trouble = PAUSE_AFTER_FAILURE, trouble
         return max(0, min(pause, self._ordinary_due - monotonic()))
 
     def _ring(self) -> float:

@@ -13,6 +13,7 @@ import click
 from orchestrator.cli import options
 from orchestrator.cli.output import complain, plain, say, write_pairs
 from orchestrator.errors import InvalidInput
+from orchestrator.logs import described
 
 if TYPE_CHECKING:
     from orchestrator.client import Client
@@ -44,6 +45,12 @@ def _interruptible() -> Iterator[None]:
 
 
 class _PlainLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        error = record.exc_info and record.exc_info[1]
+        if error and record.name.partition(".")[0] == "orchestrator":  # The user's own loggers keep their tracebacks.
+            record.exc_text = described(error)
+        return super().format(record)
+
     def formatMessage(self, record: logging.LogRecord) -> str:
         return plain(super().formatMessage(record))
 

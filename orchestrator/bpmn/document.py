@@ -113,7 +113,15 @@ def _parse(text: str, file: str | None, limits: Limits) -> Element:
         line = text.count("\n", 0, declared.start()) + 1
         refuse(file, line, f"The file declares {what}, which a model may not. Remove its DOCTYPE.")
 
-    # Recovery is only for namespace names that are not URIs, which some tools write. Any other fault is refused.
+    # Recovery is only for namespace names that are not URIs, which some tools write. It comes second, since it would
+    # also read on past a broken prolog, and expand the entities of a DOCTYPE behind that.
+    for recover in (False, True):
+        if (root := _tree_of(text, file, limits, recover=recover)) is not None:
+            return root
+    refuse(file, 1, "The file is not XML.")
+
+
+def _tree_of(text: str, file: str | None, limits: Limits, *, recover: bool) -> Element | None:
     parser = etree.XMLParser(
         encoding="utf-8",
         resolve_entities=False,
@@ -122,7 +130,7 @@ def _parse(text: str, file: str | None, limits: Limits) -> Element:
         huge_tree=True,
         remove_comments=True,
         remove_pis=True,
-        recover=True,
+        recover=recover,
     )
     root: Element | None
     try:
@@ -136,8 +144,6 @@ def _parse(text: str, file: str | None, limits: Limits) -> Element:
         if is_fault and fault.type_name != "WAR_NS_URI":
             reason = " ".join(fault.message.split())[:200].rstrip(".")
             refuse(file, max(fault.line, 1), f"The file is not well-formed XML: {reason}.")
-    if root is None:
-        refuse(file, 1, "The file is not XML.")
     return root
 
 

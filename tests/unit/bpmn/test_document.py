@@ -1,6 +1,7 @@
 import codecs
 
 import pytest
+from lxml import etree
 
 from orchestrator.bpmn.document import load
 from orchestrator.errors import ModelError
@@ -71,6 +72,14 @@ def test_a_fault_is_reported_with_file_and_line(tmp_path):
 )
 def test_what_cannot_be_loaded_is_refused_with_the_reason(source, reason):
     assert reason in refusal(source)
+
+
+@pytest.mark.parametrize("prolog", ['<?xml version="1.0">', "<? "])
+def test_entities_behind_a_broken_prolog_never_reach_a_tree(monkeypatch, prolog):
+    trees, parse = [], etree.fromstring
+    monkeypatch.setattr(etree, "fromstring", lambda *arguments: trees.append(parse(*arguments)))
+    assert "not well-formed" in refusal(f'{prolog}<!DOCTYPE a [<!ENTITY e "x">]><a b="&e;"/>'.encode())
+    assert trees == []
 
 
 def test_an_external_definition_is_not_fetched(tmp_path):

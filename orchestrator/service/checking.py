@@ -1,11 +1,13 @@
 """Reading and checking a BPMN or DMN file, without a database."""
 
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from orchestrator.bpmn.checks import problems_of
 from orchestrator.bpmn.definitions import Process
 from orchestrator.bpmn.document import Document, load
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reader import read
 from orchestrator.dmn.definitions import Decision
 from orchestrator.dmn.reader import is_dmn, read_decisions
@@ -31,13 +33,21 @@ def examine(source: Source, limits: Limits) -> Checked:
     document = load(source, limits)
     if is_dmn(document):
         decisions = read_decisions(document)
-        return Checked(document, decisions.problems, decisions=decisions.decisions)
+        problems = (*decisions.problems, *_long_ids(decisions.decisions, document, limits))
+        return Checked(document, problems, decisions=decisions.decisions)
     model = read(document, limits)
     found = tuple(
         CheckedProcess(id=each.id, flow_nodes=each.flow_nodes, sequence_flows=each.sequence_flows)
         for each in model.summaries
     )
     return Checked(document, problems_of(model), found, tuple(each for each in model.processes if each.executable))
+
+
+def _long_ids(decisions: Iterable[Decision], document: Document, limits: Limits) -> Iterator[Problem]:
+    for each in decisions:
+        if len(each.id) > limits.max_name_length:
+            cause = f"its id has more characters than {limits.describe('max_name_length')}. Shorten it."
+            yield Problem("error", each.id, each.line, f"decision {quoted(each.id)}: {cause}", document.file)
 
 
 def check(source: Source) -> Report:

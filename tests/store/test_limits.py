@@ -6,9 +6,10 @@ from uuid import UUID
 
 import pytest
 
-from orchestrator import InvalidInput, NotFound, StillActive
+from orchestrator import InvalidInput, ModelError, NotFound, StillActive
 from orchestrator.testing import Sandbox
 from tests.support.drawing import bpmn, job, message, process, receive, row
+from tests.unit.dmn.models import decision, definitions, literal
 
 MODEL = bpmn(message("paid", "=id"), process("payment", row(receive("wait", "paid"))), process("work", row(job("do"))))
 
@@ -136,6 +137,17 @@ def test_any_text_survives_as_name_id_key_and_value(box, text):
     [waiter] = box.waiters(name=text)
     box.fail(waiter.id, text)
     assert [each.last_error for each in box.waiters()] == [text]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [lambda id: bpmn(process(id, row())), lambda id: definitions(decision(id, literal("1")))],
+    ids=["bpmn", "dmn"],
+)
+def test_what_is_deployed_has_an_id_within_the_limit(box, model):
+    box.deploy(model("ü" * 1024))
+    with pytest.raises(ModelError, match="ORCHESTRATOR_MAX_NAME_LENGTH"):
+        box.deploy(model("ü" * 1025))
 
 
 def test_numbers_stay_exact(database_url):

@@ -8,11 +8,14 @@ from orchestrator.bpmn.definitions import KeyRule
 from orchestrator.expressions import Environment, ExpressionError, to_json
 from orchestrator.values import encode
 
+_UTF_16 = ("utf-16-le", "surrogatepass")
+
 
 def key_text(value: object) -> str | None:
     """A value as a key, or None if it cannot be one."""
     if isinstance(value, str):
-        return value or None
+        # JSON joins the two halves of a surrogate pair, so a key must be the same before and after it is stored.
+        return (value if value.isascii() else value.encode(*_UTF_16).decode(*_UTF_16)) or None
     if isinstance(value, int) and not isinstance(value, bool):
         return str(value)
     if isinstance(value, Decimal):

@@ -150,6 +150,14 @@ def test_what_is_deployed_has_an_id_within_the_limit(box, model):
         box.deploy(model("ü" * 1025))
 
 
+def test_the_two_halves_of_a_surrogate_pair_are_one_key_with_their_character(box):
+    halves = "\ud83d" + "\ude42"
+    box.deploy(MODEL)
+    instance = box.start("payment", {"id": halves})
+    box.send("paid", key=halves)
+    assert (box.instance(instance).state, box.instance(instance).variables) == ("completed", {"id": "🙂"})
+
+
 def test_numbers_stay_exact(database_url):
     values = {
         "long": 10**40 + 1,

@@ -1,6 +1,7 @@
 """Expressions and mappings over a track's frames. Whatever goes wrong here is the incident `expression_failed`."""
 
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 from orchestrator.bpmn.definitions import Assignment, Node
@@ -9,6 +10,8 @@ from orchestrator.engine.keys import describe, key_text
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Code, Fault, Frame, Track, Value
 from orchestrator.expressions import Expression, ExpressionError, to_json, to_schedule
+
+_LARGEST_COUNT = Decimal(10**18)  # It stands for any larger one, which no column could hold.
 
 
 def failure(expression: Expression, cause: str) -> Fault:
@@ -74,9 +77,9 @@ def optional_text(run: Run, track: Track, expression: Expression | None) -> str 
 def whole_number(run: Run, track: Track, expression: Expression) -> int:
     result = compute(run, track, expression).get()
     digits = (key_text(result) or "").strip()
-    if not (digits.isascii() and digits.isdigit() and len(digits) < 19):
+    if not (digits.isascii() and digits.isdigit()):
         raise failure(expression, f"must be a whole number from 0 up. It is {describe(result)}.")
-    return int(digits)
+    return int(min(Decimal(digits), _LARGEST_COUNT))
 
 
 def inputs(run: Run, track: Track, assignments: Sequence[Assignment]) -> Frame:

@@ -53,9 +53,7 @@ def _lay_out(run: Run, track: Track, loop: MultiInstance) -> int:
         raise evaluation.failure(source, f"must be a list, but is {describe(items)}.")
     total = len(items) if loop.collection else evaluation.whole_number(run, track, source)
     if total > run.limits.max_iterations:
-        raise evaluation.failure(
-            source, f"asks for {total:,} iterations, past {run.limits.describe('max_iterations')}."
-        )
+        raise evaluation.failure(source, f"asks for more iterations than {run.limits.describe('max_iterations')}.")
     if loop.item:
         for first in range(0, len(items), ITEMS_PER_PAGE):
             page = {str(index): Value(item) for index, item in enumerate(items[first : first + ITEMS_PER_PAGE], first)}

@@ -86,9 +86,14 @@ def test_recursion_stops_at_the_call_depth_and_can_be_cancelled(box):
     assert {each.state for each in box.instances()} == {"cancelled"}
 
 
-def test_too_many_iterations_begin_none(sandboxes):
+@pytest.mark.parametrize(
+    "loop",
+    [for_each("i", "=[1, 2, 3, 4]"), xml("multiInstanceLoopCharacteristics", xml("loopCardinality", "=10 ** 30"))],
+    ids=["collection", "cardinality"],
+)
+def test_too_many_iterations_begin_none(sandboxes, loop):
     box = sandboxes(max_iterations=3)
-    run(box, row(job("j", for_each("i", "=[1, 2, 3, 4]"))))
+    run(box, row(job("j", loop)))
     assert stopped_by(box, "expression_failed", "MAX_ITERATIONS")
     assert waiting(box) == []
 

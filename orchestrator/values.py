@@ -101,6 +101,7 @@ class _Copier:
         if len(path) >= self.limits.max_nesting:
             raise _too_deep(self.what, self.limits)
         if isinstance(value, list | tuple):
+            self.room -= len(value)  # Its commas, so that a list that is far too long is refused unread.
             return [self.copy(item, (*path, index)) for index, item in enumerate(value)]
         if not isinstance(value, Mapping):
             raise self.refusal(path, f"a {type(value).__name__}, which JSON cannot hold. Convert it first")

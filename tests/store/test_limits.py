@@ -72,6 +72,15 @@ def test_bad_json_is_refused_at_every_way_in(monkeypatch, case):
         assert [each.variables for each in box.instances()] == [{}]
 
 
+def test_a_list_counts_to_the_byte_and_one_far_too_long_is_refused_unread(monkeypatch):
+    monkeypatch.setenv("ORCHESTRATOR_MAX_PAYLOAD_BYTES", "1001")
+    with Sandbox() as box:
+        box.send("paid", {"a": [0] * 497})
+        for items in ([10] + [0] * 496, [date.min] * 1000):
+            with pytest.raises(InvalidInput, match="ORCHESTRATOR_MAX_PAYLOAD_BYTES"):
+                box.send("paid", {"a": items})
+
+
 def test_a_result_past_a_limit_is_a_failed_attempt():
     with Sandbox(handlers={"do": lambda: nested(101)}) as box:
         box.deploy(MODEL)

@@ -212,12 +212,42 @@ def test_a_process_past_a_limit_on_its_work_stops_with_an_incident_that_names_it
     stack.client.deploy(
         d.bpmn(
             d.process("deep", d.row(d.call("again", "deep"))),
+            d.process("costly", d.row(d.script("count", "all", "=for i in 1..5000001 return i"))),
             d.process("wide", d.row(d.node("task", "many", too_many))),
             d.process(
                 "endless", d.chain(d.start("in"), d.node("task", "spin"), d.gateway("exclusive", "back"), "spin")
             ),
         )
     )
-    for process_id, limit in (("deep", "MAX_DEPTH"), ("wide", "MAX_ITERATIONS"), ("endless", "MAX_STEPS")):
+    for process_id, limit in (
+        ("deep", "MAX_DEPTH"),
+        ("costly", "MAX_EXPRESSION_STEPS"),
+        ("wide", "MAX_ITERATIONS"),
+        ("endless", "MAX_STEPS"),
+    ):
         enqueue(stack, START, process_id)
         eventually(lambda limit=limit: any(limit in each.message for each in stack.client.incidents()), limit)
+
+
+@pytest.mark.parametrize(("task", "kind"), [(DELIVER, "message"), (SIGNAL, "signal")])
+def test_a_payload_that_asks_for_too_much_work_ends_in_incidents_that_name_the_limits(stack, task, kind):
+    many = d.task("many", d.xml("multiInstanceLoopCharacteristics", d.xml("loopCardinality", "=n")))
+    costly = d.script("costly", "all", "=for i in 1..n return card")
+    beginning = d.chain(d.start("in", d.on(kind, "overdo")), d.gateway("parallel", "fork"))
+    stack.client.deploy(d.bpmn(d.process(kind, beginning, d.chain("fork", many), d.chain("fork", costly))))
+    enqueue(stack, task, "overdo", {"n": 5_000_001, "card": SECRET})
+    [instance] = eventually(lambda: list(stack.client.instances(kind)), stack.logs)
+    eventually(lambda: len(list(stack.client.incidents(instance.id))) == 2, stack.logs)
+    causes = {each.element_id: each.message for each in stack.client.incidents(instance.id)}
+    assert ("MAX_ITERATIONS" in causes["many"], "MAX_EXPRESSION_STEPS" in causes["costly"]) == (True, True)
+    assert SECRET not in str(causes)
+    assert stack.client.instance(instance.id).variables == {"n": 5_000_001, "card": SECRET}
+
+
+@pytest.mark.parametrize("text", ["a\x00b", "\ud83d"], ids=["NUL", "half a pair"])
+def test_any_text_survives_as_name_id_key_and_value(stack, text):
+    enqueue(stack, START, "payment", {"id": text}, instance_id=text, business_key=text)
+    enqueue(stack, SIGNAL, text, {text: text}, signal_id=text)
+    enqueue(stack, DELIVER, "paid", {text: text}, key=text, message_id=text)
+    assert stack.client.wait(text, 30).variables == {"id": text, text: text}
+    assert text in reason_of(stack, enqueue(stack, START, text))

@@ -1,5 +1,6 @@
 """Turning a database URL into a SQLAlchemy engine that fails within seconds when its server does."""
 
+import re
 import sqlite3
 from pathlib import Path
 from time import monotonic, sleep
@@ -14,6 +15,9 @@ from orchestrator.models.in_memory import private_engine
 from orchestrator.models.watchful import WatchfulConnection
 
 SQLITE_BUSY_SECONDS = 30
+
+_CREDENTIALS = re.compile(r"[^/]*//(?:[^:/]*(?::[^@]*)?@)?")  # As SQLAlchemy reads them.
+_BAD_OPTION = "its URL (ORCHESTRATOR_DATABASE_URL) has a host, an option or a character that the driver does not take"
 
 _POSTGRESQL_DEFAULTS: dict[str, object] = {
     "connect_timeout": 3,
@@ -47,10 +51,24 @@ def parse_url(text: str) -> URL:
         raise InvalidInput(f"The database URL (ORCHESTRATOR_DATABASE_URL) cannot be read. {example}") from None
     backend = url.get_backend_name()
     if backend in ("postgresql", "postgres"):
+        if _has_stray_password(text, url):
+            raise InvalidInput(
+                f"The database URL (ORCHESTRATOR_DATABASE_URL) is ambiguous. {example} Any other @ is written %40."
+            )
         return url.set(drivername="postgresql+psycopg")  # Whichever driver the user's own application has.
     if backend == "sqlite":
         return url.set(drivername="sqlite")
     raise InvalidInput(f"The database must be PostgreSQL or SQLite, not {backend}. {example}")
+
+
+def _has_stray_password(text: str, url: URL) -> bool:
+    """Whether some of a password may have been taken for a part that messages show."""
+    shown = [url.host, url.database, *(value for name, value in url.query.items() if "password" not in name)]
+    return (
+        "@" in _CREDENTIALS.sub("", text, count=1)
+        or any("password=" in str(part) for part in shown)
+        or bool(re.search("[?&]password=", url.password or ""))
+    )
 
 
 def place_of(url: URL) -> str:
@@ -66,6 +84,20 @@ def in_memory(url: URL) -> bool:
 
 
 def open_engine(url: URL) -> Engine:
+    try:
+        return _new_engine(url)
+    except (ArgumentError, ValueError):
+        raise InvalidInput(f"The database cannot be used: {_BAD_OPTION}.") from None
+
+
+def _connect(dialect: object, record: object, args: Any, named: Any) -> WatchfulConnection:
+    try:
+        return WatchfulConnection.connect(*args, **named, cursor_factory=_Cursor)
+    except (psycopg.ProgrammingError, UnicodeError):  # Their text quotes the URL's parts.
+        raise psycopg.OperationalError(_BAD_OPTION) from None
+
+
+def _new_engine(url: URL) -> Engine:
     # The store writes BEGIN and COMMIT itself. Parameters hold payloads, so errors must not show them.
     options: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True}
     if url.get_backend_name() == "postgresql":
@@ -73,11 +105,7 @@ def open_engine(url: URL) -> Engine:
         if url.query.get("prepare_threshold") == "none":  # For a PgBouncer that cannot track prepared statements.
             url, given = url.difference_update_query(["prepare_threshold"]), given | {"prepare_threshold": None}
         engine = create_engine(url, connect_args=given, pool_size=5, max_overflow=45, pool_timeout=10, **options)
-        event.listen(
-            engine,
-            "do_connect",
-            lambda _, record, args, named: WatchfulConnection.connect(*args, **named, cursor_factory=_Cursor),
-        )
+        event.listen(engine, "do_connect", _connect)
         return engine
     options["connect_args"] = {"timeout": SQLITE_BUSY_SECONDS, "check_same_thread": False}
     if in_memory(url):

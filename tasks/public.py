@@ -72,6 +72,8 @@ def doorway(public: PublicTask) -> Callable[..., None]:
                     errand.perform(wakeup)
             except Unavailable as error:
                 log.warning("%s The request is stored, and will be served when it is back.", error)
+            except Exception as error:  # Celery would log its text, which may quote the payload.
+                log.error("Serving a stored request crashed, and the sweep will bring it back. %s", described(error))
 
     return take
 
@@ -116,3 +118,9 @@ def _outlast_outage(attempt: Callable[[], None]) -> None:
                 sleep(0.5)
     except (Unavailable, SoftTimeLimitExceeded) as error:
         raise Reject(f"{error} The request goes back to the broker.", requeue=True) from None
+    except InvalidInput:
+        raise
+    except Exception as error:  # Not even its rejection could be stored, so the broker must keep it.
+        log.error("Storing a request crashed. %s", described(error))
+        sleep(OUTAGE_PATIENCE)
+        raise Reject("The request goes back to the broker.", requeue=True) from None

@@ -43,6 +43,8 @@ def span(value: object, what: str) -> Span:
             return timedelta(seconds=float(value))
     except ScheduleError:
         raise InvalidInput(f"{wanted}, not {str(value)[:40]!r}.") from None
+    except ValueError:  # A signalling NaN.
+        pass
     except OverflowError:
         raise InvalidInput(f"{what} is too long.") from None
     if not isinstance(value, timedelta):

@@ -14,6 +14,7 @@ from orchestrator.engine import jobs
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Kind, Value, Waiter, document_of, frame_of
 from orchestrator.errors import BpmnError, InvalidInput, NotFound, Unavailable
+from orchestrator.logs import described
 from orchestrator.models import bells, trees
 from orchestrator.models.addresses import public_id
 from orchestrator.models.columns import digest
@@ -140,7 +141,7 @@ def _call(handler: Handler, claim: _Claim, limits: Limits) -> Report:
         job, kind = claim.job, type(error).__name__
         ids = {"job_id": job.id, "job_type": job.type, "instance_id": job.instance_id, "attempt": job.attempt}
         log.warning("Attempt %s of job %s (%s) raised %s.", job.attempt, job.id, job.type, kind, extra=ids)
-        log.debug("Its traceback:", exc_info=True, extra=ids)
+        log.debug("%s", described(error), extra=ids)
         return failure_report(str(error) if isinstance(error, InvalidInput) else f"{type(error).__name__}: {error}")
 
 

@@ -111,6 +111,17 @@ def test_a_start_that_always_breaks_its_step_is_halted_and_no_crash_shows_its_te
     assert SECRET not in stack.logs()
 
 
+def test_a_bare_request_that_cannot_even_be_rejected_stays_with_the_broker(stack):
+    stack.start(stack.worker())
+    with psycopg.connect(stack.database_url, autocommit=True) as database:
+        database.execute("ALTER TABLE orchestrator_messages ADD CONSTRAINT closed CHECK (false)")
+        stack.producer.send_task("orchestrator.deliver_message", ["paid", {"card": SECRET}], task_id="kept")
+        eventually(lambda: "Storing a request crashed" in stack.logs(), stack.logs)
+        database.execute("ALTER TABLE orchestrator_messages DROP CONSTRAINT closed")
+    eventually(lambda: [each.id for each in stack.client.messages()] == ["kept"], stack.logs)
+    assert SECRET not in stack.logs()
+
+
 def queued(redis, queue):
     """The tasks in a queue, as name and arguments."""
     with redis.client() as connection:

@@ -105,6 +105,7 @@ def test_a_result_past_a_limit_is_a_failed_attempt():
         ({"ttl": timedelta.max}, "too long"),
         ({"ttl": "P9000Y"}, "too long"),
         ({"ttl": True}, "not bool"),
+        ({"ttl": Decimal("sNaN")}, "a number of seconds"),
         ({"on_many": "all"}, "refuse, oldest, each"),
         ({"correlation_key": 1}, "'correlation_key' is not an argument"),
         ({"message_id": "first", "name": "other"}, 'belongs to a message named "paid"'),

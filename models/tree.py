@@ -45,12 +45,13 @@ _INSERT_RECEIPT = inserting(tables.signal_receipts)
 
 @dataclass(frozen=True, slots=True)
 class Thrown:
-    """A message or signal that the tree sends. `origin` is the instance that threw a signal."""
+    """A message or signal that the tree sends. The instance `origin` threw a signal, and `served` have had it."""
 
     name: str
     payload: Document
     key: str | None = None
     origin: int = 0
+    served: Sequence[Waiter] = ()
 
 
 class StoredTree:
@@ -232,8 +233,8 @@ class StoredTree:
     def send_message(self, name: str, key: str | None, payload: Document) -> None:
         self.messages.append(Thrown(name, payload, key=key))
 
-    def send_signal(self, name: str, payload: Document, origin: int) -> None:
-        self.signals.append(Thrown(name, payload, origin=origin))
+    def send_signal(self, name: str, payload: Document, origin: int, served: Sequence[Waiter]) -> None:
+        self.signals.append(Thrown(name, payload, origin=origin, served=served))
 
     def find_process(
         self, process_id: str, version: int | None, tag: str | None, resource: int | None

@@ -1,6 +1,6 @@
 """Turning a catching element into waiters, wherever it stands."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -14,6 +14,7 @@ from orchestrator.bpmn.definitions import (
     Node,
     ReceiveTask,
     Signal,
+    StartEvent,
     Timer,
     events_of,
 )
@@ -46,9 +47,11 @@ WAITERS: dict[type, Callable[[Run, Track, str, Any], Waiter]] = {
 
 
 def arm(
-    run: Run, track: Track, nodes: Iterable[Node], skip_event: int | None = None, then: Verb | None = None
+    run: Run, track: Track, nodes: Sequence[Node], skip_event: int | None = None, then: Verb | None = None
 ) -> list[Waiter]:
     """Open the waiters of these elements on a track: all of them or, on a fault, none. `then` is its next phase."""
+    if track.notes.pop("kept", False):
+        waiters.close_all(run, track, track.element_id, only=lambda each: run.node(track, each.element_id) in nodes)
     opened: list[Waiter] = []
     for node in nodes:
         for index, event in enumerate(events_of(node)):
@@ -58,8 +61,7 @@ def arm(
                 with _as_arm(run, track, node):
                     waiter = WAITERS[type(event)](run, track, node.id, event)
             except Fault as fault:
-                for earlier in opened:
-                    waiters.close(run, track, earlier, by=node.id)
+                _take_back(run, track, opened, fault, by=node.id)
                 raise Fault(fault.code, str(fault), node.id) from None
             waiter.event = index
             waiters.add(run, track, waiter)
@@ -75,6 +77,16 @@ def arm(
         if waiter not in first:
             run.queue(Verb.TEST, track, waiter.id)
     return opened
+
+
+def _take_back(run: Run, track: Track, opened: list[Waiter], fault: Fault, by: str) -> None:
+    """The first of two ambiguous subscriptions stays until a retry, unless it would run in a scope yet to begin."""
+    for waiter in opened:
+        is_first = isinstance(fault, subscriptions.Ambiguity) and fault.rival is waiter
+        if is_first and not isinstance(run.node(track, waiter.element_id), StartEvent):
+            track.notes["kept"] = True
+        else:
+            waiters.close(run, track, waiter, by)
 
 
 @contextmanager

@@ -22,7 +22,7 @@ def trigger(run: Run, waiter: Waiter, payload: Frame) -> None:
     """What a message, signal, timer or condition waiter waited for has come."""
     track = run.track(waiter.track)
     node = run.node(track, waiter.element_id)
-    guards = isinstance(node, BoundaryEvent | StartEvent) and node.id != track.element_id
+    guards = run.is_guard(waiter)
     repeats = guards and isinstance(node, BoundaryEvent | StartEvent) and not node.interrupting
 
     if isinstance(node, Event) and node.needs_all:

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from itertools import dropwhile
 
 from orchestrator.engine import catching, routing
+from orchestrator.engine.agenda import Step
+from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import ROOT, Waiter
+from orchestrator.engine.state import ROOT, Kind, Waiter
 from orchestrator.engine.tree import PAGE, Tree
 
 
@@ -17,7 +19,7 @@ def offer(run: Run) -> Iterator[bool]:
     tree, step = run.tree, run.step
     first, last = step.offering or step.unoffered.pop(0)
     page = tree.subscriptions_between(first, last, PAGE)
-    if len(page) == PAGE:
+    if full := len(page) == PAGE:
         # The arms of a gateway stay on one page, so that the oldest message across them wins.
         page = list(dropwhile(lambda each: each.track == page[-1].track, reversed(page)))[::-1] or page
         step.unoffered.insert(0, [page[-1].id + 1, last])
@@ -25,17 +27,47 @@ def offer(run: Run) -> Iterator[bool]:
     step.offering = [first, last]
 
     for envelope in tree.held_for(page):
-        waiting = [each for each in page if tree.waiter(each.id) and routing.in_time(envelope, each)]
-        for winner in routing.winners(envelope, candidates(tree, waiting))[:1]:
-            # A message that came after a deadline waits for that to fire, and is routed again after the commit.
-            if not tree.has_timer_before(envelope.accepted_at) and tree.claim(envelope, winner.instance):
-                run.steps = 0
-                catching.deliver(run, winner.subscription, envelope)
-                yield True
+        winner = _best(tree, envelope, [each for each in page if tree.waiter(each.id)])
+        if winner and run.is_guard(winner.subscription):
+            # What it guards may have opened since, or lie on a later page, and want this message or an older one.
+            if not full and _widen(step):
+                run.budget -= 1
+                return
+            winner = _best(tree, envelope, [winner.subscription, *_same_name(tree, envelope, winner)])
+        # A message that came after a deadline waits for that to fire, and is routed again after the commit.
+        if winner and tree.has_timer_before(envelope.accepted_at):
+            run.left_held = True
+        elif winner and tree.claim(envelope, winner.instance):
+            run.steps, full = 0, False
+            catching.deliver(run, winner.subscription, envelope)
+            yield True
         if not any(tree.waiter(each.id) for each in page):
             break
     step.offering = None
     run.budget -= 1 + len(page) // 4
+
+
+def _best(tree: Tree, envelope: Envelope, subscriptions: list[Waiter]) -> routing.Candidate | None:
+    waiting = [each for each in subscriptions if routing.in_time(envelope, each)]
+    return next(iter(routing.winners(envelope, candidates(tree, waiting))), None)
+
+
+def _widen(step: Step) -> bool:
+    """Have the page begin again, together with any later subscriptions that are still to be served."""
+    assert step.offering is not None
+    first, last = step.offering
+    newest = max((end for _, end in step.unoffered), default=last)
+    if newest > last:
+        step.offering = [first, newest]
+        step.unoffered = [[begin, min(end, first - 1)] for begin, end in step.unoffered if begin < first]
+    return newest > last
+
+
+def _same_name(tree: Tree, envelope: Envelope, guard: routing.Candidate) -> Iterator[Waiter]:
+    """The subscriptions in the guard's instance that may accept the envelope too."""
+    derived = envelope.values(guard.instance.deployed.keys_of(envelope.name).iteration).values()
+    for key in (*(derived if envelope.key is None else [envelope.key]), None):
+        yield from tree.waiters_named(Kind.MESSAGE, envelope.name, guard.instance.number, key=key, after=0, limit=PAGE)
 
 
 def candidates(tree: Tree, subscriptions: list[Waiter]) -> list[routing.Candidate]:

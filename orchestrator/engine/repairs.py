@@ -71,5 +71,7 @@ def retry(run: Run, incident: Incident) -> None:
 
 
 def reschedule(run: Run, timer: Waiter, due_at: datetime) -> None:
+    if "cycle" in timer.notes and timer.due_at:
+        timer.notes.setdefault("planned", timer.due_at.isoformat())
     timer.due_at = due_at
     run.log(run.track(timer.track), "rescheduled", due_at.isoformat(), timer.element_id)

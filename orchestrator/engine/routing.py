@@ -118,8 +118,12 @@ def start_key(envelope: Envelope, deployed: DeployedProcess) -> str | None:
     if envelope.key is not None:
         return envelope.key
     keys = deployed.keys_of(envelope.name)
-    values = envelope.values(keys.conversation) or envelope.values(keys.iteration)
-    return composite([values[key] for key in sorted(values)]) if values else None
+    for rules in (keys.conversation, keys.iteration):
+        if values := envelope.values(rules):
+            # Each key has its place, so that one's value cannot pass for another's.
+            places = sorted({rule.key for rule in rules if rule.key <= max(values)})
+            return composite([values.get(key, "") for key in places])
+    return None
 
 
 # Narrowing. A subscription is indexed by (name, own key, pin), and an envelope lists the routes at which any

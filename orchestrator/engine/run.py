@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from orchestrator.bpmn.definitions import Activity, Contents, Node, SubProcess
+from orchestrator.bpmn.definitions import Activity, BoundaryEvent, Contents, Node, StartEvent, SubProcess
 from orchestrator.engine.agenda import Lane, Moment, Operation, Step, Verb
 from orchestrator.engine.deployed import DeployedProcess
-from orchestrator.engine.state import Code, Entry, Incident, Instance, Role, Track
+from orchestrator.engine.state import Code, Entry, Incident, Instance, Role, Track, Waiter
 from orchestrator.engine.tree import Tree
 from orchestrator.expressions import Environment
 from orchestrator.settings import Settings
@@ -27,6 +27,7 @@ class Run:
         self.environment = Environment(now=self.began.at, zone=settings.zone, limits=settings.limits)
         self.budget = settings.chunk_size if budget is None else budget
         self.steps = 0
+        self.left_held = False  # A held message that has a taker waits for an earlier timer to fire.
 
     # The work list
 
@@ -79,6 +80,12 @@ class Run:
             return False
         node = self.node(track)
         return isinstance(node, Activity) and node.loop is not None
+
+    def is_guard(self, waiter: Waiter) -> bool:
+        """Whether the waiter is that of a boundary event or event sub-process, and not what its track stands at."""
+        track = self.track(waiter.track)
+        node = self.node(track, waiter.element_id)
+        return isinstance(node, BoundaryEvent | StartEvent) and node.id != track.element_id
 
     def contents(self, track: Track) -> Contents | None:
         """What lies in the track's scope, if it is a process or one run of a sub-process."""

@@ -22,8 +22,14 @@ def wake_tree(run: Run, root: Track, signal: int, payload: Document, after: int,
 
 
 def throw(run: Run, track: Track, name: str, payload: Document) -> None:
-    """The thrower's own instance gets the signal in this step, and everyone else after the commit."""
-    run.tree.send_signal(name, payload, track.instance)
+    """The thrower's own instance gets the signal in this step, and everyone else after the commit.
+
+    The exception is what guards the calls that led here, which would be closed by then if the thrower returns.
+    """
+    callers = [each for each in run.lineage(track) if each.instance != track.instance]
+    around = [waiter for each in reversed(callers) for waiter in run.tree.waiters_of(each)]
+    guards = [each for each in around if each.kind is Kind.SIGNAL and each.name == name]
+    run.tree.send_signal(name, payload, track.instance, _wake(run, guards, payload, run.tree.next_id()))
     run.then(Verb.WAKE, run.track(track.instance), name, payload, 0, run.tree.next_id())
 
 

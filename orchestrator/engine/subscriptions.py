@@ -15,6 +15,12 @@ from orchestrator.engine.state import Code, Fault, Kind, Track, Waiter
 from orchestrator.engine.tree import PAGE
 
 
+class Ambiguity(Fault):
+    def __init__(self, rival: Waiter, message: str) -> None:
+        super().__init__(Code.AMBIGUOUS_SUBSCRIPTION, message)
+        self.rival = rival
+
+
 def subscription(run: Run, track: Track, element_id: str, message: Message) -> Waiter:
     waiter = waiters.new(run, track, Kind.MESSAGE, element_id)
     waiter.name = name = evaluation.text(run, track, message.name)
@@ -51,8 +57,8 @@ def own_key(run: Run, track: Track, message: Message, name: str) -> str | None:
 def _refuse_ambiguity(run: Run, new: Waiter, name: str) -> None:
     for other in _rivals(run, new, name):
         if not (_guards(run, new, other) or _guards(run, other, new)):
-            raise Fault(
-                Code.AMBIGUOUS_SUBSCRIPTION,
+            raise Ambiguity(
+                other,
                 f'"{new.element_id}" cannot subscribe to message "{name}" while "{other.element_id}" waits for it in '
                 "the same instance, because without a key on both a delivery could not tell them apart. Add a "
                 "zeebe:subscription correlationKey or an orch:iterationCorrelation.",
@@ -77,10 +83,10 @@ def _rivals(run: Run, new: Waiter, name: str) -> Iterator[Waiter]:
 
 def _guards(run: Run, guard: Waiter, inner: Waiter) -> bool:
     """Whether `guard` is a boundary event or event sub-process, and `inner` waits inside the scope that it guards."""
+    if not run.is_guard(guard):
+        return False
     guarded, waiting = run.track(guard.track), run.track(inner.track)
     node = run.node(guarded, guard.element_id)
-    if not isinstance(node, BoundaryEvent | StartEvent) or guard.element_id == guarded.element_id:
-        return False
     if waiting is guarded:
         return isinstance(node, BoundaryEvent) and not isinstance(run.node(waiting, inner.element_id), BoundaryEvent)
     return guarded in outward(run.tree, waiting)

@@ -44,13 +44,15 @@ def successor(run: Run, track: Track, fired: Waiter) -> Waiter | None:
     if "cycle" not in fired.notes:
         return None
     text, armed_at = fired.notes["cycle"]
+    planned = fired.notes.get("planned")  # An occurrence that was moved forward is used too.
+    used_until = max(run.now, datetime.fromisoformat(planned)) if planned else run.now
     try:
-        due_at = next_due(text, datetime.fromisoformat(armed_at), run.environment.zone, run.now)
+        due_at = next_due(text, datetime.fromisoformat(armed_at), run.environment.zone, used_until)
     except ScheduleError:  # Past the end of the calendar.
         return None
     if due_at is None:
         return None
     waiter = waiters.new(run, track, Kind.TIMER, fired.element_id)
     waiter.event, waiter.due_at = fired.event, due_at
-    waiter.notes = {**fired.notes, "timer": clone_id(run.tree.id, waiter.id)}
+    waiter.notes = {"timer": clone_id(run.tree.id, waiter.id), "cycle": [text, armed_at]}
     return waiter

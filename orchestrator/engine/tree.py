@@ -91,8 +91,8 @@ class Tree(Protocol):
 
     def send_message(self, name: str, key: str | None, payload: Document) -> None: ...
 
-    def send_signal(self, name: str, payload: Document, origin: int) -> None:
-        """Broadcast to every instance but `origin`, which the engine serves itself."""
+    def send_signal(self, name: str, payload: Document, origin: int, served: Sequence[Waiter]) -> None:
+        """Broadcast to all but the instance `origin` and the waiters `served`, which the engine sees to itself."""
 
     def find_process(
         self, process_id: str, version: int | None, tag: str | None, resource: int | None

@@ -57,7 +57,6 @@ def request_of(given: Mapping[str, object], limits: Limits) -> Request:
 
 def seal(tx: Transaction, request: Request) -> Envelope:
     """The envelope, as accepted now."""
-    declarations = tx.catalog.declarations(request.name)
     envelope = Envelope(
         id=request.id,
         name=request.name,
@@ -69,9 +68,13 @@ def seal(tx: Transaction, request: Request) -> Envelope:
         instance_id=request.instance_id,
         on_many=request.on_many,
     )
-    ttl = request.ttl
-    if ttl is None:
-        derived = any(envelope.values(keys.iteration + keys.conversation) for keys in declarations)
-        ttl = LONG_TTL if envelope.addressed or envelope.key or derived or not declarations else SHORT_TTL
+    ttl = default_ttl(tx, envelope) if request.ttl is None else request.ttl
     envelope.expires_at = arguments.shifted(tx.now, ttl, "ttl", tx.settings.zone)
     return envelope
+
+
+def default_ttl(tx: Transaction, envelope: Envelope) -> timedelta:
+    declarations = tx.catalog.declarations(envelope.name)
+    if envelope.addressed or envelope.key or not declarations:
+        return LONG_TTL
+    return LONG_TTL if any(envelope.values(keys.iteration + keys.conversation) for keys in declarations) else SHORT_TTL

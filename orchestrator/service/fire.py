@@ -38,7 +38,7 @@ def fire(work: Work, wakeup: Fire) -> Outcome:
             tree.earliest_due = timer.due_at
             return First(rival.wakeup)
         # A subscription that an earlier firing has opened may have a rival of its own.
-        contested = subscribed and (work.cautious or unsettled.may_have_pending(timer.due_at))
+        contested = subscribed and (work.left_held or unsettled.may_have_pending(timer.due_at))
         if tree.step or work.budget <= 0 or contested:
             tree.earliest_due = timer.due_at
             tx.wakeups += [] if tree.step else [Fire(tree.id)]

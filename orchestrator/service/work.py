@@ -54,6 +54,7 @@ class Work:
     def __init__(self, tx: Transaction, *, cautious: bool = False) -> None:
         self.tx = tx
         self.cautious = cautious
+        self.left_held = False  # A step may have left a held message that it could take to that message's own task.
         self.budget = tx.settings.chunk_size
         self._deadline = monotonic() + LONGEST_CHUNK
         self.trees: dict[int, StoredTree] = {}
@@ -83,6 +84,7 @@ class Work:
             trigger(run)
         driver.advance(run, lambda: monotonic() < self._deadline)
         self.budget = run.budget - 1
+        self.left_held = self.left_held or run.left_held or self.cautious
 
     def finish(self) -> None:
         self._look_for_messages()
@@ -103,7 +105,10 @@ class Work:
             thrown: list[Envelope] = [envelopes.seal(self.tx, request) for request in requests]
             inbox.add(self.tx, thrown)
         for each in tree.signals:
-            signals.add(self.tx, str(uuid4()), each.name, each.payload, (tree.id, each.origin))
+            seq = signals.add(self.tx, str(uuid4()), each.name, each.payload, (tree.id, each.origin))
+            assert seq is not None
+            for waiter in each.served:
+                tree.note_signalled(seq, waiter)
 
     def _look_for_messages(self) -> None:
         at: dict[Address, list[Candidate]] = defaultdict(list)

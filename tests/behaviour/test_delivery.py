@@ -288,3 +288,20 @@ def test_guards_of_one_message_are_served_from_the_inside_out(lite):
     for _ in range(3):
         lite.send("go")
     assert passed(lite, order, "task", "unused", "inner", "outer") == ["task", "inner", "outer"]
+
+
+def test_the_first_of_two_ambiguous_arms_stays_also_after_a_retry(lite):
+    arms = [chain("race", catch(name, on("message", "go")), job(f"after_{name}")) for name in ("first", "second")]
+    run(lite, chain(start("begin"), gateway("eventBased", "race")), arms)
+    lite.retry(only(lite.incidents()).id)
+    assert (waiting(lite), faults(lite)) == (["first"], [("second", "ambiguous_subscription")])
+    lite.send("go")
+    assert (waiting(lite), faults(lite)) == (["after_first"], [])
+
+
+def test_the_first_of_two_ambiguous_boundary_events_stays(lite):
+    guards = [chain(boundary(name, "work", on("message", "go")), job(f"after_{name}")) for name in ("first", "second")]
+    run(lite, row(job("work")), guards)
+    assert (waiting(lite), faults(lite)) == (["first"], [("second", "ambiguous_subscription")])
+    lite.send("go")
+    assert (waiting(lite), faults(lite)) == (["after_first"], [])

@@ -3,23 +3,28 @@
 import pytest
 
 from orchestrator import InvalidInput, check
-from tests.behaviour.observing import fate, finish, only, run, state, variables, waiting
+from orchestrator.engine.tree import PAGE
+from tests.behaviour.observing import fate, finish, only, passed, run, state, variables, waiting
 from tests.support.drawing import (
     boundary,
     bpmn,
+    call,
     catch,
     chain,
     correlation_key,
     end,
     for_each,
     gateway,
+    handler,
     job,
     message,
     on,
     process,
     receive,
     row,
+    scope,
     start,
+    task,
 )
 
 STARTED = process("p", chain(start("opened", on("message", "open")), job("work"), end()))
@@ -168,3 +173,42 @@ def test_a_parallel_multiple_start_event_waits_for_its_other_messages(lite):
 def test_check_warns_of_a_loop_on_a_receive_task_that_starts_instances():
     report = check(bpmn(process("p", chain(receive("r", "open", for_each("i", "=[1]"), instantiate=True), end()))))
     assert "loop is ignored" in only(report.problems).message
+
+
+@pytest.mark.parametrize("called", [False, True])
+def test_a_guard_leaves_held_messages_to_the_waits_that_open_inside_it(lite, called):
+    rounds = receive("round", "note", for_each("n", "=[1, 2, 3]", sequential=True))
+    stray = handler("other", chain(start("again", on("message", "note"), isInterrupting=False), task("stray")))
+    steps = row(call("call", "child") if called else rounds, job("rest"))
+    lite.deploy(bpmn(process("p", steps, stray), process("child", row(rounds)) if called else None))
+    for _ in range(4):
+        lite.send("note", instance_id="i")
+    lite.start("p", instance_id="i")
+    assert (waiting(lite, kind="job"), passed(lite, "i", "stray")) == (["rest"], ["stray"])
+
+
+@pytest.mark.parametrize(("sent", "path"), [("a b stop", "done"), ("a stop b", "stopped"), ("stop a b", "stopped")])
+def test_held_messages_reach_a_scope_and_its_boundary_in_their_order(lite, sent, path):
+    for name in sent.split():
+        lite.send(name)
+    work = scope("work", row(receive("first", "a"), receive("second", "b")))
+    run(lite, row(work, job("done")), chain(boundary("cancel", "work", on("message", "stop")), job("stopped")))
+    assert waiting(lite) == [path]
+
+
+@pytest.mark.parametrize(("held", "path"), [([PAGE + 50], "lines"), (range(PAGE + 51), "done")], ids=["last", "all"])
+def test_a_guard_leaves_held_messages_to_a_fan_out_that_is_wider_than_a_page(box, held, path):
+    lines = receive("lines", "confirm", for_each("item", "=items"), per_item=("sku", "=item"))
+    stray = chain(boundary("stray", "work", on("message", "confirm")), job("stopped"))
+    sent = box.send_many([{"name": "confirm", "payload": {"sku": sku}} for sku in held])
+    sent += [box.send("confirm", {"sku": "unknown"})] if path == "done" else []
+    by_sku = correlation_key("sku", {"confirm": "sku"})
+    run(box, row(scope("work", row(lines)), job("done")), stray, roots=[by_sku], items=list(range(PAGE + 51)))
+    assert set(waiting(box)) - {"stray"} == {path}
+    assert [fate(box, each) for each in sent].count("delivered") == len(held)
+
+
+def test_the_value_of_one_key_does_not_hold_back_a_start_by_another(lite):
+    lite.deploy(bpmn(STARTED, [correlation_key(name, {"open": name}) for name in ("order", "parcel")]))
+    sent = [lite.send("open", payload) for payload in ({"order": 1}, {"parcel": 1}, {"order": 1}, {"parcel": 1})]
+    assert [fate(lite, each) for each in sent] == ["delivered", "delivered", "held", "held"]

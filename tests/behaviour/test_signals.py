@@ -107,3 +107,13 @@ def test_a_parallel_multiple_catch_binds_all_its_payloads(lite):
     assert variables(lite, order) == {}
     lite.advance(60)
     assert variables(lite, order) == {"a": 1, "b": 2}
+
+
+@pytest.mark.parametrize("returns", [True, False])
+@pytest.mark.parametrize("interrupts", [True, False])
+def test_a_signal_from_a_called_process_reaches_the_boundary_of_its_call_once(lite, interrupts, returns):
+    child = process("child", row(throw("raise", ALARM)) if returns else row(throw("raise", ALARM), job("stay")))
+    heard = chain(boundary("heard", "call", ALARM, interrupts=interrupts), job("caught"))
+    run(lite, row(call("call", "child"), job("after")), heard, roots=[child])
+    others = [] if interrupts else ["after" if returns else "stay"]
+    assert sorted(waiting(lite, kind="job")) == sorted(["caught", *others])

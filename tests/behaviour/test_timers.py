@@ -160,3 +160,22 @@ def test_timer_start_events_belong_to_the_latest_version(box):
         box.advance("PT90S")
     box.advance("P1D")
     assert [each.version for each in box.instances()] == [1, 2, 2]
+
+
+def test_a_message_that_waits_for_one_overdue_timer_still_beats_the_next(lite):
+    work = scope("work", row(catch("pause", timer("PT10S")), receive("wait", "paid")))
+    reminder = chain(boundary("remind", "work", timer("PT15S"), interrupts=False), end())
+    order = run(lite, row(work, task("won")), reminder, chain(boundary("late", "work", timer("PT30S")), task("lost")))
+    with lite.outage():
+        lite.advance(20)
+        lite.send("paid", ttl="P1D")
+        lite.advance(100)
+    assert passed(lite, order, "remind", "won", "lost") == ["remind", "won"]
+
+
+@pytest.mark.parametrize(("moved_to", "fired"), [(0, [0, 120, 180]), (90, [90, 120, 180]), (150, [150, 180])])
+def test_a_rescheduled_occurrence_of_a_cycle_fires_once(lite, moved_to, fired):
+    began, instance = lite.now, run(lite, *reminders("R3/PT1M"))
+    lite.reschedule(only(lite.waiters(kind="timer")).id, began + timedelta(seconds=moved_to))
+    lite.advance("PT1H")
+    assert [(each - began).total_seconds() for each in times(lite, instance, "tick")] == fired

@@ -36,6 +36,14 @@ def test_a_replay_is_a_corrected_copy_that_counts_once(box):
     assert box.instance(box.start("payment", {"id": 2}, business_key="wrong")).state == "active"
 
 
+@pytest.mark.parametrize(("given", "changes"), [({"ttl": "PT24H"}, {}), ({}, {"key": 9})], ids=["given", "default"])
+def test_a_replay_keeps_a_given_ttl_and_a_default_follows_the_new_keys(box, given, changes):
+    box.deploy(PAYMENT)
+    copy = box.replay(box.send("paid", **given), **changes)
+    box.advance("PT23H")
+    assert box.message(copy).state == "held"
+
+
 def test_a_replay_under_a_taken_id_changes_nothing(box):
     held = box.send("paid", key=1)
     with pytest.raises(InvalidInput, match="needs an id of its own"):

@@ -3,10 +3,24 @@
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import cache
 from hashlib import blake2b
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, ColumnElement, DateTime, Dialect, Integer, Text, TypeDecorator, bindparam
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    ColumnElement,
+    DateTime,
+    Dialect,
+    Insert,
+    Integer,
+    Table,
+    Text,
+    TypeDecorator,
+    bindparam,
+)
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -79,6 +93,13 @@ def among(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
     For the first column of an index. For a later one, see `lookups`.
     """
     return _Among(column, bindparam(parameter, type_=_Numbers())).as_comparison(1, 2)
+
+
+@cache
+def insert_if_new(table: Table, *returning: str, on_postgresql: bool) -> Insert:
+    """Skips a row that a unique index refuses, and returns these columns of the others."""
+    statement = (postgresql.insert(table) if on_postgresql else sqlite.insert(table)).on_conflict_do_nothing()
+    return statement.returning(*(table.c[name] for name in returning)) if returning else statement
 
 
 def digest(*parts: str | None) -> bytes:

@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from sqlalchemy import LargeBinary, column, text
-from sqlalchemy.dialects import postgresql, sqlite
 
 from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.state import Kind
 from orchestrator.models import addresses
 from orchestrator.models.addresses import Address
 from orchestrator.models.changes import Values, Write, as_json, inserting
-from orchestrator.models.columns import digest
+from orchestrator.models.columns import digest, insert_if_new
 from orchestrator.models.messages import State, addresses_of, line_of
 from orchestrator.models.tables import catalog, messages, routes
 from orchestrator.models.transaction import Conflict, Transaction
@@ -58,10 +57,6 @@ _STORE = text(f"""
     )
     SELECT version, seq, id_digest FROM clock LEFT JOIN stored ON TRUE
 """).columns(column("version"), column("seq"), column("id_digest", LargeBinary))
-_INSERT = {
-    True: postgresql.insert(messages).on_conflict_do_nothing().returning(messages.c.seq, messages.c.id_digest),
-    False: sqlite.insert(messages).on_conflict_do_nothing().returning(messages.c.seq, messages.c.id_digest),
-}
 _INSERT_ROUTE = inserting(routes)
 
 
@@ -80,7 +75,7 @@ def add(tx: Transaction, envelopes: Sequence[Envelope], replay_of: str | None = 
 
 def add_rejected(tx: Transaction, kind: str, envelope: Envelope, reason: str) -> None:
     row = _row(tx, envelope) | _times(envelope) | {"kind": kind, "state": State.REJECTED.value, "reason": reason}
-    tx.first(_INSERT[tx.postgresql], **row)
+    tx.change(insert_if_new(messages, on_postgresql=tx.postgresql), **row)
 
 
 def _ring(tx: Transaction, seqs: list[int]) -> None:
@@ -120,7 +115,8 @@ def _store_on_sqlite(tx: Transaction, envelopes: Sequence[Envelope], replay_of: 
     at = {digest(each.id): addresses_of(tx, each) for each in envelopes}
     shared = {"replay_of": replay_of, "wake_at" if tx.silent else "rung_at": tx.now}
     rows = [_row(tx, each) | _times(each) | shared | {"line": line_of(tx, each)} for each in envelopes]
-    stored = {row.id_digest: row.seq for row in tx.connection.execute(_INSERT[False], rows)}
+    insert = insert_if_new(messages, "seq", "id_digest", on_postgresql=False)
+    stored = {row.id_digest: row.seq for row in tx.connection.execute(insert, rows)}
     for id_digest, seq in stored.items():
         for address in at[id_digest]:
             tx.changes.add(_INSERT_ROUTE, address._asdict() | {"message": seq})

@@ -7,7 +7,6 @@ from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import BigInteger, Row, bindparam, select, tuple_, update
-from sqlalchemy.dialects import postgresql, sqlite
 
 from orchestrator.engine.envelope import Envelope, OnMany
 from orchestrator.engine.routing import routes_of
@@ -16,7 +15,7 @@ from orchestrator.expressions import Environment
 from orchestrator.models import addresses, lookups
 from orchestrator.models.addresses import Address
 from orchestrator.models.changes import Write
-from orchestrator.models.columns import Instant, among, digest, short_hash
+from orchestrator.models.columns import Instant, among, digest, insert_if_new, short_hash
 from orchestrator.models.tables import messages, receipts, routes
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.wakeups import Deliver
@@ -61,10 +60,6 @@ _m, _r = messages.c, routes.c
 _THIS = _m.seq == bindparam("message")
 UNSETTLED = (_m.line + 0).is_not(None)  # For rows found by number: it must not suggest the indexes of all unsettled.
 _DELETE_ROUTES = Write("delete", routes, ("message",))
-_ADD_ROUTES = {
-    True: postgresql.insert(routes).on_conflict_do_nothing(),
-    False: sqlite.insert(routes).on_conflict_do_nothing(),
-}
 _SETTLE = Write(
     "update", messages, ("seq",), ("state", "receiver_tree", "receiver", "reason", "line", "wake_at", "rung_at")
 )
@@ -232,7 +227,7 @@ def settle(
 
 def add_routes(tx: Transaction, message: StoredMessage, at: Iterable[Address]) -> None:
     if new := [address._asdict() | {"message": message.seq} for address in at]:
-        tx.connection.execute(_ADD_ROUTES[tx.postgresql], new)
+        tx.connection.execute(insert_if_new(routes, on_postgresql=tx.postgresql), new)
 
 
 def derive_again(tx: Transaction, message: StoredMessage) -> bool:
@@ -272,6 +267,5 @@ def first_receipt(tx: Transaction, message: StoredMessage) -> Row[Any] | None:
 
 def add_receipt(tx: Transaction, message: StoredMessage, tree: int, instance_id: str, shared: bool, tick: int) -> bool:
     """False if that tree has been served already."""
-    insert = postgresql.insert if tx.postgresql else sqlite.insert
     row = {"message": message.seq, "tree": tree, "instance_id": instance_id, "shared_key": int(shared), "tick": tick}
-    return tx.first(insert(receipts).values(row).on_conflict_do_nothing().returning(receipts.c.tree)) is not None
+    return tx.first(insert_if_new(receipts, "tree", on_postgresql=tx.postgresql), **row) is not None

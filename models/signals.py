@@ -5,11 +5,10 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Row, bindparam, exists, literal_column, select, update
-from sqlalchemy.dialects import postgresql, sqlite
 
 from orchestrator.engine.state import Kind, Waiter
 from orchestrator.models.addresses import name_hash
-from orchestrator.models.columns import among, digest
+from orchestrator.models.columns import among, digest, insert_if_new
 from orchestrator.models.tables import BY_ROUTE, IN_TREE, signals, waiters
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree_waiters import is_owed
@@ -18,10 +17,6 @@ from orchestrator.values import Document, encode
 
 _s, _w = signals.c, waiters.c
 _THIS = _s.seq == bindparam("signal")
-_INSERT = {
-    True: postgresql.insert(signals).on_conflict_do_nothing().returning(_s.seq),
-    False: sqlite.insert(signals).on_conflict_do_nothing().returning(_s.seq),
-}
 _LOAD = select(signals).where(_THIS)
 _CHANGE = update(signals).where(_THIS)
 # Without a join, so that the index gives the order and a page costs the same among any number of waiters.
@@ -50,7 +45,7 @@ def add(tx: Transaction, signal_id: str, name: str, payload: Document, origin: t
     row = {"id": signal_id, "id_digest": digest(signal_id), "name": name, "name_hash": name_hash(Kind.SIGNAL, name)}
     row |= {"payload": encode(payload), "accepted_at": moment.at, "tick": moment.tick, "started": 0, "pending": 1}
     row |= {"origin_tree": origin[0], "origin_instance": origin[1], "wake_at" if tx.silent else "rung_at": moment.at}
-    seq: int | None = tx.scalar(_INSERT[tx.postgresql], **row)
+    seq: int | None = tx.scalar(insert_if_new(signals, "seq", on_postgresql=tx.postgresql), **row)
     if seq is not None:
         tx.ring(Broadcast(seq))
     return seq

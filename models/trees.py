@@ -4,11 +4,10 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from sqlalchemy import Executable, Row, bindparam, select
-from sqlalchemy.dialects import postgresql, sqlite
 
 from orchestrator.engine.state import ROOT, Instance
 from orchestrator.models import addresses, rows
-from orchestrator.models.columns import among, digest
+from orchestrator.models.columns import among, digest, insert_if_new
 from orchestrator.models.tables import instances
 from orchestrator.models.transaction import DATABASE_TIME, Transaction
 from orchestrator.models.tree import StoredTree
@@ -27,10 +26,6 @@ def _locking(*, wait: bool) -> Executable:
 _LOCK, _LOCK_FREE = _locking(wait=True), _locking(wait=False)
 _LOCATE = select(_i.tree, _i.number).where(_i.id_digest == bindparam("digest"))
 _SLOT = select(_i.tree).where(_i.start_slot == bindparam("slot"))
-_PLANT = {
-    True: postgresql.insert(instances).on_conflict_do_nothing().returning(_i.seq),
-    False: sqlite.insert(instances).on_conflict_do_nothing().returning(_i.seq),
-}
 
 
 def lock(tx: Transaction, tree_id: int) -> StoredTree | None:
@@ -89,5 +84,6 @@ def started_with(tx: Transaction, process_id: str, start_key: str) -> int | None
 
 def plant(tx: Transaction, root: Instance) -> StoredTree | None:
     """A new tree, or None if its id or start key is taken. A unique index decides that, never an earlier look."""
-    tree_id = tx.scalar(_PLANT[tx.postgresql], **rows.instance_row(None, root))
+    insert = insert_if_new(instances, "seq", on_postgresql=tx.postgresql)
+    tree_id = tx.scalar(insert, **rows.instance_row(None, root))
     return None if tree_id is None else StoredTree(tx, tree_id, root)

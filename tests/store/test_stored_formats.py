@@ -79,14 +79,17 @@ def test_all_that_waits_resumes(stack, revision):
     stack.send("poke", business_key="b-1")
     stack.signal("go")
     stack.set_variables("everything", {"ready": True, "later": "now"})
-    stack.retry(next(stack.incidents()).id)
+    assert [each.code for each in stack.incidents()] == ["bad_key", "step_crashed"]
+    for incident in list(stack.incidents()):
+        stack.retry(incident.id)
+    stack.send("poke", instance_id="halted")
     stack.send("fixed", key="now")
     stack.complete(next(stack.waiters(kind="user_task")).id)
     stack.pass_time(10)
 
     assert sorted((each.process_id, each.state) for each in stack.instances()) == [
         (name, "completed")
-        for name in ("child", "child", "everything", "interrupted", "listener", "nightly", "scanned", "scanned", "wide")
+        for name in (*["child"] * 3, "everything", "interrupted", "listener", "nightly", "scanned", "scanned", "wide")
     ]
     variables = stack.instance("everything").variables
     assert (variables["statuses"], variables["said"]) == (["first", "second"], ["one", "two", "three"])

@@ -5,7 +5,9 @@ import sqlite3
 import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
+from unittest.mock import patch
 
+from orchestrator.engine import driver
 from orchestrator.models import schema
 from orchestrator.models.wakeups import Advance, RunJob
 from tests.support.drawing import (
@@ -90,6 +92,9 @@ def fill(stack):
     stack.send("scan", {"n": 1}, key="P1")
     stack.send("scan", {"n": 2}, key="P1")
     stack.started("listener", instance_id="listener")
+
+    with patch.dict(driver.OPERATIONS, clear=True):
+        stack.started("child", instance_id="halted")
 
     stack.handlers["book"] = die
     stack.start("interrupted", instance_id="interrupted")

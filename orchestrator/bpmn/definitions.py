@@ -64,6 +64,15 @@ class Signal:
     name: Expression
 
 
+class ResultShape(StrEnum):
+    """How Camunda 7 maps a decision's rows to a variable."""
+
+    SINGLE_ENTRY = "singleEntry"
+    SINGLE_RESULT = "singleResult"
+    COLLECT_ENTRIES = "collectEntries"
+    RESULT_LIST = "resultList"
+
+
 class TimerKind(StrEnum):
     DURATION = "duration"
     DATE = "date"
@@ -283,7 +292,7 @@ class DecisionTask(Activity):
     version: int | None = None
     same_deployment: bool = False
     result_variable: str | None = None
-    result_shape: str | None = None  # Camunda 7's singleEntry, singleResult, collectEntries or resultList.
+    result_shape: ResultShape | None = None
 
 
 @definition

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from orchestrator.bpmn.definitions import ResultShape
 from orchestrator.dmn.definitions import Decision
 from orchestrator.dmn.tables import Row, result_of
 from orchestrator.expressions import Environment, ExpressionError
@@ -17,10 +18,10 @@ class _Outcome:
     outputs: dict[str, Any]  # By output name, with those of the decisions behind it.
 
 
-def decide(decision: Decision, variables: Mapping[str, Any], environment: Environment, shape: str | None) -> Any:
+def decide(
+    decision: Decision, variables: Mapping[str, Any], environment: Environment, shape: ResultShape | None
+) -> Any:
     """The result as the standard and Camunda 8 define it, or in one of Camunda 7's shapes."""
-    if shape is not None and shape not in _SHAPES:
-        raise ExpressionError(f"{shape!r} is not a result mapping. Write one of {', '.join(_SHAPES)}")
     outcome: _Outcome = run_code(lambda scope: _evaluate_all(decision, scope), variables, environment)
     return outcome.value if shape is None else _SHAPES[shape](outcome.rows)
 
@@ -82,9 +83,9 @@ def _only_entry(row: Row | None) -> Any:
     return next(iter(row.values())) if row else None
 
 
-_SHAPES: dict[str, Callable[[list[Row]], Any]] = {
-    "singleEntry": lambda rows: _only_entry(_single_result(rows)),
-    "singleResult": _single_result,
-    "collectEntries": lambda rows: [_only_entry(row) for row in rows if row],
-    "resultList": lambda rows: rows,
+_SHAPES: dict[ResultShape, Callable[[list[Row]], Any]] = {
+    ResultShape.SINGLE_ENTRY: lambda rows: _only_entry(_single_result(rows)),
+    ResultShape.SINGLE_RESULT: _single_result,
+    ResultShape.COLLECT_ENTRIES: lambda rows: [_only_entry(row) for row in rows if row],
+    ResultShape.RESULT_LIST: lambda rows: rows,
 }

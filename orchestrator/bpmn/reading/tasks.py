@@ -8,6 +8,7 @@ from orchestrator.bpmn.definitions import (
     DecisionTask,
     JobTask,
     ReceiveTask,
+    ResultShape,
     ScriptTask,
     SendTask,
     Task,
@@ -24,8 +25,6 @@ from orchestrator.bpmn.reading.starts import instantiates
 from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, Tag
 from orchestrator.bpmn.reading.user_tasks import user_task
 from orchestrator.expressions import ExpressionError, parse_expression
-
-_RESULT_SHAPES = ("singleEntry", "singleResult", "collectEntries", "resultList")
 
 
 def _plain_task(tag: Tag, body: Tag, layout: Layout) -> Activity:
@@ -101,11 +100,11 @@ def _business_rule_task(tag: Tag, body: Tag, layout: Layout) -> Activity:
         shape = None
     elif decision := body.classic("decisionRef"):
         result = result_variable_of(body)
-        shape = body.classic("mapDecisionResult") or "resultList"
-        if shape not in _RESULT_SHAPES:
-            body.error(f"mapDecisionResult is {quoted(shape)}. Write one of {', '.join(_RESULT_SHAPES)}.")
+        written = body.classic("mapDecisionResult") or ResultShape.RESULT_LIST
+        if (shape := next((each for each in ResultShape if each == written), None)) is None:
+            body.error(f"mapDecisionResult is {quoted(written)}. Write one of {', '.join(ResultShape)}.")
     elif body.classic("type") == "dmn":
-        decision, result, shape = _flowable_decision(body), None, "singleResult"
+        decision, result, shape = _flowable_decision(body), None, ResultShape.SINGLE_RESULT
     else:
         return _service_task(tag, body, layout)
     if not decision:

@@ -33,6 +33,7 @@ class Found(Candidate):
 
     pin: int
     busy: bool
+    halted: bool
     earliest_due: datetime | None
 
 
@@ -132,7 +133,8 @@ class Search:
         instance = root if row.instance == ROOT else rows.instance_from(self._parties[row.tree, row.instance], catalog)
         subscription = rows.waiter_from(row, lambda stored: {})
         busy = root_row.step is not None
-        return Found(row.tree, row.seq, subscription, instance, root, row.pin, busy, root_row.earliest_due)
+        halted = busy and rows.step_from(root_row.step).halted
+        return Found(row.tree, row.seq, subscription, instance, root, row.pin, busy, halted, root_row.earliest_due)
 
 
 _unsettled = select(_m.seq, _m.state, _m.accepted_at).where(_m.line.is_not(None), _m.accepted_at <= bindparam("until"))

@@ -11,6 +11,7 @@ from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
 from orchestrator.errors import InvalidInput
+from orchestrator.models.forks import close_before_forks
 from orchestrator.models.in_memory import private_engine
 from orchestrator.models.watchful import WatchfulConnection
 
@@ -113,6 +114,7 @@ def _new_engine(url: URL) -> Engine:
     engine = create_engine(url, max_overflow=-1, **options)
     event.listen(engine, "do_connect", lambda *_: Path(url.database or "").parent.mkdir(parents=True, exist_ok=True))
     event.listen(engine, "connect", _use_write_ahead_log)
+    close_before_forks(engine)
     return engine
 
 

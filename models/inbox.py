@@ -48,7 +48,7 @@ _STORE = text(f"""
     ), stored AS (
         INSERT INTO {messages.name} ({_NAMES}, accepted_at, expires_at, wake_at, rung_at)
         SELECT {_NAMES}, now, now + ttl, CASE WHEN :silent THEN now END, CASE WHEN NOT :silent THEN now END
-        FROM clock, given WHERE :version IN (version, 0)
+        FROM clock, given WHERE CAST(:version AS bigint) IN (version, 0)
         ON CONFLICT DO NOTHING RETURNING seq, id_digest
     ), routed AS (
         INSERT INTO {routes.name} ({", ".join(Address._fields)}, message)

@@ -17,6 +17,7 @@ from orchestrator.models import addresses, rows, tables, trees
 from orchestrator.models.addresses import public_id
 from orchestrator.models.blobs import Blobs
 from orchestrator.models.columns import among, digest, short_hash
+from orchestrator.models.receipts import Receipt
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
 from orchestrator.values import Document, decode, exported
@@ -223,7 +224,9 @@ class Listing:
 
     def _receivers(self, seqs: Iterable[int]) -> dict[int, list[str]]:
         receipts, receivers = tables.receipts.c, defaultdict(list)
-        query = select(receipts.message, receipts.instance_id).where(among(receipts.message, "seqs"))
+        query = select(receipts.message, receipts.instance_id).where(
+            among(receipts.message, "seqs"), receipts.outcome == Receipt.SERVED.value
+        )
         for row in self._tx.all(query.order_by(receipts.tree), seqs=wanted) if (wanted := list(seqs)) else ():
             receivers[row.message].append(row.instance_id)
         return receivers

@@ -16,7 +16,7 @@ from orchestrator.models import addresses, lookups
 from orchestrator.models.addresses import Address
 from orchestrator.models.changes import Write
 from orchestrator.models.columns import Instant, among, digest, insert_if_new, short_hash
-from orchestrator.models.tables import messages, receipts, routes
+from orchestrator.models.tables import messages, routes
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.wakeups import Deliver
 from orchestrator.values import decode
@@ -256,16 +256,3 @@ def restamp(tx: Transaction, seq: int) -> None:
     if row := tx.first(select(_m.accepted_at, _m.expires_at).where(_m.seq == seq, _m.state == State.PENDING.value)):
         expires_at = row.expires_at + (tx.now - row.accepted_at)
         tx.change(update(messages).where(_m.seq == seq).values(accepted_at=tx.now, expires_at=expires_at))
-
-
-# Messages for each tree
-
-
-def first_receipt(tx: Transaction, message: StoredMessage) -> Row[Any] | None:
-    return tx.first(select(receipts).where(receipts.c.message == message.seq).order_by(receipts.c.tree).limit(1))
-
-
-def add_receipt(tx: Transaction, message: StoredMessage, tree: int, instance_id: str, shared: bool, tick: int) -> bool:
-    """False if that tree has been served already."""
-    row = {"message": message.seq, "tree": tree, "instance_id": instance_id, "shared_key": int(shared), "tick": tick}
-    return tx.first(insert_if_new(receipts, "tree", on_postgresql=tx.postgresql), **row) is not None

@@ -1,7 +1,7 @@
 """Signals: storing them, and finding who they are owed to."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Row, bindparam, exists, literal_column, select, update
@@ -14,6 +14,10 @@ from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree_waiters import is_owed
 from orchestrator.models.wakeups import Broadcast
 from orchestrator.values import Document, encode
+
+# A step that began before a signal may commit after it, and its worker die before looking. So beat goes on looking for
+# this long, which no transaction lasts. A chunked step can, and then renews the watch.
+WATCHED_FOR = timedelta(minutes=10)
 
 _s, _w = signals.c, waiters.c
 _THIS = _s.seq == bindparam("signal")
@@ -55,6 +59,10 @@ def load(tx: Transaction, seq: int) -> Row[Any] | None:
     return tx.first(_LOAD, signal=seq)
 
 
+def lock(tx: Transaction, seq: int) -> Row[Any] | None:
+    return tx.first(_LOAD.with_for_update(key_share=True), signal=seq)
+
+
 def claim_starts(tx: Transaction, seq: int) -> bool:
     """True for exactly one caller."""
     return bool(tx.change(_CHANGE.where(_s.started == 0), signal=seq, started=1))
@@ -74,6 +82,12 @@ def missed_by(tx: Transaction, tree: int, opened: Sequence[Waiter]) -> list[int]
     """The signals that were accepted while the step that opened these waiters was running."""
     names = {name_hash(Kind.SIGNAL, each.name) for each in opened}
     return [row.seq for row in tx.all(_SINCE, tree=tree, names=names, tick=min(each.tick for each in opened))]
+
+
+def watch_again(tx: Transaction, opened: Sequence[Waiter]) -> None:
+    """Have beat look once more for the signals that were accepted since the step of these waiters began."""
+    since = update(signals).where(among(_s.name_hash, "names"), _s.tick > min(each.tick for each in opened))
+    tx.change(since.values(wake_at=tx.now), names={name_hash(Kind.SIGNAL, each.name) for each in opened})
 
 
 def schedule(tx: Transaction, seq: int, *, pending: bool, wake_at: datetime | None, rung_at: datetime | None) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from threading import RLock
 from time import monotonic
-from typing import TypeVar
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, event, select
@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, InvalidRequestError, Oper
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from orchestrator.errors import InvalidInput, Unavailable
-from orchestrator.models import schema
+from orchestrator.models import forks, schema
 from orchestrator.models.catalog import CatalogCache
 from orchestrator.models.clock import Clock, system_clock
 from orchestrator.models.engines import in_memory, open_engine, parse_url, place_of
@@ -128,6 +128,8 @@ class Store:
                 same = False
             if not same:
                 raise InvalidInput(f"connection is not to the orchestrator's database, which is at {self.place}.")
+            if _commits_each_statement(theirs):
+                raise InvalidInput("connection is in autocommit mode, so it has no transaction to join. Leave it out.")
             tx = Transaction(theirs, self.settings, self._cache, self._clock, silent=True)
             tx.borrowed = True
             result = work(tx)
@@ -195,7 +197,7 @@ class Store:
         turn: AbstractContextManager[object] = (
             self._turn if self._private or (self.sqlite and writes) else nullcontext()
         )
-        with turn, self.engine.connect() as connection:
+        with turn, self._connect() as connection:
             try:
                 yield connection
             except BaseException:
@@ -203,6 +205,10 @@ class Store:
                     with suppress(SQLAlchemyError):
                         connection.exec_driver_sql("ROLLBACK")
                 raise
+
+    def _connect(self) -> Connection:
+        with forks.connecting if self.sqlite else nullcontext():
+            return self.engine.connect()
 
     def _check_schema(self) -> None:
         if self._id is not None:
@@ -237,6 +243,16 @@ class Store:
             raise
         except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
             raise Unavailable(f"The database at {self.place} cannot be opened: {error.strerror}.") from None
+
+
+def _commits_each_statement(connection: Connection) -> bool:
+    """Unless its owner has written BEGIN, which the driver then knows."""
+    adapted: Any = connection.connection.dbapi_connection
+    driver: Any = connection.connection.driver_connection
+    automatic = getattr(adapted, "autocommit", None) is True
+    if connection.dialect.name == "sqlite":
+        return (automatic or adapted.isolation_level is None) and not driver.in_transaction
+    return automatic and not getattr(getattr(driver, "info", None), "transaction_status", 0)
 
 
 def _fresh_plans(connection: Connection) -> str:

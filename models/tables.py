@@ -259,12 +259,13 @@ _index(messages, "unsettled", "accepted_at", where="line IS NOT NULL")
 routes = _table("routes", _key("name_hash"), _key("key_hash"), _key("pin"), _key("target"), _key("message"))
 _index(routes, "of_message", "message")
 
-# The trees that a message sent with on_many="each" has served.
+# The trees that a message sent with on_many="each" is done with.
 receipts = _table(
     "receipts",
     _key("message"),
     _key("tree"),
     _required("instance_id", AnyText),
+    _required("outcome", Text),
     _required("shared_key", Integer),
     _required("tick"),
 )

@@ -4,7 +4,7 @@ A worker claims a job for one attempt and holds a lease on it. The attempt's num
 has run out or the job is cancelled, that result changes nothing.
 """
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from orchestrator.bpmn.definitions import RESERVED_PREFIXES, DecisionTask, Job, JobTask, ThrowEvent
 from orchestrator.engine import compensation, evaluation, raising, waiters
@@ -17,6 +17,7 @@ from orchestrator.values import Document
 DEFAULT_ATTEMPTS = 3
 FIRST_BACKOFF = timedelta(seconds=2)
 LONGEST_BACKOFF = timedelta(minutes=30)
+GRACE = 1 / 3  # Of a lease. Longer than the time between two renewals.
 
 
 def open_job(run: Run, track: Track, job: Job) -> None:
@@ -47,7 +48,25 @@ def claim(run: Run, waiter: Waiter) -> None:
         track.notes["worked"] = True
     waiter.notes["attempt"] += 1
     waiter.notes["running"] = True
-    waiter.due_at = run.now + timedelta(seconds=run.settings.job_lease)
+    waiter.due_at = leased_until(run.now, run.settings.job_lease)
+
+
+def leased_until(now: datetime, lease: float) -> datetime:
+    return now + timedelta(seconds=lease * (1 - GRACE))
+
+
+def lapse(run: Run, waiter: Waiter) -> None:
+    """A lease was not renewed. That may have been the database's fault, so its last part counts only from now."""
+    if waiter.due_at and waiter.notes.pop("grace", None) == waiter.due_at.isoformat():
+        fail(
+            run,
+            waiter,
+            "its worker stopped renewing the lease: it died, froze or hit a hard time limit",
+            back_off=False,
+        )
+    else:
+        waiter.due_at = run.now + timedelta(seconds=run.settings.job_lease * GRACE)
+        waiter.notes["grace"] = waiter.due_at.isoformat()
 
 
 def complete(run: Run, waiter: Waiter, result: Document, whole: Value | None = None) -> None:

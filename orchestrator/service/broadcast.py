@@ -1,7 +1,5 @@
 """Fanning a signal out: first to its start events, then to each tree that has a waiter which it is owed to."""
 
-from datetime import timedelta
-
 from orchestrator.engine import instances
 from orchestrator.engine import signals as waking
 from orchestrator.engine.state import Kind, frame_of
@@ -12,14 +10,11 @@ from orchestrator.service.work import Again, Busy, First, Outcome, Work, next_lo
 from orchestrator.values import decode
 
 PAGE = 500
-# A step that began before the signal may commit after it, and its worker die before looking. No transaction lasts this
-# long, and a chunked step looks after every chunk.
-WATCHED_FOR = timedelta(minutes=10)
 
 
 def broadcast(work: Work, wakeup: Broadcast) -> Outcome:
     tx = work.tx
-    signal = signals.load(tx, wakeup.signal)
+    signal = signals.lock(tx, wakeup.signal)  # So that the end of its watch cannot overwrite a renewal.
     if signal is None:
         return None
     if not signal.started and signals.claim_starts(tx, signal.seq):
@@ -37,7 +32,7 @@ def broadcast(work: Work, wakeup: Broadcast) -> Outcome:
     elif owed or wakeup.after:  # Search once more, behind those tasks in the queue, to see that each did its work.
         put_off(work, wakeup)
     else:
-        watched = tx.now - signal.accepted_at < WATCHED_FOR
+        watched = tx.now - signal.accepted_at < signals.WATCHED_FOR
         wake_at = next_look(signal.accepted_at, tx.now, 5, 600, factor=4) if watched else None
         signals.schedule(tx, signal.seq, pending=False, wake_at=wake_at, rung_at=None)
     return None

@@ -6,9 +6,10 @@ from itertools import takewhile
 from orchestrator.engine import catching, held, routing
 from orchestrator.engine.envelope import OnMany
 from orchestrator.engine.state import Kind, Waiter
-from orchestrator.models import messages
+from orchestrator.models import messages, receipts
 from orchestrator.models.candidates import Found
 from orchestrator.models.messages import State, StoredMessage
+from orchestrator.models.receipts import Receipt
 from orchestrator.models.transaction import Transaction, require
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import Deliver, Fire
@@ -43,7 +44,7 @@ def deliver(work: Work, wakeup: Deliver) -> Outcome:
 
 def _earlier_work(tx: Transaction, message: StoredMessage, winners: Sequence[Found]) -> Outcome:
     """What may still change who the winners are."""
-    for winner in winners:
+    for winner in (each for each in winners if not each.halted):
         if winner.busy:
             return Busy(winner.tree)
         if winner.earliest_due and winner.earliest_due < message.accepted_at:
@@ -70,6 +71,8 @@ def _serve(work: Work, message: StoredMessage, winner: Found, *, last: bool) -> 
     tx, tree = work.tx, work.lock(winner.tree)
     if tree is None:
         return Again()
+    if tree.halted:
+        return _pass_over(tx, message, winner, last=last)
     if tree.step:
         return Busy(tree.id)
     if tree.may_have_timer_before(message.accepted_at):
@@ -88,27 +91,50 @@ def _serve(work: Work, message: StoredMessage, winner: Found, *, last: bool) -> 
     if last:
         require(tree.claim(message, receiver))
     else:
-        earlier = messages.first_receipt(tx, message)
-        shared, tick = verdict is routing.Verdict.SHARES_KEY, earlier.tick if earlier else tx.moment.tick
-        require(messages.change(tx, message, wake_at=None, rung_at=tx.now, attempts=0))
-        require(messages.add_receipt(tx, message, tree.id, receiver.id, shared, tick))
+        _add_receipt(tx, message, winner, Receipt.SERVED, verdict)
     work.step(tree, lambda run: catching.deliver(run, subscription, message))
     return None if last else Again()
+
+
+def _add_receipt(
+    tx: Transaction, message: StoredMessage, winner: Found, outcome: Receipt, verdict: routing.Verdict
+) -> None:
+    earlier = receipts.first(tx, message.seq)
+    shared, tick = verdict is routing.Verdict.SHARES_KEY, earlier.tick if earlier else tx.moment.tick
+    require(messages.change(tx, message, wake_at=None, rung_at=tx.now, attempts=0))
+    require(receipts.add(tx, message.seq, winner.tree, winner.instance.id, outcome, shared_key=shared, tick=tick))
+
+
+def _pass_over(tx: Transaction, message: StoredMessage, winner: Found, *, last: bool) -> Outcome:
+    """Waiting for a halted tree would hold up the rest of the line, and the timers of trees that also accept it."""
+    if last:
+        _fail_at(tx, message, winner.instance.id)
+        return None
+    _add_receipt(tx, message, winner, Receipt.HALTED, routing.judge(message, winner))
+    return Again()
+
+
+def _fail_at(tx: Transaction, message: StoredMessage, instance_id: str) -> None:
+    reason = f'It is for instance "{instance_id}", which was halted. Retry the step_crashed incident, then replay it.'
+    require(messages.settle(tx, message, State.FAILED, reason=reason))
 
 
 def _deliver_to_each(work: Work, message: StoredMessage) -> Outcome:
     """One tree per transaction, out of those that were waiting when the first was served."""
     tx = work.tx
-    first = messages.first_receipt(tx, message)
+    first = receipts.first(tx, message.seq)
     match = matching.Match(tx, message, first.tick if first else None)
     winners = match.further(bool(first.shared_key)) if first else match.winners()
     if winners:
         return _earlier_work(tx, message, winners[:1]) or _serve(work, message, winners[0], last=False)
     if first is None:
         # Another worker may have served the only tree just now. Once the row is locked, its receipt can be seen.
-        require(messages.change(tx, message, attempts=message.attempts) and not messages.first_receipt(tx, message))
+        require(messages.change(tx, message, attempts=message.attempts) and not receipts.first(tx, message.seq))
         return start_or_hold(work, message)
-    require(messages.settle(tx, message, State.DELIVERED))
+    if missed := receipts.first(tx, message.seq, Receipt.HALTED):
+        _fail_at(tx, message, missed.instance_id)
+    else:
+        require(messages.settle(tx, message, State.DELIVERED))
     return None
 
 

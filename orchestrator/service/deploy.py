@@ -35,7 +35,7 @@ def deploy(errand: Errand, source: Source) -> Deployment:
 
     deployment = errand.transact(partial(_store, file=file))
     names = {name for process in file.processes for name in _caught_names(process)}
-    after: int | None = 0 if names and any(each.changed for each in deployment.processes) else None
+    after: int | None = 0 if names else None  # Also for unchanged content, whose last deployment may have died here.
     while after is not None:
         after = errand.transact(partial(_derive_again, names=names, after=after))
     return deployment

@@ -1,7 +1,7 @@
 """Starts, timers and signals that crash their step. After a few attempts the tree is halted, with an incident.
 
 A message can be set aside as `failed`, but none of these can be skipped. A halted tree has a step that no worker runs,
-so its other triggers wait as they do for any step, until the incident is retried or the instance is cancelled.
+so its timers, signals and jobs wait as they do for any step, until the incident is retried or the instance cancelled.
 """
 
 from datetime import timedelta

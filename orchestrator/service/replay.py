@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
+from orchestrator.engine.envelope import OnMany
 from orchestrator.errors import InvalidInput, NotFound
-from orchestrator.models import inbox, messages
+from orchestrator.models import inbox, messages, receipts
 from orchestrator.models.messages import State, StoredMessage
 from orchestrator.models.transaction import Conflict, Transaction
 from orchestrator.service import envelopes
@@ -37,12 +38,15 @@ def replay(work: Work, message_id: str, changes: Mapping[str, object]) -> str:
         "on_many": original.on_many,
     }
     request = envelopes.request_of(copied | dict(changes), tx.settings.limits)
+    failed = original.state is State.FAILED
     if not messages.settle(tx, original, State.REPLAYED, reason=f'It was replayed as "{request.id}".'):
         raise Conflict
-    if messages.first_receipt(tx, original):  # Asked only now that the row is locked.
-        raise _counts_twice(original, State.DELIVERED)
-    if inbox.add(tx, [envelopes.seal(tx, request)], replay_of=original.id) == [None]:
+    [copy] = inbox.add(tx, [envelopes.seal(tx, request)], replay_of=original.id)
+    if copy is None:
         raise InvalidInput(f'message_id "{request.id}" is taken. The copy needs an id of its own.')
+    # Asked only now that the row is locked. One that failed halfway through its trees goes on with the rest.
+    if receipts.hand_down(tx, original.seq, copy) and not (failed and request.on_many is OnMany.EACH):
+        raise _counts_twice(original, State.DELIVERED)
     return request.id
 
 

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import partial
 from threading import Event, Thread
 from time import monotonic, sleep
@@ -66,8 +65,7 @@ def _claim(work: Work, wakeup: RunJob, handler: Handler | None, load: Callable[[
     if tree.step:
         bells.put_off_job(tx, tree.id, waiter.id, next_look(waiter.since, tx.now, 0.1, 2))
     elif waiter.notes.get("running"):
-        lost = "its worker stopped renewing the lease: it died, froze or hit a hard time limit"
-        work.step(tree, lambda run: jobs.fail(run, waiter, lost, back_off=False))
+        work.step(tree, lambda run: jobs.lapse(run, waiter))
     elif handler is None:
         bells.put_off_job(tx, tree.id, waiter.id, next_look(waiter.since, tx.now, 0.2, 600))
     else:
@@ -110,10 +108,10 @@ def _leased(store: Store, wakeup: RunJob, attempt: int) -> Iterator[None]:
     lease, done = store.settings.job_lease, Event()
 
     def renew(tx: Transaction) -> bool:
-        return bells.renew_lease(tx, wakeup.tree, wakeup.waiter, attempt, tx.now + timedelta(seconds=lease))
+        return bells.renew_lease(tx, wakeup.tree, wakeup.waiter, attempt, jobs.leased_until(tx.now, lease))
 
     def keep() -> None:
-        while not done.wait(lease / 4):
+        while not done.wait(lease / 6):
             with suppress(Unavailable):
                 if not store.write(renew):
                     return

@@ -3,10 +3,11 @@
 from orchestrator.engine import instances, routing
 from orchestrator.engine.envelope import OnMany
 from orchestrator.engine.state import Kind
-from orchestrator.models import addresses, messages, start_queues, trees
+from orchestrator.models import addresses, messages, receipts, start_queues, trees
 from orchestrator.models.addresses import Address
 from orchestrator.models.catalog import Entrance
 from orchestrator.models.messages import State, StoredMessage
+from orchestrator.models.receipts import Receipt
 from orchestrator.models.transaction import Conflict, Transaction, require
 from orchestrator.models.wakeups import Deliver, Wakeup
 from orchestrator.service import accept, matching, suspects
@@ -69,7 +70,7 @@ def _start(work: Work, message: StoredMessage, entrances: list[Entrance]) -> Non
     else:
         require(messages.settle(tx, message, State.DELIVERED))
         for tree in planted:
-            messages.add_receipt(tx, message, tree.id, tree.root.id, False, tx.moment.tick)
+            receipts.add(tx, message.seq, tree.id, tree.root.id, Receipt.SERVED, shared_key=False, tick=tx.moment.tick)
     for tree in planted:
         work.step(tree, lambda run: instances.start_by_message(run, message))
 

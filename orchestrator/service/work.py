@@ -135,6 +135,8 @@ class Work:
     def _look_for_signals(self, tree: StoredTree) -> None:
         if opened := [each for each in tree.waiters.added.values() if each.kind is Kind.SIGNAL]:
             self.looks.append(lambda tx: [Notify(seq, tree.id) for seq in signals.missed_by(tx, tree.id, opened)])
+            if self.tx.now - opened[0].since > signals.WATCHED_FOR / 2:
+                signals.watch_again(self.tx, opened)
 
     def _free_start_key(self, tree: StoredTree) -> None:
         if tree.root.start_key is None:

@@ -154,7 +154,7 @@ def test_a_step_that_always_crashes_halts_its_tree_until_it_is_retried(
     assert [completed.count(each) for each in ("first", "poison", "wait")] == [1, 1, 1]
 
 
-def test_a_message_behind_a_timer_that_kills_waits_and_the_halted_tree_can_be_cancelled(either_stack, monkeypatch):
+def test_a_message_behind_a_timer_that_kills_fails_and_the_halted_tree_can_be_cancelled(either_stack, monkeypatch):
     stack = either_stack
     poison_element(monkeypatch, Death)
     reminder = chain(boundary("late", "wait", timer("PT5S"), interrupts=False), job("poison"), end())
@@ -162,10 +162,55 @@ def test_a_message_behind_a_timer_that_kills_waits_and_the_halted_tree_can_be_ca
     stack.advance(6)
     late = stack.send("paid", key=1)
     pass_time(stack)
-    assert (stack.message(late).state, [each.code for each in stack.incidents()]) == ("pending", ["step_crashed"])
+    assert (stack.message(late).state, [each.code for each in stack.incidents()]) == ("failed", ["step_crashed"])
     stack.cancel(instance)
+    assert (stack.state(instance), list(stack.incidents()), list(stack.waiters())) == ("cancelled", [], [])
+
+
+def three_readers(stack):
+    """The timer of the second leads to the element "poison"."""
+    tick = chain(boundary("tick", "wait", timer("=tick"), interrupts=False), script("poison", "passed", "=true"))
+    stack.deploy(bpmn(PAID, process("reader", row(receive("wait", "paid")), tick)))
+    for name, length in (("a", "P1D"), ("b", "PT5S"), ("c", "P1D")):
+        stack.started("reader", {"id": 1, "tick": length}, instance_id=name)
+
+
+@pytest.mark.parametrize(
+    ("on_many", "fate", "receivers"),
+    [("refuse", "ambiguous", ()), ("oldest", "delivered", ("a",)), ("each", "failed", ("a", "c"))],
+)
+def test_a_halted_tree_keeps_no_message_from_the_others(either_stack, monkeypatch, on_many, fate, receivers):
+    stack = either_stack
+    poison_element(monkeypatch, RuntimeError)
+    three_readers(stack)
     stack.pass_time(5)
-    assert (stack.message(late).state, stack.state(instance), list(stack.incidents())) == ("held", "cancelled", [])
+    sent = stack.send("paid", key=1, on_many=on_many)
+    stack.work()
+    assert (stack.message(sent).state, stack.message(sent).receivers) == (fate, receivers)
+
+
+@pytest.mark.parametrize(("cause", "missed"), [("halt", ("b",)), ("crash", ("b", "c"))])
+def test_the_replay_of_a_message_for_each_tree_goes_to_those_that_it_missed(either_stack, monkeypatch, cause, missed):
+    stack, deliver = either_stack, catching.deliver
+    three_readers(stack)
+    with monkeypatch.context() as faulty:
+        if cause == "halt":
+            poison_element(faulty, RuntimeError)
+        else:
+            faulty.setattr(
+                catching, "deliver", lambda run, *rest: 1 / (run.tree.root.id != "b") and deliver(run, *rest)
+            )
+        stack.pass_time(5)
+        sent = stack.send("paid", key=1, on_many="each")
+        stack.work()
+    for incident in list(stack.incidents()):
+        stack.retry(incident.id)
+    with pytest.raises(InvalidInput, match="count it twice"):
+        stack.replay(sent, on_many="oldest")
+    copy = stack.replay(sent)
+    stack.pass_time(5)
+    assert (stack.message(copy).state, stack.message(copy).receivers) == ("delivered", missed)
+    assert {each.state for each in stack.instances()} == {"completed"}
 
 
 def test_the_timers_of_a_halted_start_count_from_its_retry(either_stack, monkeypatch):

@@ -6,7 +6,8 @@ import pytest
 from sqlalchemy import event
 
 from orchestrator import NotFound, current_job
-from orchestrator.models.wakeups import Deliver, Sweep
+from orchestrator.models.wakeups import Advance, Broadcast, Deliver, RunJob, Sweep
+from orchestrator.service import deploy
 from tests.support.drawing import (
     bpmn,
     catch,
@@ -21,6 +22,7 @@ from tests.support.drawing import (
     row,
     script,
     start,
+    task,
     throw,
     timer,
 )
@@ -177,6 +179,49 @@ def test_a_backlog_that_the_broker_has_lost_still_drains_in_batches(stack):
     stack.pass_time(5)
     assert {stack.state(each) for each in instances} == {"completed"}
     assert saboteur.commits < 20
+
+
+def test_a_signal_reaches_a_long_step_that_outlasts_its_watch_and_loses_its_task(either_stack):
+    stack = either_stack
+    stack.deploy(bpmn(process("slow", row(task("many", for_each("n", "=items")), catch("ready", on("signal", "go"))))))
+    instance = stack.start("slow", {"items": list(range(600))})
+    stack.run(stack.take(Advance))
+    stack.signal("go")
+    stack.advance("PT1H")
+    stack.run(stack.take(Broadcast))
+    while any(isinstance(each, Advance) for each in stack.queue):
+        stack.run(stack.take(Advance))
+    assert stack.queue
+    stack.queue.clear()
+    stack.pass_time(5)
+    assert stack.state(instance) == "completed"
+
+
+def test_repeating_a_deployment_that_died_halfway_finishes_it(either_stack, monkeypatch):
+    stack, model = either_stack, bpmn(process("p", chain(start("opened", on("message", "open")), end())))
+    held = stack.send("open", key=1)
+    stack.work()
+    with monkeypatch.context() as faulty:
+        faulty.setattr(deploy, "_derive_again", lambda *arguments, **named: die())
+        with pytest.raises(Death):
+            stack.deploy(model)
+    stack.deploy(model)
+    stack.work()
+    assert stack.message(held).state == "delivered"
+
+
+def test_a_live_job_outlasts_a_database_outage_that_is_longer_than_its_lease(either_stack):
+    stack = either_stack
+
+    def charge():
+        stack.advance("PT1H")  # Nobody reaches the database, and then beat is the first.
+        stack.beat()
+        stack.run(stack.take(RunJob))
+        return {"charged": True}
+
+    stack.handlers["charge"] = charge
+    stack.deploy(bpmn(process("order", row(job("charge", retries=1)))))
+    assert stack.instance(stack.started("order")).variables == {"charged": True}
 
 
 def test_completing_again_after_a_lost_answer_counts_once(either_stack):

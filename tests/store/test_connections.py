@@ -1,6 +1,8 @@
 """Calls inside the user's own transaction, and databases that cannot be used."""
 
 import asyncio
+import subprocess
+import sys
 from datetime import timedelta
 
 import pytest
@@ -149,9 +151,10 @@ def test_a_database_that_cannot_be_used_gets_one_line_without_its_password(tmp_p
     assert raised.value.__cause__ is None
 
 
-def test_async_code_can_lend_its_transaction(postgres_url):
+@pytest.mark.parametrize("driver", ["psycopg", "asyncpg"])
+def test_async_code_can_lend_its_transaction(postgres_url, driver):
     async def pay(client):
-        engine = create_async_engine(parse_url(postgres_url))
+        engine = create_async_engine(parse_url(postgres_url).set(drivername=f"postgresql+{driver}"))
         async with AsyncSession(engine) as session, session.begin():
             await session.run_sync(lambda sync: client.start("payment", {"id": 1}, connection=sync))
             await session.run_sync(lambda sync: client.send("paid", key=1, connection=sync))
@@ -170,6 +173,43 @@ def test_a_refused_batch_leaves_nothing_in_the_users_transaction(stack, theirs):
         stack.send_many([{"name": "paid"}, {"name": "other", "message_id": "taken"}], connection=theirs)
     theirs.commit()
     assert [each.id for each in stack.messages()] == ["taken"]
+
+
+def test_a_connection_in_autocommit_mode_is_refused_unless_it_has_begun_by_hand(stack, database_url):
+    engine = create_engine(parse_url(database_url), poolclass=NullPool, isolation_level="AUTOCOMMIT")
+    with engine.connect() as connection:
+        with pytest.raises(InvalidInput, match="autocommit"):
+            stack.start("runner", connection=connection)
+        connection.exec_driver_sql("BEGIN")
+        instance = stack.start("runner", connection=connection)
+        connection.exec_driver_sql("COMMIT")
+    assert [each.id for each in stack.instances()] == [instance]
+
+
+FORKING = """
+import os, sys
+from orchestrator import Client
+
+client = Client(sys.argv[1])
+client.send("paid", message_id="parent")
+(has_sent, sent), (has_closed, closed) = os.pipe(), os.pipe()
+if (child := os.fork()) == 0:
+    client.send("paid", message_id="before")
+    os.write(sent, b".")
+    os.read(has_closed, 1)
+    client.send("paid", message_id="after")
+    os._exit(0)
+os.read(has_sent, 1)
+client.close()
+os.write(closed, b".")
+os.waitpid(child, 0)
+"""
+
+
+def test_what_a_forked_child_sends_outlives_its_parents_client(database_url):
+    subprocess.run([sys.executable, "-c", FORKING, database_url], check=True, timeout=60)
+    with Client(database_url) as client:
+        assert [each.id for each in client.messages()] == ["parent", "before", "after"]
 
 
 def test_a_closed_connection_is_refused(stack, database_url):

@@ -276,6 +276,7 @@ def upgrade() -> None:
         sa.Column("message", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("tree", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("instance_id", sa.Text(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
         sa.Column("shared_key", sa.Integer(), nullable=False),
         sa.Column("tick", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("message", "tree"),

@@ -14,13 +14,18 @@ from orchestrator.tasks import install
 app = Celery("shop", include=["billing"])
 install(app, database_url=os.environ["SHOP_DATABASE"])
 
+
+def by_item(name, args, kwargs, options, **rest):
+    return {"queue": kwargs["item"]} if name == "tasks.price" else None
+
+
 app.conf.update(
     broker_url=os.environ["SHOP_BROKER"],
     result_backend=os.environ["SHOP_BROKER"],
     task_default_queue="shop",
     task_queues=[Queue(name, routing_key=name) for name in ("shop", "cards", "post", "print")],
     task_create_missing_queues=False,
-    task_routes={"tasks.mail*": {"queue": "post"}, "tasks.label": {"routing_key": "print"}},
+    task_routes=[{"tasks.mail*": {"queue": "post"}, "tasks.label": {"routing_key": "print"}}, by_item],
     task_serializer="pickle",
     result_serializer="pickle",
     accept_content=["pickle"],

@@ -17,8 +17,7 @@ from orchestrator.models.transaction import Transaction
 
 LARGEST_PAYLOAD = 64 * 1024  # Larger ones go alone, so that a batch stays small in memory.
 
-# `eager` takes messages only while the first is pending, and no more than that one while a signal is on its way,
-# which they would otherwise overtake.
+# `eager` takes messages only while the first is pending.
 _SQL = f"""
     WITH near AS (
         SELECT seq, state FROM {messages.name} WHERE seq BETWEEN :first AND :last
@@ -36,7 +35,7 @@ _SQL = f"""
                 AND octet_length(payload) <= {LARGEST_PAYLOAD}
             FOR NO KEY UPDATE SKIP LOCKED
         ) m
-        WHERE NOT :eager OR (pending[1] = :first AND (candidate = :first OR NOT signalling))
+        WHERE NOT :eager OR pending[1] = :first
         LIMIT :most
     ), matched AS (
         SELECT whole, ARRAY(
@@ -49,12 +48,13 @@ _SQL = f"""
         ) AS found FROM claimed
         WHERE seq = (SELECT seq FROM {messages.name} WHERE line = claimed.line ORDER BY line, accepted_at, seq LIMIT 1)
     )
-    SELECT version, any_held, pending, settled, NULL AS found, (CAST(NULL AS {messages.name})).* FROM outlook
+    SELECT version, any_held, signalling, pending, settled, NULL AS found, (CAST(NULL AS {messages.name})).*
+    FROM outlook
     UNION ALL
-    SELECT NULL, NULL, NULL, NULL, found, (whole).*
+    SELECT NULL, NULL, NULL, NULL, NULL, found, (whole).*
     FROM matched WHERE array_length(found, 1) = 1
 """
-_CLAIM = typed(_SQL, [*map(column, ("version", "any_held", "pending", "settled", "found")), *messages.c])
+_CLAIM = typed(_SQL, [*map(column, ("version", "any_held", "signalling", "pending", "settled", "found")), *messages.c])
 
 
 class Match(NamedTuple):
@@ -70,6 +70,7 @@ class Backlog:
     pending: list[int]
     settled: list[int]
     any_held: bool
+    signalling: bool  # Some signal is on its way.
 
 
 def claim(tx: Transaction, first: int, last: int, most: int, *, eager: bool) -> Backlog:
@@ -78,4 +79,4 @@ def claim(tx: Transaction, first: int, last: int, most: int, *, eager: bool) -> 
     tx.catalog.version = outlook.version
     matches = [Match(message_from(tx, row, locked=True), *row.found[0]) for row in found if row.seq is not None]
     matches.sort(key=lambda match: match.message.seq)
-    return Backlog(matches, outlook.pending, outlook.settled, bool(outlook.any_held))
+    return Backlog(matches, outlook.pending, outlook.settled, bool(outlook.any_held), outlook.signalling)

@@ -41,6 +41,7 @@ class State(StrEnum):
 @dataclass(slots=True, eq=False, kw_only=True)
 class StoredMessage(Envelope):
     seq: int
+    tick: int
     kind: str
     state: State
     reason: str | None
@@ -105,6 +106,7 @@ def message_from(tx: Transaction, row: Row[Any], *, locked: bool = False) -> Sto
         instance_id=row.instance_id,
         on_many=OnMany(row.on_many),
         seq=row.seq,
+        tick=row.tick,
         kind=row.kind,
         state=State(row.state),
         reason=row.reason,
@@ -255,4 +257,5 @@ def restamp(tx: Transaction, seq: int) -> None:
     """Move a message's acceptance to now, keeping its ttl."""
     if row := tx.first(select(_m.accepted_at, _m.expires_at).where(_m.seq == seq, _m.state == State.PENDING.value)):
         expires_at = row.expires_at + (tx.now - row.accepted_at)
-        tx.change(update(messages).where(_m.seq == seq).values(accepted_at=tx.now, expires_at=expires_at))
+        moved = update(messages).values(accepted_at=tx.now, tick=tx.moment.tick, expires_at=expires_at)
+        tx.change(moved.where(_m.seq == seq))

@@ -1,6 +1,6 @@
 """Signals: storing them, and finding who they are owed to."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -9,7 +9,7 @@ from sqlalchemy import Row, bindparam, exists, literal_column, select, update
 from orchestrator.engine.state import Kind, Waiter
 from orchestrator.models.addresses import name_hash
 from orchestrator.models.columns import among, digest, insert_if_new
-from orchestrator.models.tables import BY_ROUTE, IN_TREE, signals, waiters
+from orchestrator.models.tables import BY_ROUTE, IN_TREE, instances, signals, waiters
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree_waiters import is_owed
 from orchestrator.models.wakeups import Broadcast
@@ -32,9 +32,13 @@ _OWED = (
     .limit(bindparam("limit"))
 )
 _OWED_TO_TREE = exists().where(IN_TREE, is_owed(dict(_s.items())), _w.tree == bindparam("tree")).correlate(signals)
+_IS_PENDING = _s.pending == literal_column("1")  # Spelled as in the partial index.
+_one_owed = select(_w.id).where(IN_TREE, is_owed(dict(_s.items())), _w.tree == instances.c.seq).limit(1)
+_one_pending = select(_s.seq).where(_IS_PENDING, _one_owed.correlate(signals, instances).scalar_subquery() > 0).limit(1)
+_AWAITING_ANY = select(instances.c.seq).where(among(instances.c.seq, "trees"), _one_pending.scalar_subquery() > 0)
 _FIRST_PENDING = (
     select(_s.seq, _s.tick, _s.accepted_at)
-    .where(_s.pending == literal_column("1"), _s.tick < bindparam("before"), _OWED_TO_TREE)
+    .where(_IS_PENDING, _s.tick < bindparam("before"), _OWED_TO_TREE)
     .order_by(_s.tick, _s.seq)
     .limit(1)
 )
@@ -76,6 +80,11 @@ def owed(tx: Transaction, signal: Row[Any], after: int, limit: int) -> Sequence[
 def first_pending(tx: Transaction, tree: int, before_tick: int = 2**62) -> Row[Any] | None:
     """The oldest signal that is still on its way to a waiter of this tree."""
     return tx.first(_FIRST_PENDING, tree=tree, before=before_tick)
+
+
+def on_their_way_to(tx: Transaction, trees: Collection[int]) -> set[int]:
+    """Those of the trees that some signal has yet to reach."""
+    return {row.seq for row in tx.all(_AWAITING_ANY, trees=trees)}
 
 
 def missed_by(tx: Transaction, tree: int, opened: Sequence[Waiter]) -> list[int]:

@@ -235,6 +235,7 @@ messages = _table(
     _required("on_many", Text),
     _required("payload", Text),
     _required("accepted_at", Instant),
+    _required("tick"),  # Orders it among signals of the same time.
     _required("expires_at", Instant),
     _required("state", Text),
     Column("reason", AnyText),

@@ -144,6 +144,9 @@ class StoredTree:
     def keyed_waiters_named(self, kind: Kind, name: str, instance: int, *, after: int, limit: int) -> list[Waiter]:
         return self.waiters.keyed(kind, name, instance, after, limit)
 
+    def subscriptions_to(self, name: str, key: str | None) -> list[Waiter]:
+        return self.waiters.subscriptions_to(name, key)
+
     def subscriptions_between(self, first: int, last: int, limit: int) -> list[Waiter]:
         return self.waiters.subscriptions_between(first, last, limit)
 

@@ -59,6 +59,11 @@ def _paged(query: Select[Any]) -> Executable:
 WAITERS = lookups.by(waiters, "tree", "id")
 _named = _OF_TREE.where(_w.name_hash == bindparam("name_hash"), _w.instance == bindparam("instance"))
 _WITH_KEY = _paged(_named.where(IN_TREE, _w.key_hash == bindparam("key_hash")))
+_IN_ANY_INSTANCE = (
+    _OF_TREE.where(IN_TREE, _w.name_hash == bindparam("name_hash"), _w.key_hash == bindparam("key_hash"))
+    .order_by(_w.instance, _w.id)
+    .limit(bindparam("limit"))
+)
 _KEYED = _paged(_named.where(BY_ID, _w.key_hash != 0))
 _KEYED_IN_CALLED = _paged(_named.where(_w.key_hash != 0, _w.instance != literal_column(str(ROOT))))
 _SUBSCRIPTIONS = _paged(_OF_TREE.where(BY_ID, _w.kind == Kind.MESSAGE.value, _w.id <= bindparam("last")))
@@ -120,6 +125,11 @@ class TreeWaiters:
         search = {"name_hash": addresses.name_hash(kind, name), "instance": instance}
         stored = self._search(query, after, **search) if instance < self._first_new else ()
         return _first(stored, self._added_by_name[kind, name, instance, _ANY_KEY].values(), after, limit)
+
+    def subscriptions_to(self, name: str, key: str | None) -> list[Waiter]:
+        search = {"name_hash": addresses.name_hash(Kind.MESSAGE, name), "key_hash": addresses.key_hash(key)}
+        stored = (self.loaded[each] for each in self._page(_IN_ANY_INSTANCE, **search) if each in self.loaded)
+        return _first(stored, self._added_by_name[Kind.MESSAGE, name, None, key].values(), 0, PAGE)
 
     def subscriptions_between(self, first: int, last: int, limit: int) -> list[Waiter]:
         added = (each for each in self.added.values() if each.kind is Kind.MESSAGE and each.id <= last)
@@ -190,20 +200,24 @@ class TreeWaiters:
         return {"wake_at": None if waiter.kind is Kind.USER_TASK else waiter.due_at}
 
     def _indexes(self, waiter: Waiter) -> list[dict[int, Waiter]]:
-        keys = [None] if waiter.key is None else [waiter.key, _ANY_KEY]
-        return [self._added_by_name[waiter.kind, waiter.name, waiter.instance, key] for key in keys]
+        places: list[tuple[int | None, object]] = [(waiter.instance, waiter.key), (None, waiter.key)]
+        places += [] if waiter.key is None else [(waiter.instance, _ANY_KEY)]
+        return [self._added_by_name[waiter.kind, waiter.name, *place] for place in places]
 
     def _search(self, query: Executable, after: int, **parameters: int) -> Iterator[Waiter]:
-        # The database does not change under the tree's lock, so no page is asked for twice.
         while after + 1 < self._first_new:
-            question = (query, after, *parameters.values())
-            if question not in self._pages:
-                found = self._tx.all(query, tree=self._tree, after=after, limit=PAGE, **parameters)
-                self.adopt(found)
-                self._pages[question] = [row.id for row in found]
-            page = self._pages[question]
+            page = self._page(query, after=after, **parameters)
             yield from (self.loaded[each] for each in page if each in self.loaded)
             after = page[-1] if len(page) == PAGE else self._first_new
+
+    def _page(self, query: Executable, **parameters: int) -> list[int]:
+        # The database does not change under the tree's lock, so no page is asked for twice.
+        question = (query, *parameters.values())
+        if question not in self._pages:
+            found = self._tx.all(query, tree=self._tree, limit=PAGE, **parameters)
+            self.adopt(found)
+            self._pages[question] = [row.id for row in found]
+        return self._pages[question]
 
     def _stored_timers(self, until: datetime) -> Iterator[Waiter]:
         page = self._tx.all(_timers, tree=self._tree, until=until)

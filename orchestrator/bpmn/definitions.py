@@ -31,6 +31,7 @@ class Assignment:
 
     target: tuple[str, ...]
     source: Expression
+    of_result: bool = False  # An output whose source sees nothing but the result.
 
 
 @definition
@@ -307,13 +308,16 @@ class UserTask(Activity):
 
 @definition
 class CallActivity(Activity):
-    """The called process gets the locals that `inputs` make; `outputs` read its variables when it has ended."""
+    """`outputs` read the called process's variables when it has ended."""
 
     process_id: Expression
     version: int | None = None
     version_tag: str | None = None
     same_deployment: bool = False  # The version that came in the caller's file, where there is one.
     business_key: Expression | None = None
+    inherits_business_key: bool = False
+    passed: tuple[Assignment, ...] = ()  # Variables that only the called process gets.
+    passes_locals: bool = True  # It gets what `inputs` make, and an iteration's own variables.
     passes_all: bool = True  # It also gets every other variable that the caller sees.
     returns_all: bool = True  # Without `outputs`, all its variables are the result.
 

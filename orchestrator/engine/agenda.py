@@ -30,6 +30,7 @@ class Verb(StrEnum):
     THROW = auto()
     SIGNAL = auto()
     WAKE = auto()
+    RELAY = auto()
     RECEIVE = auto()
     CLEAR = auto()
     TERMINATE = auto()

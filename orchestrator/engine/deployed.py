@@ -36,6 +36,13 @@ class DeployedProcess:
     def keys_of(self, message_name: str) -> MessageKeys:
         return self.process.message_keys.get(message_name, NO_KEYS)
 
+    @cached_property
+    def start_keys(self) -> frozenset[str]:
+        """The correlation keys of all the messages that start it."""
+        events = (event for each in self.process.entry_ids for event in events_of(self.process.nodes[each]))
+        declared = (self.keys_of(each.name.literal or "") for each in events if isinstance(each, Message))
+        return frozenset(rule.key for keys in declared for rule in keys.conversation or keys.iteration)
+
     def may_catch(self, message_name: str, *, keyed: bool) -> bool:
         """Whether some catch, with or without an own key, can subscribe to that name."""
         return (message_name, keyed) in self.catches or (None, keyed) in self.catches

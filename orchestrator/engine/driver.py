@@ -30,6 +30,7 @@ OPERATIONS: dict[Verb, Callable[..., None]] = {
     Verb.THROW: events.throw_next,
     Verb.SIGNAL: events.throw_signal,
     Verb.WAKE: signals.wake_instance,
+    Verb.RELAY: signals.wake_callers,
     Verb.RECEIVE: signals.wake_tree,
     Verb.CLEAR: termination.clear,
     Verb.TERMINATE: termination.terminate,

@@ -19,7 +19,7 @@ def failure(expression: Expression, cause: str) -> Fault:
     return Fault(Code.EXPRESSION_FAILED, f"`{text if len(text) <= 120 else text[:119] + '…'}` {cause}")
 
 
-def compute(run: Run, track: Track, expression: Expression, *overlays: Frame) -> Value:
+def compute(run: Run, track: Track | None, expression: Expression, *overlays: Frame) -> Value:
     variables = Variables(run.tree, track, *overlays)
     if expression.variable and (value := variables.value(expression.variable)):
         return value  # Copied by reference, so a large value is neither loaded nor stored again.
@@ -90,13 +90,20 @@ def inputs(run: Run, track: Track, assignments: Sequence[Assignment]) -> Frame:
     return made
 
 
-def outputs(run: Run, track: Track, node: Node) -> tuple[Frame, Frame]:
-    """What the track's payload or result makes of the node's output mappings: the unnamed and the named writes."""
+def outputs(run: Run, track: Track, node: Node, *, outside: bool = False) -> tuple[Frame, Frame]:
+    """What the track's payload or result makes of the node's output mappings: the unnamed and the named writes.
+
+    With `outside` a dotted target merges into the object that it will be written to, and not into a local of that name.
+    """
     made: Frame = {}
     for assignment in node.outputs:
         name, path = assignment.target[0], assignment.target[1:]
-        value = compute(run, track, assignment.source, made, track.result)
-        made[name] = _merged(run, assignment, Variables(run.tree, track, made).value(name), value) if path else value
+        if assignment.of_result:
+            value = compute(run, None, assignment.source, track.result)
+        else:
+            value = compute(run, track, assignment.source, made, track.result)
+        base = Variables(run.tree, track, made).without(track.local if outside else None).value(name) if path else None
+        made[name] = _merged(run, assignment, base, value)
     return (track.result if node.keeps_result or not node.outputs else {}), made
 
 

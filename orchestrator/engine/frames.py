@@ -8,7 +8,7 @@
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
 from orchestrator.bpmn.definitions import fans_out
 from orchestrator.engine.agenda import Verb
@@ -17,9 +17,9 @@ from orchestrator.engine.state import Frame, Role, Track, Value
 from orchestrator.engine.tree import Tree
 
 
-def outward(tree: Tree, track: Track) -> Iterator[Track]:
+def outward(tree: Tree, track: Track | None) -> Iterator[Track]:
     """The track and those around it in its instance."""
-    current: Track | None = track
+    current = track
     while current is not None:
         yield current
         current = None if current.id == current.instance or current.parent is None else tree.track(current.parent)
@@ -28,8 +28,12 @@ def outward(tree: Tree, track: Track) -> Iterator[Track]:
 class Variables(Mapping[str, Any]):
     """What a track sees, under any number of further frames. A value is loaded only when it is read."""
 
-    def __init__(self, tree: Tree, track: Track, *overlays: Frame) -> None:
+    def __init__(self, tree: Tree, track: Track | None, *overlays: Frame) -> None:
         self._frames = [*overlays, *(frame for each in outward(tree, track) for frame in (each.local, each.own))]
+
+    def without(self, skipped: Frame | None) -> Self:
+        self._frames = [frame for frame in self._frames if frame is not skipped]
+        return self
 
     def value(self, name: str) -> Value | None:
         for frame in self._frames:

@@ -7,7 +7,7 @@ from orchestrator.engine import catching, routing
 from orchestrator.engine.agenda import Step
 from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import ROOT, Kind, Waiter
+from orchestrator.engine.state import ROOT, Waiter
 from orchestrator.engine.tree import PAGE, Tree
 
 
@@ -25,20 +25,25 @@ def offer(run: Run) -> Iterator[bool]:
         step.unoffered.insert(0, [page[-1].id + 1, last])
         last = page[-1].id
     step.offering = [first, last]
+    incomplete = not full and _newest(step) > last
+    moved_inside: set[int] = set()  # The tracks in whose scope a delivery may have opened more.
 
     for envelope in tree.held_for(page):
         winner = _best(tree, envelope, [each for each in page if tree.waiter(each.id)])
         if winner and run.is_guard(winner.subscription):
             # What it guards may have opened since, or lie on a later page, and want this message or an older one.
-            if not full and _widen(step):
+            if (incomplete or winner.subscription.track in moved_inside) and _newest(step) > last:
+                _widen(step, first)
                 run.budget -= 1
                 return
-            winner = _best(tree, envelope, [winner.subscription, *_same_name(tree, envelope, winner)])
+            if full:
+                winner = _best(tree, envelope, [winner.subscription, *_same_name(tree, envelope, winner)])
         # A message that came after a deadline waits for that to fire, and is routed again after the commit.
         if winner and tree.has_timer_before(envelope.accepted_at):
             run.left_held = True
         elif winner and tree.claim(envelope, winner.instance):
-            run.steps, full = 0, False
+            run.steps, around = 0, list(run.lineage(run.track(winner.subscription.track)))
+            moved_inside.update(each.id for each in around[run.is_guard(winner.subscription) :])
             catching.deliver(run, winner.subscription, envelope)
             yield True
         if not any(tree.waiter(each.id) for each in page):
@@ -52,22 +57,21 @@ def _best(tree: Tree, envelope: Envelope, subscriptions: list[Waiter]) -> routin
     return next(iter(routing.winners(envelope, candidates(tree, waiting))), None)
 
 
-def _widen(step: Step) -> bool:
-    """Have the page begin again, together with any later subscriptions that are still to be served."""
-    assert step.offering is not None
-    first, last = step.offering
-    newest = max((end for _, end in step.unoffered), default=last)
-    if newest > last:
-        step.offering = [first, newest]
-        step.unoffered = [[begin, min(end, first - 1)] for begin, end in step.unoffered if begin < first]
-    return newest > last
+def _newest(step: Step) -> int:
+    return max((last for _, last in step.unoffered), default=0)
+
+
+def _widen(step: Step, first: int) -> None:
+    """Have the page begin again, together with all later subscriptions that are still to be served."""
+    step.offering = [first, _newest(step)]
+    step.unoffered = [[begin, min(end, first - 1)] for begin, end in step.unoffered if begin < first]
 
 
 def _same_name(tree: Tree, envelope: Envelope, guard: routing.Candidate) -> Iterator[Waiter]:
-    """The subscriptions in the guard's instance that may accept the envelope too."""
+    """The tree's subscriptions that may accept the envelope too."""
     derived = envelope.values(guard.instance.deployed.keys_of(envelope.name).iteration).values()
     for key in (*(derived if envelope.key is None else [envelope.key]), None):
-        yield from tree.waiters_named(Kind.MESSAGE, envelope.name, guard.instance.number, key=key, after=0, limit=PAGE)
+        yield from tree.subscriptions_to(envelope.name, key)
 
 
 def candidates(tree: Tree, subscriptions: list[Waiter]) -> list[routing.Candidate]:

@@ -109,7 +109,7 @@ def _complete_process(run: Run, process: Track) -> None:
 def complete(run: Run, track: Track) -> None:
     node = run.node(track)
     waiters.settle(run, track, by=node.id)
-    unnamed, named = evaluation.outputs(run, track, node)
+    unnamed, named = evaluation.outputs(run, track, node, outside=True)
     run.then(Verb.ITERATED if track.role is Role.ITERATION else Verb.LEAVE, track)
 
     writer = track
@@ -118,6 +118,8 @@ def complete(run: Run, track: Track) -> None:
         writer = run.scope(track)
     frames.write(run, writer, unnamed, named=behaviour_of(node).names_its_result)
     frames.write(run, writer, named, named=True, outside=writer is track)
+    # An output element and a compensation handler read what the mappings wrote, not a local of the same name.
+    track.local = {name: value for name, value in track.local.items() if name not in named}
     track.result = {}
     track.notes.pop("worked", None)
     run.finished(track)

@@ -118,12 +118,12 @@ def start_key(envelope: Envelope, deployed: DeployedProcess) -> str | None:
     if envelope.key is not None:
         return envelope.key
     keys = deployed.keys_of(envelope.name)
-    for rules in (keys.conversation, keys.iteration):
-        if values := envelope.values(rules):
-            # Each key has its place, so that one's value cannot pass for another's.
-            places = sorted({rule.key for rule in rules if rule.key <= max(values)})
-            return composite([values.get(key, "") for key in places])
-    return None
+    values = envelope.values(keys.conversation) or envelope.values(keys.iteration)
+    if not values:
+        return None
+    # Each key has its place, so that one's value cannot pass for another's.
+    places = sorted(key for key in deployed.start_keys | values.keys() if key <= max(values))
+    return composite([values.get(key, "") for key in places])
 
 
 # Narrowing. A subscription is indexed by (name, own key, pin), and an envelope lists the routes at which any

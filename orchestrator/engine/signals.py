@@ -29,15 +29,23 @@ def throw(run: Run, track: Track, name: str, payload: Document) -> None:
     callers = [each for each in run.lineage(track) if each.instance != track.instance]
     around = [waiter for each in reversed(callers) for waiter in run.tree.waiters_of(each)]
     guards = [each for each in around if each.kind is Kind.SIGNAL and each.name == name]
-    run.tree.send_signal(name, payload, track.instance, _wake(run, guards, payload, run.tree.next_id()))
-    run.then(Verb.WAKE, run.track(track.instance), name, payload, 0, run.tree.next_id())
+    run.tree.send_signal(name, payload, track.instance, guards)
+    run.then(Verb.WAKE, run.track(track.instance), name, payload, 0, run.tree.next_id(), [each.id for each in guards])
 
 
-def wake_instance(run: Run, process: Track, name: str, payload: Document, after: int, before: int) -> None:
+def wake_instance(
+    run: Run, process: Track, name: str, payload: Document, after: int, before: int, guards: list[int]
+) -> None:
     page = run.tree.waiters_named(Kind.SIGNAL, name, process.instance, key=None, after=after, limit=PAGE)
     if len(page) == PAGE and page[-1].id < before:
-        run.queue(Verb.WAKE, process, name, payload, page[-1].id, before, lane=Lane.SPAWNS)
+        run.queue(Verb.WAKE, process, name, payload, page[-1].id, before, guards, lane=Lane.SPAWNS)
+    elif guards:  # Behind the tracks that are woken here, which a guard may interrupt.
+        run.queue(Verb.RELAY, run.track(ROOT), guards, payload, before, lane=Lane.SPAWNS)
     _wake(run, page, payload, before)
+
+
+def wake_callers(run: Run, root: Track, guards: list[int], payload: Document, before: int) -> None:
+    _wake(run, list(filter(None, map(run.tree.waiter, guards))), payload, before)
 
 
 def _wake(run: Run, page: list[Waiter], payload: Document, before: int) -> list[Waiter]:

@@ -48,6 +48,9 @@ class Tree(Protocol):
     def keyed_waiters_named(self, kind: Kind, name: str, instance: int, *, after: int, limit: int) -> list[Waiter]:
         """An instance's waiters with that name and any key."""
 
+    def subscriptions_to(self, name: str, key: str | None) -> list[Waiter]:
+        """At most a page of them, in any instance."""
+
     def subscriptions_between(self, first: int, last: int, limit: int) -> list[Waiter]: ...
 
     def awaiting_signal(self, signal: int, *, after: int, limit: int) -> list[Waiter]:

@@ -4,7 +4,8 @@ from orchestrator.engine import instances
 from orchestrator.engine import signals as waking
 from orchestrator.engine.state import Kind, frame_of
 from orchestrator.models import signals
-from orchestrator.models.wakeups import Broadcast, Fire, Notify
+from orchestrator.models.candidates import Unsettled
+from orchestrator.models.wakeups import Broadcast, Deliver, Fire, Notify
 from orchestrator.service import accept, halting, matching
 from orchestrator.service.work import Again, Busy, First, Outcome, Work, next_look
 from orchestrator.values import decode
@@ -51,6 +52,9 @@ def notify(work: Work, wakeup: Notify) -> Outcome:
         return First(Notify(earlier.seq, tree.id))
     if not tree.awaiting_signal(signal.seq, after=0, limit=1):
         return None
+    message = matching.first_for(tx, tree.id, Unsettled(tx, signal.accepted_at))
+    if message and (message.accepted_at, message.tick) < (signal.accepted_at, signal.tick):
+        return First(Deliver(message.seq))
     if halting.counted(work, tree, again=wakeup.again):
         return Again()
     work.step(tree, lambda run: waking.receive(run, signal.seq, decode(signal.payload)))

@@ -6,13 +6,13 @@ from itertools import takewhile
 from orchestrator.engine import catching, held, routing
 from orchestrator.engine.envelope import OnMany
 from orchestrator.engine.state import Kind, Waiter
-from orchestrator.models import messages, receipts
+from orchestrator.models import messages, receipts, signals
 from orchestrator.models.candidates import Found
 from orchestrator.models.messages import State, StoredMessage
 from orchestrator.models.receipts import Receipt
 from orchestrator.models.transaction import Transaction, require
 from orchestrator.models.tree import StoredTree
-from orchestrator.models.wakeups import Deliver, Fire
+from orchestrator.models.wakeups import Deliver, Fire, Notify
 from orchestrator.service import matching, suspects
 from orchestrator.service.start_or_hold import start_or_hold
 from orchestrator.service.work import Again, Busy, First, Outcome, Work, next_look
@@ -77,6 +77,9 @@ def _serve(work: Work, message: StoredMessage, winner: Found, *, last: bool) -> 
         return Busy(tree.id)
     if tree.may_have_timer_before(message.accepted_at):
         return First(Fire(tree.id))
+    signal = signals.first_pending(tx, tree.id)
+    if signal and (signal.accepted_at, signal.tick) < (message.accepted_at, message.tick):
+        return First(Notify(signal.seq, tree.id))
     # Match again under the lock: the subscription may have closed, or its instance learned a key.
     subscription = tree.waiter(winner.subscription.id)
     verdict = subscription and routing.judge(message, held.candidates(tree, [subscription])[0])

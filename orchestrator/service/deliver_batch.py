@@ -1,14 +1,14 @@
 """Delivering many messages in one transaction, at a few statements for all of them.
 
-Only the plain case is served here: one candidate, a free tree, no earlier timer. Every other message is left as it
-was, for `deliver`. A single message takes this way too, as a batch of one.
+Only the plain case is served here: one candidate, a free tree, no earlier timer or signal. Every other message is
+left as it was, for `deliver`. A single message takes this way too, as a batch of one.
 """
 
 from dataclasses import dataclass, field
 from functools import partial
 
 from orchestrator.engine import catching, held, routing
-from orchestrator.models import backlog, trees
+from orchestrator.models import backlog, signals, trees
 from orchestrator.models.backlog import Match
 from orchestrator.models.tree import StoredTree
 from orchestrator.service.work import Work
@@ -44,7 +44,9 @@ def deliver_batch(work: Work, first: int, last: int, most: int, *, eager: bool) 
     tx = work.tx
     found = backlog.claim(tx, first, last, most, eager=eager)
     locked = {tree.id: work.add(tree) for tree in trees.lock_free(tx, {match.tree for match in found.matches})}
-    matches = [match for match in found.matches if match.tree in locked and not locked[match.tree].step]
+    signalled = signals.on_their_way_to(tx, locked) if locked and found.signalling else set()
+    free = {tree.id for tree in locked.values() if not tree.step} - signalled
+    matches = [match for match in found.matches if match.tree in free]
     trees.load_waiting(tx, [(locked[match.tree], match.track) for match in matches])
     # With none held there is none to look for. The look after the commit finds any that is held meanwhile.
     work.cautious = work.cautious or not found.any_held

@@ -9,7 +9,6 @@ from orchestrator.bpmn.schedules import next_due
 from orchestrator.engine import catching, instances
 from orchestrator.models import deployments, signals
 from orchestrator.models.candidates import Unsettled
-from orchestrator.models.messages import State
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import Deliver, Fire, Notify, StartByTimer, Wakeup
@@ -54,10 +53,8 @@ def fire(work: Work, wakeup: Fire) -> Outcome:
 def _first_rival(tx: Transaction, tree: StoredTree, unsettled: Unsettled) -> _Rival | None:
     """The oldest message or signal that is on its way to this tree."""
     rivals = []
-    for message in unsettled.meant_for(tree.id):
-        if message.state is State.PENDING or matching.Match(tx, message).in_tree(tree.id):
-            rivals.append(_Rival(message.accepted_at, Deliver(message.seq)))
-            break
+    if message := matching.first_for(tx, tree.id, unsettled):
+        rivals.append(_Rival(message.accepted_at, Deliver(message.seq)))
     if signal := signals.first_pending(tx, tree.id):
         rivals.append(_Rival(signal.accepted_at, Notify(signal.seq, tree.id)))
     return min(rivals, key=lambda rival: rival.accepted_at, default=None)

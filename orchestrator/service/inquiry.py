@@ -9,6 +9,7 @@ from datetime import datetime
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
+from orchestrator.bpmn.definitions import Activity, MultiInstance, events_of
 from orchestrator.engine import routing
 from orchestrator.engine.repairs import OPERATOR
 from orchestrator.engine.routing import Candidate, Verdict
@@ -118,7 +119,11 @@ class _Inquiry:
         if candidate.closed_by == OPERATOR:
             closer = "An operator closed it"
         elif candidate.closed_by == candidate.subscription.element_id:
-            closer = f'Another message served "{candidate.closed_by}"'
+            # With a completion condition or several events, an element can also end without this message.
+            node = candidate.instance.deployed.process.nodes[candidate.closed_by]
+            loop = node.loop if isinstance(node, Activity) else None
+            if len(events_of(node)) == 1 and not (isinstance(loop, MultiInstance) and loop.completion_condition):
+                closer = f'Another message served "{candidate.closed_by}"'
         return self._miss(2, candidate, "waiter_closed", f"{closer} at {when(candidate.closed_at)}.", None)
 
     def _own_keys(self) -> set[str]:

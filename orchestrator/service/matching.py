@@ -6,7 +6,7 @@ from orchestrator.engine import routing
 from orchestrator.engine.envelope import OnMany
 from orchestrator.engine.state import ROOT, Kind
 from orchestrator.models import candidates, messages
-from orchestrator.models.candidates import Found, Search
+from orchestrator.models.candidates import Found, Search, Unsettled
 from orchestrator.models.catalog import Entrance
 from orchestrator.models.messages import State, StoredMessage
 from orchestrator.models.transaction import Transaction
@@ -69,6 +69,12 @@ class Match:
             each for each in page if message.state is not State.HELD or routing.in_time(message, each.subscription)
         )
         return [each for each in eligible if routing.judge(message, each).accepts]
+
+
+def first_for(tx: Transaction, tree: int, unsettled: Unsettled) -> StoredMessage | None:
+    """The oldest message that is on its way to a tree."""
+    meant = unsettled.meant_for(tree)
+    return next((each for each in meant if each.state is State.PENDING or Match(tx, each).in_tree(tree)), None)
 
 
 def entrances(tx: Transaction, kind: Kind, name: str) -> list[Entrance]:

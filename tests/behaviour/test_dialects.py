@@ -102,6 +102,36 @@ def test_a_classic_call_passes_only_what_it_lists(lite):
     assert variables(lite, order) == {"a": 1, "b": 2, "got": 6}
 
 
+def call_with(lite, *extensions, loop=None, **variables):
+    calling = node("callActivity", "c", loop, extensions=extensions, calledElement="child")
+    lite.deploy(classic(process("p", row(calling)), process("child", row(node("serviceTask", "work")))))
+    return lite.start("p", variables, business_key="b-1")
+
+
+def test_a_classic_call_reads_each_side_apart_from_the_other(lite):
+    swaps = [xml(f"camunda:{way}", source=a, target=b) for way in ("in", "out") for a, b in ("ab", "ba")]
+    parameters = xml("camunda:inputParameter", "1", name="local"), xml("camunda:outputParameter", "${b}", name="copy")
+    absent = xml("camunda:out", source="own", target="absent")
+    order = call_with(lite, *swaps, absent, xml("camunda:inputOutput", *parameters), a=1, b=2, own=3)
+    assert only(lite.waiters()).variables == {"a": 2, "b": 1}
+    finish(lite, "work", a=20)
+    assert variables(lite, order) == {"a": 1, "b": 20, "own": 3, "absent": None, "copy": 20}
+
+
+def test_a_classic_call_can_pass_its_locals_and_its_business_key(lite):
+    passing = xml("camunda:in", variables="all", local=True), xml("camunda:in", businessKey="#{execution.businessKey}")
+    call_with(lite, *passing, loop=for_each("item", "=items"), items=["a"])
+    assert only(lite.waiters()).variables == {"item": "a", "loopCounter": 1}
+    assert only(lite.instances(process_id="child")).business_key == "b-1"
+
+
+def test_a_call_that_keeps_the_callers_variables_back_still_passes_its_iteration(lite):
+    called = xml("zeebe:calledElement", processId="child", propagateAllParentVariables=False)
+    calling = node("callActivity", "c", for_each("item", "=items"), extensions=[called], inputs={"given": "=1"})
+    run(lite, row(calling), roots=[process("child", row(job("work")))], items=["a"])
+    assert only(lite.waiters()).variables == {"item": "a", "loopCounter": 1, "given": 1}
+
+
 def test_a_classic_error_catch_names_variables_for_the_code_and_the_message(lite):
     caught = xml("errorEventDefinition", camunda__errorCodeVariable="code", camunda__errorMessageVariable="text")
     lite.deploy(classic(process("p", row(node("serviceTask", "work")), boundary("b", "work", caught))))

@@ -212,3 +212,26 @@ def test_the_value_of_one_key_does_not_hold_back_a_start_by_another(lite):
     lite.deploy(bpmn(STARTED, [correlation_key(name, {"open": name}) for name in ("order", "parcel")]))
     sent = [lite.send("open", payload) for payload in ({"order": 1}, {"parcel": 1}, {"order": 1}, {"parcel": 1})]
     assert [fate(lite, each) for each in sent] == ["delivered", "delivered", "held", "held"]
+
+
+@pytest.mark.parametrize(("sent", "second"), [("order", "held"), ("customer", "delivered")])
+def test_a_start_key_is_the_same_whichever_start_message_carries_it(lite, sent, second):
+    starts = [chain(start(name, on("message", name)), job(f"after_{name}")) for name in ("web", "phone")]
+    keys = (
+        correlation_key("order", {"web": "order", "phone": "order"}),
+        correlation_key("customer", {"phone": "customer"}),
+    )
+    lite.deploy(bpmn(process("p", starts), keys))
+    assert [fate(lite, lite.send("web", {"order": 7})), fate(lite, lite.send("phone", {sent: 7}))] == [
+        "delivered",
+        second,
+    ]
+
+
+def test_a_guard_leaves_a_held_message_to_a_called_instance_on_a_later_page(box):
+    box.send("confirm", key=PAGE + 50)
+    calls = call("lines", "line", for_each("sku", "=items"))
+    roots = message("confirm", "=sku"), process("line", row(receive("wait", "confirm")))
+    stray = chain(boundary("stray", "lines", on("message", "confirm")), job("stopped"))
+    run(box, row(calls), stray, roots=roots, items=list(range(PAGE + 51)), sku=PAGE + 50)
+    assert waiting(box) == ["stray"] + ["wait"] * (PAGE + 50)

@@ -14,6 +14,7 @@ from tests.support.drawing import (
     job,
     on,
     process,
+    receive,
     row,
     scope,
     script,
@@ -117,3 +118,26 @@ def test_a_signal_from_a_called_process_reaches_the_boundary_of_its_call_once(li
     run(lite, row(call("call", "child"), job("after")), heard, roots=[child])
     others = [] if interrupts else ["after" if returns else "stay"]
     assert sorted(waiting(lite, kind="job")) == sorted(["caught", *others])
+
+
+def test_a_called_process_gets_its_own_signal_before_its_caller_interrupts_it(lite):
+    child = process("child", side_by_side([catch("own", ALARM), task("woken")], throw("raise", ALARM)))
+    run(lite, row(call("call", "child")), chain(boundary("heard", "call", ALARM), job("caught")), roots=[child])
+    assert (passed(lite, only(lite.instances(process_id="child")).id, "woken"), waiting(lite)) == (
+        ["woken"],
+        ["caught"],
+    )
+
+
+@pytest.mark.parametrize("pause", [0, 60])
+@pytest.mark.parametrize("signal_first", [True, False])
+def test_of_a_signal_and_messages_the_earlier_wins_after_an_outage(box, signal_first, pause):
+    abort = chain(boundary("heard", "wait", ALARM), job("abort"))
+    orders = [run(box, row(receive("wait", "paid"), job("ship")), abort), box.start("p")]
+    envelopes = [{"name": "paid", "instance_id": each} for each in orders]
+    first, second = [lambda: box.send_many(envelopes), lambda: box.signal("alarm")][:: -1 if signal_first else 1]
+    with box.outage():
+        first()
+        box.advance(pause)
+        second()
+    assert waiting(box) == ["abort" if signal_first else "ship"] * 2

@@ -146,3 +146,16 @@ def test_numbers_are_exact_and_any_text_survives(box):
     order = run(box, row(script("s", "sum", "=[a + b, big + 1]"), job("hold")), a=0.1, b=0.2, big=big, text=text)
     finish(box, "hold", **{"\0": "\0"})
     assert variables(box, order) == {"a": 0.1, "b": 0.2, "big": big, "text": text, "sum": [0.3, big + 1], "\0": "\0"}
+
+
+def test_a_dotted_output_merges_into_the_outer_object_and_not_into_a_local_of_its_name(lite):
+    order = run(lite, row(job("work", inputs={"order.draft": "=1"}, outputs={"order.total": "=sum"})), order={"id": 7})
+    finish(lite, "work", sum=3)
+    assert variables(lite, order) == {"order": {"id": 7, "total": 3}}
+
+
+def test_an_output_element_is_what_the_output_mapping_wrote_and_not_an_input_of_its_name(lite):
+    each = for_each("item", "=[1]", output=("totals", "=total"))
+    order = run(lite, row(job("work", each, inputs={"total": "=0"}, outputs={"total": "=sum"})))
+    finish(lite, "work", sum=3)
+    assert variables(lite, order) == {"totals": [3]}

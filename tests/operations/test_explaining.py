@@ -186,3 +186,13 @@ def test_an_instance_says_what_each_track_waits_for_and_what_looks_wrong(box):
     first = box.explain_instance(order, limit=3)
     assert first.tracks + box.explain_instance(order, first.next, limit=3).tracks == explanation.tracks
     assert box.explain_instance(tracks["sum", ()].instance_id).tracks == (tracks["sum", ()],)
+
+
+@pytest.mark.parametrize(
+    ("key", "until", "detail"), [(1, None, 'Another message served "wait"'), (2, "=true", '"wait" closed it')]
+)
+def test_an_element_that_closed_its_own_subscription_may_not_have_had_a_message(box, key, until, detail):
+    box.deploy(bpmn(PAID, process("quorum", row(receive("wait", "paid", for_each("id", "=[1, 2]", until=until))))))
+    box.start("quorum")
+    box.send("paid", key=1)
+    assert box.explain(box.send("paid", key=key)).near_misses[0].detail.startswith(detail)

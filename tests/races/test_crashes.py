@@ -9,6 +9,7 @@ from orchestrator import NotFound, current_job
 from orchestrator.models.wakeups import Advance, Broadcast, Deliver, RunJob, Sweep
 from orchestrator.service import deploy
 from tests.support.drawing import (
+    boundary,
     bpmn,
     catch,
     chain,
@@ -195,6 +196,18 @@ def test_a_signal_reaches_a_long_step_that_outlasts_its_watch_and_loses_its_task
     stack.queue.clear()
     stack.pass_time(5)
     assert stack.state(instance) == "completed"
+
+
+def test_a_signal_does_not_overtake_an_earlier_message_whose_task_was_lost(either_stack):
+    stack, abort = either_stack, chain(boundary("heard", "wait", on("signal", "stop")), job("abort"))
+    stack.deploy(bpmn(process("order", row(receive("wait", "paid"), job("ship")), abort)))
+    stack.started("order")
+    stack.send("paid")
+    stack.queue.clear()
+    stack.advance(1)
+    stack.signal("stop")
+    stack.work()
+    assert [each.name for each in stack.waiters()] == ["ship"]
 
 
 def test_repeating_a_deployment_that_died_halfway_finishes_it(either_stack, monkeypatch):

@@ -253,3 +253,16 @@ def test_a_large_variable_is_stored_once_and_read_only_by_those_who_name_it(data
         assert stored() == [300]
         stack.cancel(instance)
         assert stored() == []
+
+
+def test_held_messages_for_the_guards_of_a_fan_out_are_read_a_page_at_a_time(postgres_url):
+    line = row(job("work")), chain(boundary("stop", "work", on("message", "confirm")), receive("then", "next"), end())
+    with ManualSandbox(postgres_url) as stack:
+        keys = message("confirm", "=item"), message("next", "=item")
+        stack.deploy(bpmn(*keys, process("guarded", row(scope("line", *line, ITEMS)))))
+        stack.send_many([{"name": "confirm", "key": n} for n in range(100)])
+        stack.work()
+        with Meter(stack) as meter:
+            stack.started("guarded", {"items": list(range(100))})
+        assert len(list(stack.waiters(name="next"))) == 100
+        assert meter.statements < 150  # One claim for each message, and a few for all.

@@ -203,6 +203,7 @@ def upgrade() -> None:
         sa.Column("on_many", sa.Text(), nullable=False),
         sa.Column("payload", sa.Text(), nullable=False),
         sa.Column("accepted_at", TIME, nullable=False),
+        sa.Column("tick", sa.BigInteger(), nullable=False),
         sa.Column("expires_at", TIME, nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text()),

@@ -1,5 +1,7 @@
 """Call activities: which process they call, and which variables go in and come back."""
 
+from dataclasses import replace
+
 from orchestrator.bpmn.definitions import Activity, CallActivity
 from orchestrator.bpmn.reading.bindings import binding_of
 from orchestrator.bpmn.reading.fields import activity_fields
@@ -8,7 +10,6 @@ from orchestrator.bpmn.reading.layout import Layout
 from orchestrator.bpmn.reading.mappings import Mappings, passed_variables
 from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, Tag
 from orchestrator.bpmn.reading.tasks import TASK_READERS
-from orchestrator.expressions import Expression
 
 
 def call_activity(tag: Tag, layout: Layout) -> Activity:
@@ -34,19 +35,22 @@ def call_activity(tag: Tag, layout: Layout) -> Activity:
     ins, outs = (tag.extensions(CLASSIC_PREFIXES, kind) for kind in ("in", "out"))
     business_keys = [transfer.get("businessKey") for transfer in ins]
     inherits = tag.classic("inheritVariables")
+    whole = [transfer.flag("local") for transfer in ins if transfer.get("variables") == "all"]
     if zeebe:
         passes_all = zeebe.flag("propagateAllParentVariables", default=True)
         returns_all = zeebe.flag("propagateAllChildVariables", default=True)
     elif ins or outs or inherits or tag.source.is_classic:
-        # With local="true" only the activity's own variables go in, and those always do.
-        passing = [transfer.get("variables") == "all" and not transfer.flag("local") for transfer in ins]
         returning = [transfer.get("variables") == "all" for transfer in outs]
-        passes_all, returns_all = any(passing) or inherits == "true", any(returning)
+        passes_all, returns_all = not all(whole) or inherits == "true", any(returning)
     else:
         passes_all = returns_all = True
 
     binding = binding_of(tag, zeebe, "calledElement")
-    fields = activity_fields(tag, layout, Mappings(passed_variables(ins), passed_variables(outs), returns_all))
+    returned = tuple(replace(each, of_result=True) for each in passed_variables(outs))
+    fields = activity_fields(tag, layout, Mappings((), returned, returns_all))
+    business_key = next(filter(None, business_keys), tag.classic("businessKey"))
+    hands_down = unwrapped(business_key) in ("execution.processBusinessKey", "execution.businessKey")
+    passed = passed_variables(ins)
     fields["keeps_result"] &= returns_all
     return CallActivity(
         **fields,
@@ -54,14 +58,10 @@ def call_activity(tag: Tag, layout: Layout) -> Activity:
         version=binding.version,
         version_tag=binding.version_tag,
         same_deployment=binding.same_deployment,
-        business_key=_business_key(tag, next(filter(None, business_keys), tag.classic("businessKey"))),
+        business_key=None if hands_down else text_or_expression(tag, "its business key", business_key),
+        inherits_business_key=hands_down or tag.classic("inheritBusinessKey") == "true",
+        passed=passed,
+        passes_locals=any(whole) or not passed,
         passes_all=passes_all,
         returns_all=returns_all,
     )
-
-
-def _business_key(tag: Tag, text: str) -> Expression | None:
-    # This idiom hands the caller's own key down, and a called process is addressed by its root's key anyway.
-    if unwrapped(text) in ("execution.processBusinessKey", "execution.businessKey"):
-        return None
-    return text_or_expression(tag, "its business key", text)

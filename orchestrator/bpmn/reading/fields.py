@@ -39,9 +39,10 @@ def node_fields(tag: Tag, layout: Layout, own: Mappings = _NO_MAPPINGS) -> NodeF
     mappings = own
     if tag.kind not in GATEWAYS:
         general = [standard_mappings(tag), zeebe_mappings(tag), classic_mappings(tag)]
-        # A scope declares its variables before mappings set them; other nodes pass on what mappings have made.
-        declares = tag.kind in SCOPES
-        mappings = Mappings.joined(own, *general) if declares else Mappings.joined(*general, own)
+        # A scope declares its variables before mappings set them, and a call brings them back before mappings read
+        # them. Other nodes pass on what mappings have made.
+        first = tag.kind in SCOPES or tag.kind == "callActivity"
+        mappings = Mappings.joined(own, *general) if first else Mappings.joined(*general, own)
     return NodeFields(
         id=tag.id,
         label=tag.label,

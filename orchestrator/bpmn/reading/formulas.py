@@ -8,6 +8,7 @@ from orchestrator.bpmn.reading.tags import Tag
 from orchestrator.expressions import Expression, ExpressionError, constant, parse_expression, parse_text
 
 NULL = constant(None)
+_COUNTS = ("nrOfInstances", "nrOfActiveInstances", "nrOfCompletedInstances")
 _MARKS = ("=", "${", "#{")
 _OWN_LANGUAGES = re.compile(r"feel|juel|/dmn/|\buel\b", re.IGNORECASE)
 
@@ -86,4 +87,8 @@ def _parse(tag: Tag, what: str, text: str, parse: Callable[[str], Expression]) -
         tag.warn(f"{what} calls Java, which fails when it is evaluated: {quoted(text)}. Rewrite it without the call.")
     if tag.source.is_classic and "loopCounter" in parsed.names:
         tag.warn(f"{what} reads loopCounter, which counts from 1 here and from 0 in Camunda 7 and Flowable. Check it.")
+    if tag.source.is_classic and not parsed.unsupported:
+        counts = _COUNTS if tag.kind not in ("completionCondition", "condition") else ()
+        for name in sorted(parsed.names & {"execution", *counts}):
+            tag.warn(f"{what} reads {name}, which is null here unless it is a variable. Pass the value as one.")
     return parsed

@@ -16,6 +16,8 @@ _ITERATION_TRIGGERS = ("message", "signal", "error", "escalation")
 
 def loop_of(node: Tag, layout: Layout) -> MultiInstance | StandardLoop | None:
     if loop := node.child("multiInstanceLoopCharacteristics"):
+        if node.child("standardLoopCharacteristics"):
+            node.warn("its standard loop is ignored, because it is also multi-instance. Remove one of them.")
         return _multi_instance(node, loop, layout)
     if loop := node.child("standardLoopCharacteristics"):
         return _standard_loop(loop)

@@ -7,7 +7,7 @@ from orchestrator.engine import evaluation, instances
 from orchestrator.engine.agenda import Verb
 from orchestrator.engine.frames import Variables, outward
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import Code, Fault, Instance, Role, Track, Value
+from orchestrator.engine.state import Code, Fault, Frame, Instance, Role, Track, Value
 from orchestrator.values import encode
 
 
@@ -23,17 +23,17 @@ def begin_call(run: Run, track: Track, node: CallActivity) -> None:
     if caller.call_depth >= run.limits.max_depth:
         raise Fault(Code.RUNAWAY_LOOP, f"calls are nested deeper than {run.limits.describe('max_depth')}.")
 
+    inherited = caller.business_key if node.inherits_business_key else None
     instance = Instance(
         number=run.tree.next_id(),
         id=str(uuid4()),
         deployed=called,
         started_at=run.now,
-        business_key=evaluation.optional_text(run, track, node.business_key),
+        business_key=evaluation.optional_text(run, track, node.business_key) or inherited,
         caller_id=caller.id,
         call_depth=caller.call_depth + 1,
     )
-    variables = Variables(run.tree, track).snapshot() if node.passes_all else dict(track.local)
-    process = instances.process_track(instance, variables, track)
+    process = instances.process_track(instance, _passed(run, track, node), track)
     run.tree.add_instance(instance)
     run.tree.add_track(process)
     track.children += 1
@@ -41,12 +41,23 @@ def begin_call(run: Run, track: Track, node: CallActivity) -> None:
     run.queue(Verb.ENTER, process)
 
 
+def _passed(run: Run, track: Track, node: CallActivity) -> Frame:
+    named = {each.target[0]: evaluation.compute(run, track, each.source) for each in node.passed}
+    if node.passes_all:
+        return Variables(run.tree, track).snapshot() | named
+    iteration = track.own if track.role is Role.ITERATION else {}
+    return (iteration | track.local if node.passes_locals else {}) | named
+
+
 def call_returned(run: Run, track: Track, node: CallActivity) -> None:
     if not (node.outputs or node.returns_all):
         track.result = {}
     elif undo := next((each for each in outward(run.tree, track) if each.role is Role.UNDO), None):
         # A compensation handler passes old values in. Coming back unchanged, they must not replace newer ones.
-        track.result = {name: new for name, new in track.result.items() if not _same(new, undo.own.get(name))}
+        read = {name for each in node.outputs if each.of_result for name in each.source.names}
+        track.result = {
+            name: new for name, new in track.result.items() if name in read or not _same(new, undo.own.get(name))
+        }
     run.then(Verb.COMPLETE, track)
 
 

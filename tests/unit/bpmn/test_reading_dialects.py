@@ -192,7 +192,7 @@ def test_a_classic_call_passes_only_what_it_lists():
     transfers = """<c:in source="a" target="b"/><c:in sourceExpression="${a + 1}" target="c"/><c:in businessKey="${a}"/>
         <c:out variables="all"/><c:out source="a" target="back"/>"""
     node = node_of(element("callActivity", transfers, attributes='calledElement="child"'), "", CAMUNDA)
-    assert (assigned(node.inputs, a=1), assigned(node.outputs, a=1)) == ({"b": 1, "c": 2}, {"back": 1})
+    assert (assigned(node.passed, a=1), assigned(node.outputs, a=1)) == ({"b": 1, "c": 2}, {"back": 1})
     assert (node.passes_all, node.returns_all, node.keeps_result, node.business_key.variable) == (
         False,
         True,
@@ -237,6 +237,10 @@ NOT_EXECUTED = {
     'unknown function "nope"': element("scriptTask", '<zeebe:script expression="=nope(1)" resultVariable="r"/>'),
     "calls Java": '<userTask id="x" c:assignee="${directory.bossOf(user)}"/>',
     "reads loopCounter": '<userTask id="x" c:assignee="${people[loopCounter]}"/>',
+    "reads nrOfInstances": '<userTask id="x" c:assignee="${people[nrOfInstances]}"/>',
+    "reads execution": '<userTask id="x" c:assignee="${execution.processBusinessKey}"/>',
+    "standard loop is ignored": """<task id="x"><standardLoopCharacteristics loopMaximum="2"/>
+        <multiInstanceLoopCharacteristics c:collection="items"/></task>""",
     "waitForCompletion": '<endEvent id="x"><compensateEventDefinition waitForCompletion="false"/></endEvent>',
     "sends nothing": '<endEvent id="x"><messageEventDefinition/></endEvent>',
     "Check its spelling": '<servicetask id="x"/>',

@@ -66,6 +66,7 @@ _SETTLE = Write(
 )
 _BY_SEQ = select(messages).where(_THIS, UNSETTLED)
 _BY_ID = select(messages).where(_m.id_digest == bindparam("digest"))
+_NAMES = select(_m.id, _m.name).where(_m.id_digest.in_(bindparam("digests", expanding=True)))
 # By acceptance, as races with timers go, since inside a user's transaction a lower number can be accepted later.
 _FIRST_IN_LINE = (
     select(_m.seq)
@@ -151,10 +152,9 @@ def find(tx: Transaction, message_id: str) -> StoredMessage | None:
 def names_of(tx: Transaction, message_ids: Sequence[str]) -> dict[str, str]:
     """The name under which each of these ids was accepted, if it was."""
     names: dict[str, str] = {}
-    query = select(_m.id, _m.name).where(_m.id_digest.in_(bindparam("digests", expanding=True)))
     for first in range(0, len(message_ids), 1000):
         names |= {
-            row.id: row.name for row in tx.all(query, digests=list(map(digest, message_ids[first : first + 1000])))
+            row.id: row.name for row in tx.all(_NAMES, digests=list(map(digest, message_ids[first : first + 1000])))
         }
     return names
 

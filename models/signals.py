@@ -9,6 +9,7 @@ from sqlalchemy import Row, bindparam, exists, literal_column, select, update
 from orchestrator.engine.state import Kind, Waiter
 from orchestrator.models.addresses import name_hash
 from orchestrator.models.columns import among, digest, insert_if_new
+from orchestrator.models.messages import StoredMessage
 from orchestrator.models.tables import BY_ROUTE, IN_TREE, instances, signals, waiters
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree_waiters import is_owed
@@ -80,6 +81,10 @@ def owed(tx: Transaction, signal: Row[Any], after: int, limit: int) -> Sequence[
 def first_pending(tx: Transaction, tree: int, before_tick: int = 2**62) -> Row[Any] | None:
     """The oldest signal that is still on its way to a waiter of this tree."""
     return tx.first(_FIRST_PENDING, tree=tree, before=before_tick)
+
+
+def precedes(signal: Row[Any], message: StoredMessage) -> bool:
+    return bool((signal.accepted_at, signal.tick) <= (message.accepted_at, message.tick))
 
 
 def on_their_way_to(tx: Transaction, trees: Collection[int]) -> set[int]:

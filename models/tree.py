@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy import Row, bindparam, select
@@ -17,7 +18,7 @@ from orchestrator.engine.agenda import Step
 from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.state import ROOT, Entry, Frame, Incident, Instance, Kind, Record, Shelf, Track, Waiter
-from orchestrator.models import addresses, lookups, messages, rows, tables
+from orchestrator.models import addresses, lookups, messages, rows, signals, tables
 from orchestrator.models.addresses import Address
 from orchestrator.models.blobs import Blobs
 from orchestrator.models.changes import Values, Write, inserting
@@ -156,9 +157,14 @@ class StoredTree:
     def due_timers(self, until: datetime) -> Iterator[Waiter]:
         return self.waiters.due_timers(until, any_stored=self.earliest_due is not None and self.earliest_due <= until)
 
-    def has_timer_before(self, moment: datetime) -> bool:
-        first = next(self.due_timers(moment), None)
-        return first is not None and first.due_at != moment
+    def has_trigger_before(self, envelope: Envelope) -> bool:
+        assert isinstance(envelope, messages.StoredMessage)
+        timer, signal = next(self.due_timers(envelope.accepted_at), None), self._first_signal
+        return bool((timer and timer.due_at != envelope.accepted_at) or (signal and signals.precedes(signal, envelope)))
+
+    @cached_property
+    def _first_signal(self) -> Row[Any] | None:
+        return signals.first_pending(self.tx, self.id) if self._stored_root else None
 
     def may_have_timer_before(self, moment: datetime) -> bool:
         """Asks the database nothing."""

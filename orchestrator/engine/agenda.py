@@ -104,6 +104,12 @@ class Step:
                 return operations.popleft()
         return None
 
+    def hasten(self, verb: Verb, lane: Lane) -> None:
+        """Have a lane's operations of one kind run next, oldest first."""
+        for operation in [each for each in self.lanes[lane] if each.verb is verb]:
+            self.lanes[lane].remove(operation)
+            self.add(Lane.NOW, operation)
+
     def offer_later(self, waiter_id: int) -> None:
         # Near ids share a range, so that a fan-out of any size is one entry.
         if self.unoffered and self.unoffered[-1][0] <= waiter_id <= self.unoffered[-1][1] + 1000:

@@ -96,14 +96,17 @@ def outputs(run: Run, track: Track, node: Node, *, outside: bool = False) -> tup
     With `outside` a dotted target merges into the object that it will be written to, and not into a local of that name.
     """
     made: Frame = {}
+    seen: Frame = {}  # The same for later mappings, which still read that local.
     for assignment in node.outputs:
-        name, path = assignment.target[0], assignment.target[1:]
+        name = assignment.target[0]
         if assignment.of_result:
             value = compute(run, None, assignment.source, track.result)
         else:
-            value = compute(run, track, assignment.source, made, track.result)
-        base = Variables(run.tree, track, made).without(track.local if outside else None).value(name) if path else None
-        made[name] = _merged(run, assignment, base, value)
+            value = compute(run, track, assignment.source, seen, track.result)
+        inner = Variables(run.tree, track, seen).value(name)
+        outer = Variables(run.tree, track, made).without(track.local if outside else None).value(name)
+        made[name] = _merged(run, assignment, outer, value)
+        seen[name] = made[name] if inner is outer else _merged(run, assignment, inner, value)
     return (track.result if node.keeps_result or not node.outputs else {}), made
 
 

@@ -38,8 +38,8 @@ def offer(run: Run) -> Iterator[bool]:
                 return
             if full:
                 winner = _best(tree, envelope, [winner.subscription, *_same_name(tree, envelope, winner)])
-        # A message that came after a deadline waits for that to fire, and is routed again after the commit.
-        if winner and tree.has_timer_before(envelope.accepted_at):
+        # A message that came after a deadline or a signal waits for that, and is routed again after the commit.
+        if winner and tree.has_trigger_before(envelope):
             run.left_held = True
         elif winner and tree.claim(envelope, winner.instance):
             run.steps, around = 0, list(run.lineage(run.track(winner.subscription.track)))

@@ -103,6 +103,7 @@ def _complete_process(run: Run, process: Track) -> None:
         caller = run.parent(process)
         caller.result = dict(process.local)
         run.then(Verb.DRAINED, caller)
+        run.step.hasten(Verb.RELAY, Lane.SPAWNS)  # Its signals must reach the call's guards while those are open.
     instances.close(run, process, InstanceState.COMPLETED)
 
 

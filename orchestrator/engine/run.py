@@ -27,7 +27,7 @@ class Run:
         self.environment = Environment(now=self.began.at, zone=settings.zone, limits=settings.limits)
         self.budget = settings.chunk_size if budget is None else budget
         self.steps = 0
-        self.left_held = False  # A held message that has a taker waits for an earlier timer to fire.
+        self.left_held = False  # A held message that has a taker waits for an earlier timer or signal.
 
     # The work list
 

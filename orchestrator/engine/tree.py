@@ -5,7 +5,6 @@ those objects by itself. Lists come oldest first unless they say otherwise.
 """
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from typing import Protocol
 
 from orchestrator.dmn.definitions import Decision
@@ -56,7 +55,8 @@ class Tree(Protocol):
     def awaiting_signal(self, signal: int, *, after: int, limit: int) -> list[Waiter]:
         """The waiters that an accepted signal is owed to."""
 
-    def has_timer_before(self, moment: datetime) -> bool: ...
+    def has_trigger_before(self, envelope: Envelope) -> bool:
+        """Whether a timer that was due, or a signal that was accepted, before the envelope has yet to take effect."""
 
     def add_waiter(self, waiter: Waiter) -> None: ...
 

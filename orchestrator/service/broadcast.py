@@ -53,7 +53,7 @@ def notify(work: Work, wakeup: Notify) -> Outcome:
     if not tree.awaiting_signal(signal.seq, after=0, limit=1):
         return None
     message = matching.first_for(tx, tree.id, Unsettled(tx, signal.accepted_at))
-    if message and (message.accepted_at, message.tick) < (signal.accepted_at, signal.tick):
+    if message and not signals.precedes(signal, message):
         return First(Deliver(message.seq))
     if halting.counted(work, tree, again=wakeup.again):
         return Again()

@@ -49,6 +49,8 @@ def _earlier_work(tx: Transaction, message: StoredMessage, winners: Sequence[Fou
             return Busy(winner.tree)
         if winner.earliest_due and winner.earliest_due < message.accepted_at:
             return First(Fire(winner.tree))
+        if (signal := signals.first_pending(tx, winner.tree)) and signals.precedes(signal, message):
+            return First(Notify(signal.seq, winner.tree))
     earlier = messages.first_in_line(tx, message, State.HELD)
     held_one = messages.load_unsettled(tx, earlier) if earlier else None
     return First(Deliver(held_one.seq)) if held_one and routing.judge(held_one, winners[0]).accepts else None
@@ -77,9 +79,6 @@ def _serve(work: Work, message: StoredMessage, winner: Found, *, last: bool) -> 
         return Busy(tree.id)
     if tree.may_have_timer_before(message.accepted_at):
         return First(Fire(tree.id))
-    signal = signals.first_pending(tx, tree.id)
-    if signal and (signal.accepted_at, signal.tick) < (message.accepted_at, message.tick):
-        return First(Notify(signal.seq, tree.id))
     # Match again under the lock: the subscription may have closed, or its instance learned a key.
     subscription = tree.waiter(winner.subscription.id)
     verdict = subscription and routing.judge(message, held.candidates(tree, [subscription])[0])

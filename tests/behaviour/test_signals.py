@@ -11,6 +11,7 @@ from tests.support.drawing import (
     chain,
     end,
     for_each,
+    handler,
     job,
     on,
     process,
@@ -141,3 +142,32 @@ def test_of_a_signal_and_messages_the_earlier_wins_after_an_outage(box, signal_f
         box.advance(pause)
         second()
     assert waiting(box) == ["abort" if signal_first else "ship"] * 2
+
+
+def test_a_caller_gets_the_signal_with_which_a_called_process_ends_itself(lite):
+    child = process(
+        "child", row(throw("raise", ALARM), job("never")), handler("own", chain(start("stop", ALARM), end()))
+    )
+    heard = chain(boundary("heard", "call", ALARM), job("caught"))
+    run(lite, row(call("call", "child"), job("after")), heard, roots=[child])
+    assert waiting(lite) == ["caught"]
+
+
+def test_a_held_message_does_not_overtake_an_earlier_signal(box):
+    work = scope("work", row(catch("ready", on("signal", "go")), receive("wait", "paid")))
+    run(box, row(work, job("ship")), chain(boundary("heard", "work", ALARM), job("abort")))
+    with box.outage():
+        box.signal("go")
+        box.signal("alarm")
+        box.send("paid")
+    assert waiting(box) == ["abort"]
+
+
+def test_a_subscription_that_an_earlier_signal_closes_makes_no_message_ambiguous(box):
+    other = process("other", row(receive("wait", "paid")))
+    run(box, row(receive("wait", "paid")), chain(boundary("heard", "wait", ALARM), end()), roots=[other])
+    receiver = box.start("other")
+    with box.outage():
+        box.signal("alarm")
+        sent = box.send("paid")
+    assert box.message(sent).receivers == (receiver,)

@@ -159,3 +159,9 @@ def test_an_output_element_is_what_the_output_mapping_wrote_and_not_an_input_of_
     order = run(lite, row(job("work", each, inputs={"total": "=0"}, outputs={"total": "=sum"})))
     finish(lite, "work", sum=3)
     assert variables(lite, order) == {"totals": [3]}
+
+
+def test_a_local_is_still_read_after_a_dotted_output_of_its_name(lite):
+    outputs = {"order.paid": "=true", "order.line": "=order.line", "was_paid": "=order.paid"}
+    order = run(lite, row(task("work", inputs={"order": "={line: 2}"}, outputs=outputs)), order={"id": 7})
+    assert variables(lite, order) == {"order": {"id": 7, "paid": True, "line": 2}, "was_paid": True}

@@ -39,7 +39,7 @@ _one_pending = select(_s.seq).where(_IS_PENDING, _one_owed.correlate(signals, in
 _AWAITING_ANY = select(instances.c.seq).where(among(instances.c.seq, "trees"), _one_pending.scalar_subquery() > 0)
 _FIRST_PENDING = (
     select(_s.seq, _s.tick, _s.accepted_at)
-    .where(_IS_PENDING, _s.tick < bindparam("before"), _OWED_TO_TREE)
+    .where(_IS_PENDING, _s.tick < bindparam("before"), _s.seq != bindparam("but"), _OWED_TO_TREE)
     .order_by(_s.tick, _s.seq)
     .limit(1)
 )
@@ -78,9 +78,9 @@ def owed(tx: Transaction, signal: Row[Any], after: int, limit: int) -> Sequence[
     return tx.all(_OWED, **{name: getattr(signal, name) for name in _GIVEN}, after=after, limit=limit)
 
 
-def first_pending(tx: Transaction, tree: int, before_tick: int = 2**62) -> Row[Any] | None:
+def first_pending(tx: Transaction, tree: int, before_tick: int = 2**62, but: int = 0) -> Row[Any] | None:
     """The oldest signal that is still on its way to a waiter of this tree."""
-    return tx.first(_FIRST_PENDING, tree=tree, before=before_tick)
+    return tx.first(_FIRST_PENDING, tree=tree, before=before_tick, but=but)
 
 
 def precedes(signal: Row[Any], message: StoredMessage) -> bool:

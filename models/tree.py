@@ -85,6 +85,7 @@ class StoredTree:
         self._history: dict[int, list[Entry]] = defaultdict(list)
         self._closed: list[tuple[Waiter, str]] = []
         self._signalled: list[tuple[int, int]] = []
+        self._receiving = 0  # The signal of this step, which the stored waiters still seem to be owed.
 
     @property
     def halted(self) -> bool:
@@ -152,6 +153,7 @@ class StoredTree:
         return self.waiters.subscriptions_between(first, last, limit)
 
     def awaiting_signal(self, signal: int, *, after: int, limit: int) -> list[Waiter]:
+        self._receiving = signal
         return self.waiters.awaiting_signal(signal, after, limit)
 
     def due_timers(self, until: datetime) -> Iterator[Waiter]:
@@ -164,7 +166,7 @@ class StoredTree:
 
     @cached_property
     def _first_signal(self) -> Row[Any] | None:
-        return signals.first_pending(self.tx, self.id) if self._stored_root else None
+        return signals.first_pending(self.tx, self.id, but=self._receiving) if self._stored_root else None
 
     def may_have_timer_before(self, moment: datetime) -> bool:
         """Asks the database nothing."""

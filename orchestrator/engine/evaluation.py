@@ -93,7 +93,7 @@ def inputs(run: Run, track: Track, assignments: Sequence[Assignment]) -> Frame:
 def outputs(run: Run, track: Track, node: Node, *, outside: bool = False) -> tuple[Frame, Frame]:
     """What the track's payload or result makes of the node's output mappings: the unnamed and the named writes.
 
-    With `outside` a dotted target merges into the object that it will be written to, and not into a local of that name.
+    With `outside` a dotted target merges into the object that it replaces, if there is one, before a local one.
     """
     made: Frame = {}
     seen: Frame = {}  # The same for later mappings, which still read that local.
@@ -105,6 +105,7 @@ def outputs(run: Run, track: Track, node: Node, *, outside: bool = False) -> tup
             value = compute(run, track, assignment.source, seen, track.result)
         inner = Variables(run.tree, track, seen).value(name)
         outer = Variables(run.tree, track, made).without(track.local if outside else None).value(name)
+        outer = outer if outer and assignment.target[1:] and isinstance(outer.get(), dict) else inner
         made[name] = _merged(run, assignment, outer, value)
         seen[name] = made[name] if inner is outer else _merged(run, assignment, inner, value)
     return (track.result if node.keeps_result or not node.outputs else {}), made

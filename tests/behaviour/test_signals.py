@@ -163,6 +163,16 @@ def test_a_held_message_does_not_overtake_an_earlier_signal(box):
     assert waiting(box) == ["abort"]
 
 
+def test_a_signal_that_opens_a_subscription_lets_its_held_message_go_before_a_later_one(box):
+    work = scope("work", row(catch("ready", on("signal", "go")), receive("wait", "paid")))
+    run(box, row(work, job("ship")), chain(boundary("heard", "work", on("message", "stop")), job("abort")))
+    with box.outage():
+        box.signal("go")
+        box.send("paid")
+        box.send("stop")
+    assert waiting(box) == ["ship"]
+
+
 def test_a_subscription_that_an_earlier_signal_closes_makes_no_message_ambiguous(box):
     other = process("other", row(receive("wait", "paid")))
     run(box, row(receive("wait", "paid")), chain(boundary("heard", "wait", ALARM), end()), roots=[other])

@@ -165,3 +165,10 @@ def test_a_local_is_still_read_after_a_dotted_output_of_its_name(lite):
     outputs = {"order.paid": "=true", "order.line": "=order.line", "was_paid": "=order.paid"}
     order = run(lite, row(task("work", inputs={"order": "={line: 2}"}, outputs=outputs)), order={"id": 7})
     assert variables(lite, order) == {"order": {"id": 7, "paid": True, "line": 2}, "was_paid": True}
+
+
+def test_without_an_outer_object_a_dotted_output_merges_into_the_local_one(lite):
+    each = for_each("n", "=[1]", output=("lines", "=line"))
+    order = run(lite, row(job("work", each, inputs={"line": "={id: n}"}, outputs={"line.total": "=sum"})))
+    finish(lite, "work", sum=3)
+    assert variables(lite, order) == {"lines": [{"id": 1, "total": 3}]}

@@ -8,7 +8,7 @@ from typing import Any
 
 from orchestrator.bpmn.definitions import Activity, Compensation, EventSubProcess, SubProcess, events_of
 from orchestrator.engine.agenda import Verb
-from orchestrator.engine.frames import Variables
+from orchestrator.engine.frames import Variables, private_names
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Frame, Kind, Record, Role, Shelf, Track, Waiter
 from orchestrator.engine.tree import PAGE
@@ -18,9 +18,16 @@ def has_records(track: Track) -> bool:
     return bool(track.notes.get("undoable") or track.notes.get("inner"))
 
 
-def _shelve(run: Run, owner: Track, frame: Frame, **notes: Any) -> None:
+def _shelve(run: Run, track: Track, frame: Frame, **notes: Any) -> None:
+    owner = run.scope(track)
     owner.notes["undoable"] = True
-    run.tree.add_record(Record(owner.id, Shelf.UNDO, run.tree.next_id(), frame, notes))
+    run.tree.add_record(Record(owner.id, Shelf.UNDO, run.tree.next_id(), frame, _leaving(run, track, notes)))
+
+
+def _leaving(run: Run, track: Track, notes: dict[str, Any]) -> dict[str, Any]:
+    """The notes of a record that outlives this track. Its handler must not publish an iteration's locals."""
+    names = private_names(run, track)
+    return notes | {"private": sorted(names.union(notes.get("private", ())))} if names else notes
 
 
 def remember(run: Run, track: Track, node: Activity) -> None:
@@ -37,7 +44,7 @@ def remember(run: Run, track: Track, node: Activity) -> None:
         run.then(Verb.HAND_OVER, track, track.id, inner, None, False)
     handler_id = node.compensation_id or run.node(track, inner_start).scope_id
     snapshot = Variables(run.tree, track).snapshot()
-    _shelve(run, run.scope(track), snapshot, via=node.id, handler=handler_id, start=inner_start, inner=inner)
+    _shelve(run, track, snapshot, via=node.id, handler=handler_id, start=inner_start, inner=inner)
 
 
 def _compensation_start(run: Run, track: Track, node: Activity) -> str | None:
@@ -61,7 +68,7 @@ def remember_begun_job(run: Run, track: Track) -> None:
     snapshot = job.frame if job and job.frame else Variables(run.tree, track).snapshot()
     running = job if job and job.notes.get("running") else None
     notes = {"via": node.id, "handler": node.compensation_id, "interrupted": True, "job": running and running.id}
-    _shelve(run, run.scope(track), dict(snapshot), **notes)
+    _shelve(run, track, dict(snapshot), **notes)
     if running:
         track.waiters.remove(running.id)
         running.kind = Kind.CANCELLED_JOB
@@ -97,7 +104,8 @@ def hand_over(run: Run, track: Track, source: int, target: int | None, via: str 
     for record in page:
         run.tree.remove_record(record)
         if target is not None:
-            notes = record.notes | ({"via": via} if via else {}) | ({"interrupted": True} if interrupted else {})
+            notes = _leaving(run, track, record.notes) | {"via": via} if via else record.notes
+            notes = notes | {"interrupted": True} if interrupted else notes
             run.tree.add_record(Record(target, Shelf.UNDO, record.position, record.frame, notes))
         elif record.notes.get("inner"):
             run.then(Verb.HAND_OVER, track, record.notes["inner"], None, None, False)
@@ -135,6 +143,8 @@ def proceed(run: Run, track: Track) -> None:
     run.tree.remove_record(record)
     handler = run.spawn(track, record.notes["handler"], Role.UNDO)
     handler.own = dict(record.frame)
+    if private := record.notes.get("private"):
+        handler.notes["private"] = private
     if start_id := record.notes.get("start"):
         handler.notes |= {"entry": [start_id, None], "inner": record.notes["inner"]}
     run.queue(Verb.ENTER, handler)

@@ -4,17 +4,19 @@
 - A write goes to the nearest frame that has the name, else to the process.
 - Parallel iterations never see each other's data. A payload or result stops at the iteration's frame, and so does any
   new name. Only a *named* write, by a mapping or script, reaches an existing outer variable.
-- A compensation handler reads a snapshot, and its writes pass through that.
+- A compensation handler reads a snapshot, and its writes pass through that, except to an ended iteration's locals.
 """
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-from orchestrator.bpmn.definitions import fans_out
+from orchestrator.bpmn.definitions import Activity, MultiInstance, fans_out
 from orchestrator.engine.agenda import Verb
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Frame, Role, Track, Value
 from orchestrator.engine.tree import Tree
+
+COUNTER = "loopCounter"
 
 
 def outward(tree: Tree, track: Track | None) -> Iterator[Track]:
@@ -76,7 +78,7 @@ def _home(run: Run, start: Track, name: str, value: Value, named: bool, outside:
         if name in track.local and not (outside and track is start):
             return track, track.local
         if name in track.own:
-            if track.role is not Role.UNDO:
+            if track.role is not Role.UNDO or name in track.notes.get("private", ()):
                 return track, track.own
             track.own[name] = value
         if iteration is None and track.role is Role.ITERATION and fans_out(run.node(track)):
@@ -87,6 +89,18 @@ def _home(run: Run, start: Track, name: str, value: Value, named: bool, outside:
         return iteration, iteration.own
     process = run.track(start.instance)
     return process, process.local
+
+
+def private_names(run: Run, track: Track) -> set[str]:
+    """The locals that a loop gives to each iteration. They are never published."""
+    if track.role is not Role.ITERATION:
+        return set()
+    node = run.node(track)
+    assert isinstance(node, Activity)
+    if not isinstance(loop := node.loop, MultiInstance):
+        return {COUNTER}
+    output = loop.output_element.variable if loop.output_element else None
+    return {name for name in (COUNTER, loop.item, loop.index_variable, output) if name}
 
 
 def announce(run: Run, owner: Track, names: set[str]) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 from orchestrator.bpmn.definitions import Activity, MultiInstance, Signal, StandardLoop
 from orchestrator.engine import compensation, evaluation, frames, throwing, waiters
 from orchestrator.engine.agenda import Lane, Verb
+from orchestrator.engine.frames import COUNTER
 from orchestrator.engine.keys import describe
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Frame, Record, Role, Shelf, Track, Value, frame_of
@@ -18,7 +19,6 @@ from orchestrator.engine.tree import PAGE
 
 ITEMS_PER_PAGE = 50
 RESULTS_ON_TRACK = 100  # More names than this move from the loop's track to a record.
-COUNTER = "loopCounter"
 
 
 def _loop(run: Run, track: Track) -> MultiInstance | StandardLoop:
@@ -133,7 +133,7 @@ def iterated(run: Run, iteration: Track, may_signal: bool = False) -> None:
 
     if output and loop.output_collection:
         run.tree.add_record(Record(track.id, Shelf.OUTPUTS, iteration.notes["index"], {"": output}))
-    private = {COUNTER, loop.item, loop.index_variable, loop.output_element and loop.output_element.variable}
+    private = frames.private_names(run, iteration)
     track.result.update((name, value) for name, value in iteration.own.items() if name not in private)
     if len(track.result) > RESULTS_ON_TRACK:
         run.tree.add_record(Record(track.id, Shelf.RESULTS, run.tree.next_id(), track.result))

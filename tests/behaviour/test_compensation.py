@@ -63,6 +63,33 @@ def test_a_handler_has_the_variables_that_its_activity_ended_with(lite):
     assert variables(lite, order) == {"x": 2, "refunded": True}
 
 
+@pytest.mark.parametrize("outer", [{}, {"item": "outer", "loopCounter": 9}])
+@pytest.mark.parametrize(
+    "loop",
+    [
+        lambda each: (job("a", each), undoable("a")),
+        lambda each: (scope("each", row(job("a")), undoable("a"), each), []),
+        lambda each: (scope("each", row(scope("inner", row(job("a")), undoable("a"))), each), []),
+    ],
+    ids=["the activity", "its scope", "a scope further out"],
+)
+def test_a_handler_does_not_publish_the_locals_of_an_iteration_that_has_ended(lite, loop, outer):
+    activity, handlers = loop(for_each("item", "=[1]", output=("prices", "=price")))
+    order = run(lite, row(job("before"), activity, throw("t", compensate())), handlers)
+    finish(lite, "before", **outer)
+    finish(lite, "a", price=5, status="charged")
+    finish(lite, "undo", **only(lite.waiters()).variables | {"status": "refunded"})
+    assert variables(lite, order) == outer | {"prices": [5], "status": "refunded"}
+
+
+def test_a_handler_inside_a_running_iteration_writes_to_its_locals(lite):
+    steps = row(job("a"), throw("t", compensate()))
+    order = run(lite, row(scope("each", steps, undoable("a"), for_each("item", "=[1]", output=("prices", "=price")))))
+    finish(lite, "a", price=5)
+    finish(lite, "undo", price=0)
+    assert variables(lite, order) == {"prices": [0]}
+
+
 def test_a_throw_can_name_one_activity_and_nothing_is_undone_twice(lite):
     run(
         lite,

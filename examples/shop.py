@@ -31,8 +31,13 @@ class Packed(BaseModel):
     parcel: str
 
 
+def open_database(url: str) -> Engine:
+    # The orchestrator installs psycopg 3, while SQLAlchemy 2.0 would look for psycopg2.
+    return create_engine(url.replace("postgresql://", "postgresql+psycopg://", 1))
+
+
 def create_app(database: Engine | None = None, client: Client | None = None) -> FastAPI:
-    database = database or create_engine(os.environ["ORCHESTRATOR_DATABASE_URL"])
+    database = database or open_database(os.environ["ORCHESTRATOR_DATABASE_URL"])
     client = client or Client()
     metadata.create_all(database)
     client.deploy(order.to_bpmn())

@@ -1,8 +1,8 @@
 import pytest
 from fastapi.testclient import TestClient
-from sqlalchemy import create_engine, select
+from sqlalchemy import select
 
-from examples.shop import create_app, parcels
+from examples.shop import create_app, open_database, parcels
 from orchestrator import Client
 from tests.conftest import available
 from tests.support.servers import Redis
@@ -18,7 +18,7 @@ def pack(shop, sku, parcel):
 
 @pytest.fixture
 def database(database_url):
-    engine = create_engine(database_url)
+    engine = open_database(database_url)
     yield engine
     engine.dispose()
 
@@ -38,7 +38,7 @@ def test_a_request_commits_or_rolls_back_with_the_shops_own_row(database_url, da
 
 def test_real_workers_ship_one_order_and_undo_another(tmp_path):
     url = f"sqlite:///{tmp_path}/shop.db"
-    database = create_engine(url)
+    database = open_database(url)
     with available(Redis) as redis, Stack(url, redis.url, tmp_path, app="examples.order_tasks") as stack:
         shop = TestClient(create_app(database, stack.client))
         stack.start(stack.worker(), stack.beat())

@@ -6,12 +6,12 @@ import sys
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import NullPool, create_engine, text
+from sqlalchemy import NullPool, create_engine, event, text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
 from orchestrator import Client, InvalidInput, Unavailable
-from orchestrator.models import watchful
+from orchestrator.models import store, watchful
 from orchestrator.models.engines import parse_url
 from tests.conftest import available
 from tests.support.drawing import bpmn, catch, correlation_key, learns, message, on, process, receive, row
@@ -228,3 +228,21 @@ def test_a_frozen_server_is_told_from_a_slow_statement(monkeypatch):
             client.send("paid")
         server.thaw()
         assert client.message(client.send("paid")).state == "pending"
+
+
+def test_a_transaction_that_freezes_loses_its_tree_and_changes_nothing(postgres_url, monkeypatch):
+    with ManualSandbox(postgres_url) as box, Client(postgres_url) as frozen:
+        box.deploy(MODEL)
+        instance_id = box.started("runner")
+        frozen.instance(instance_id)
+
+        @event.listens_for(frozen._store.engine, "before_cursor_execute")
+        def stand_still_while_another_needs_the_tree(connection, cursor, statement, *_):
+            if statement == "COMMIT":
+                monkeypatch.undo()
+                box.set_variables(instance_id, {"other": 1})
+
+        monkeypatch.setattr(store, "_POSTGRESQL_WRITE", store._POSTGRESQL_WRITE.replace("'60s'", "'2s'"))
+        with pytest.raises(Unavailable):
+            frozen.set_variables(instance_id, {"frozen": 1})
+        assert box.instance(instance_id).variables == {"other": 1}

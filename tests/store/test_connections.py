@@ -6,7 +6,7 @@ import sys
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import NullPool, create_engine, event, text
+from sqlalchemy import NullPool, create_engine, text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
@@ -231,18 +231,15 @@ def test_a_frozen_server_is_told_from_a_slow_statement(monkeypatch):
 
 
 def test_a_transaction_that_freezes_loses_its_tree_and_changes_nothing(postgres_url, monkeypatch):
-    with ManualSandbox(postgres_url) as box, Client(postgres_url) as frozen:
-        box.deploy(MODEL)
-        instance_id = box.started("runner")
-        frozen.instance(instance_id)
+    with ManualSandbox(postgres_url) as frozen, Client(postgres_url) as other:
+        frozen.deploy(MODEL)
+        instance_id = frozen.started("runner")
 
-        @event.listens_for(frozen._store.engine, "before_cursor_execute")
-        def stand_still_while_another_needs_the_tree(connection, cursor, statement, *_):
-            if statement == "COMMIT":
-                monkeypatch.undo()
-                box.set_variables(instance_id, {"other": 1})
+        def another_needs_the_tree():
+            monkeypatch.undo()
+            other.set_variables(instance_id, {"other": 1})
 
         monkeypatch.setattr(store, "_POSTGRESQL_WRITE", store._POSTGRESQL_WRITE.replace("'60s'", "'2s'"))
-        with pytest.raises(Unavailable):
+        with frozen.before("COMMIT", another_needs_the_tree), pytest.raises(Unavailable):
             frozen.set_variables(instance_id, {"frozen": 1})
-        assert box.instance(instance_id).variables == {"other": 1}
+        assert other.instance(instance_id).variables == {"other": 1}

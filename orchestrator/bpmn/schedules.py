@@ -1,12 +1,14 @@
 """When timers are due: durations, dates, repeating intervals and cron. Every result is in UTC.
 
 A cycle keeps no counter. Its occurrences follow from its text and the time at which it was armed, so it cannot drift,
-and those missed during downtime count as used.
+and those that lie before the arming, or were missed during downtime, count as used.
 """
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from heapq import merge
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
@@ -32,11 +34,11 @@ _CRON_MACROS = {
 
 
 def first_due(kind: TimerKind, text: str, armed_at: datetime, zone: ZoneInfo) -> datetime | None:
-    """When a timer first fires, which may be in the past. None if it never does."""
+    """When a timer first fires. A date or a duration may lie in the past, a cycle never. None if it does not fire."""
     text = text.strip()
     if kind is TimerKind.CYCLE:
         if _REPEATS.match(text):
-            return _parse_interval(text, armed_at, zone).first()
+            return _parse_interval(text, armed_at, zone).first_from(armed_at)
         return _next_cron(text, zone, armed_at)
     if _REPEATS.match(text):
         raise ScheduleError(f"{quoted(text)} is a cycle, not a {kind}. Make the timer a cycle.")
@@ -47,11 +49,23 @@ def first_due(kind: TimerKind, text: str, armed_at: datetime, zone: ZoneInfo) ->
     return Duration.parse(text).after(armed_at, zone)
 
 
+def single_due(kind: TimerKind, text: str, armed_at: datetime, zone: ZoneInfo) -> datetime | None:
+    """Like `first_due`, for an event that fires only once.
+
+    A cycle whose occurrences have all passed is due at once, as a past date is, or its track would wait for ever.
+    """
+    due = first_due(kind, text, armed_at, zone)
+    if due is None and _parse_interval(text.strip(), armed_at, zone).count != 0:
+        return armed_at.astimezone(UTC)
+    return due
+
+
 def next_due(text: str, armed_at: datetime, zone: ZoneInfo, after: datetime) -> datetime | None:
     """A cycle's first occurrence strictly after `after`. None if it has no more."""
     text = text.strip()
     if _REPEATS.match(text):
-        return _parse_interval(text, armed_at, zone).first_after(after)
+        interval = _parse_interval(text, armed_at, zone)
+        return interval.first_from(armed_at) if after < armed_at else interval.first_after(after)
     return _next_cron(text, zone, max(armed_at.astimezone(UTC), after.astimezone(UTC)))
 
 
@@ -92,17 +106,24 @@ def _resolve(written: datetime, zone: ZoneInfo) -> datetime:
 
 @dataclass(frozen=True, slots=True)
 class _Interval:
-    """Occurrence n is `start` + n * `step`, for n from `first_number` up to, but without, `stop_number`."""
+    """Occurrence n is `start` + n * `step`, for `count` numbers from `first_number` on."""
 
     start: datetime  # Without an offset it is a wall time, which keeps its hour even if the first day skips that.
     step: Duration
     zone: ZoneInfo
     first_number: int
-    stop_number: int | None
+    count: int | None
     end: datetime | None
 
-    def first(self) -> datetime | None:
-        return self._due(self.first_number)
+    def first_from(self, moment: datetime) -> datetime | None:
+        """The first occurrence at or after a moment."""
+        first = self._due(self.first_number)
+        if first is None or first >= moment:
+            return first
+        try:
+            return self.first_after(moment.astimezone(UTC) - timedelta.resolution)
+        except ScheduleError:  # Past the end of the calendar.
+            return None
 
     def first_after(self, moment: datetime) -> datetime | None:
         # Months and days have no fixed length to divide by, so double the number and then bisect.
@@ -122,7 +143,7 @@ class _Interval:
         return due is not None and due <= moment
 
     def _due(self, number: int) -> datetime | None:
-        if self.stop_number is not None and number >= self.stop_number:
+        if self.count is not None and number >= self.first_number + self.count:
             return None
         add = self.step.after if self.start.tzinfo else self.step.after_wall_time
         due = add(self.start, self.zone, number)
@@ -149,15 +170,14 @@ def _parse_interval(text: str, armed_at: datetime, zone: ZoneInfo) -> _Interval:
     if count is None and step == Duration():
         raise ScheduleError(f"{quoted(text)} repeats for ever without a pause. Give it an interval, as in R/PT1M.")
     end = parse_moment(parts[1], zone) if len(parts) == 2 else None
-    return _Interval(start, step, zone, first_number, None if count is None else first_number + count, end)
+    return _Interval(start, step, zone, first_number, count, end)
 
 
 def _next_cron(text: str, zone: ZoneInfo, after: datetime) -> datetime:
     fields = _cron_fields(text)
     try:
-        # cronsim is given wall time, because with six fields it would fire twice in a repeated hour.
-        for wall_time in CronSim(" ".join(fields), after.astimezone(zone).replace(tzinfo=None)):
-            if (due := moment_of(wall_time, zone)) > after:
+        for due in _cron_times(fields, after, zone):
+            if due > after:
                 return due
     except CronSimError as error:
         raise ScheduleError(
@@ -166,6 +186,31 @@ def _next_cron(text: str, zone: ZoneInfo, after: datetime) -> datetime:
     except (OverflowError, ValueError):
         raise out_of_range() from None
     raise ScheduleError(f"{quoted(text)} names a day that never comes. Check its day and month.")
+
+
+def _cron_times(fields: list[str], after: datetime, zone: ZoneInfo) -> Iterator[datetime]:
+    """Occurrences in order, from `after` or a little earlier. Changes of the clocks count as in Debian's cron.
+
+    A fixed hour fires once for each wall time, even for one that the clocks skip or repeat. A wildcard hour fires
+    whenever the clocks show a match: twice in the hour that repeats, and never in the one that is skipped.
+    """
+    # cronsim is given wall time, because it follows these rules only with five fields and changes of whole hours.
+    expression, local = " ".join(fields), after.astimezone(zone)
+    wall_time = local.replace(tzinfo=None, fold=0)
+    matches = CronSim(expression, wall_time)
+    if not (fields[-4].startswith(("*", "0/")) or len(matches.hours) == 24):
+        return (moment_of(each, zone) for each in matches)
+    set_back = local.replace(fold=1).astimezone(UTC) - after  # Not zero in the first pass of a repeated hour.
+    second_pass = CronSim(expression, wall_time - set_back)
+    return merge(_shown(matches, zone, fold=0), _shown(second_pass, zone, fold=1))
+
+
+def _shown(wall_times: Iterable[datetime], zone: ZoneInfo, *, fold: int) -> Iterator[datetime]:
+    """When the clocks show these times, leaving out those that they skip."""
+    for wall_time in wall_times:
+        moment = wall_time.replace(tzinfo=zone, fold=fold).astimezone(UTC)
+        if moment.astimezone(zone).replace(tzinfo=None) == wall_time:
+            yield moment
 
 
 def _cron_fields(text: str) -> list[str]:

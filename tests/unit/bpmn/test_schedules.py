@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from orchestrator.bpmn.definitions import TimerKind
 from orchestrator.bpmn.durations import Duration, ScheduleError
-from orchestrator.bpmn.schedules import first_due, next_due, parse_moment
+from orchestrator.bpmn.schedules import first_due, next_due, parse_moment, single_due
 
 # In 2032 Berlin skips 02:00 to 03:00 on 28 March, and repeats that hour on 31 October.
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -113,6 +113,53 @@ def test_a_cycle_that_starts_in_a_gap_keeps_its_hour():
 
 def test_cron_armed_in_the_second_pass_of_an_hour_never_lies_in_the_past():
     assert occurrences("45 2 * * *", utc("2032-10-31T01:30"), BERLIN, 1) == ["11-01 01:45"]
+
+
+@pytest.mark.parametrize("text", ["30 * * * *", "0 30 * * * ?", "30 0-23 * * *", "0 30 0/1 * * ?", "30 * * * SUN"])
+def test_a_cron_for_every_hour_keeps_its_pace_when_the_clocks_change(text):
+    for day in ("03-28", "10-31"):
+        expected = [f"{day} 0{hour}:30" for hour in range(4)]
+        assert occurrences(text, utc(f"2032-{day}T00:00"), BERLIN) == expected
+
+
+def test_a_cron_for_every_hour_follows_clocks_that_go_back_by_half_an_hour():
+    found = occurrences("45 * * * *", utc("2032-04-03T14:00"), ZoneInfo("Australia/Lord_Howe"), 3)
+    assert found == ["04-03 14:45", "04-03 15:15", "04-03 16:15"]
+
+
+def test_only_a_wildcard_hour_fires_in_both_passes_of_the_hour_that_repeats():
+    armed_at = utc("2032-10-30T23:00")
+    assert occurrences("0 */2 * * *", armed_at, BERLIN, 3) == ["10-31 00:00", "10-31 01:00", "10-31 03:00"]
+    assert occurrences("*/30 2 * * *", armed_at, BERLIN, 3) == ["10-31 00:00", "10-31 00:30", "11-01 01:00"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("R/2020-01-01T12:00:00Z/P1D", ["01-31 12:00", "02-01 12:00"]),
+        ("R/2020-01-01T10:00:00Z/P1D", ["01-31 10:00", "02-01 10:00"]),
+        ("R3/2032-01-29T12:00:00Z/P1D", ["01-31 12:00"]),
+        ("R3/2020-01-01T12:00:00Z/P1D", []),
+        ("R/2020-01-01T12:00:00Z/P1D/2021-01-01", []),
+        ("R/2020-01-01T12:00:00Z/P9000Y", []),
+    ],
+)
+def test_occurrences_before_the_arming_count_as_used(text, expected):
+    assert occurrences(text, most=2) == expected
+    assert next_due(text, ARMED, GREENWICH, utc("2020-06-01")) == first_due(TimerKind.CYCLE, text, ARMED, GREENWICH)
+
+
+@pytest.mark.parametrize(
+    ("text", "due"),
+    [
+        ("R/2020-01-01T12:00:00Z/P1D", utc("2032-01-31T12:00")),
+        ("R3/2020-01-01T12:00:00Z/P1D", ARMED),
+        ("R/PT1H/2020-01-01", ARMED),
+        ("R0/PT1H", None),
+    ],
+)
+def test_an_event_that_fires_once_does_not_wait_for_a_cycle_that_is_over(text, due):
+    assert single_due(TimerKind.CYCLE, text, ARMED, GREENWICH) == due
 
 
 def test_missed_occurrences_count_as_used():

@@ -1,12 +1,15 @@
 """JSON with exact numbers: checking what comes in, encoding what is stored, converting what goes out.
 
 Inside the product a whole number is an `int` and every other number a `Decimal`. A float exists only at the edges.
+A `datetime`, `date` or `UUID` that comes in becomes its standard text.
 """
 
 from collections.abc import Mapping
+from datetime import date
 from decimal import Decimal
 from json import detect_encoding
 from typing import Any
+from uuid import UUID
 
 import simplejson
 
@@ -84,6 +87,12 @@ def exported(value: Any, decimals: bool) -> Any:
     return float(value) if isinstance(value, Decimal) and not decimals else value
 
 
+def _as_text(value: Any) -> Any:
+    if isinstance(value, date):
+        return value.isoformat()
+    return str(value) if isinstance(value, UUID) else value
+
+
 class _Copier:
     def __init__(self, what: str, limits: Limits) -> None:
         self.what = what
@@ -91,6 +100,7 @@ class _Copier:
         self.room = limits.max_payload_bytes  # Spent while copying, since shared references can hide a huge value.
 
     def copy(self, value: object, path: tuple[str | int, ...]) -> Any:
+        value = _as_text(value)
         self.room -= len(value) + 1 if isinstance(value, str) else 1
         if self.room < 0:
             raise _too_large(self.what, self.limits)
@@ -105,10 +115,13 @@ class _Copier:
             return [self.copy(item, (*path, index)) for index, item in enumerate(value)]
         if not isinstance(value, Mapping):
             raise self.refusal(path, f"a {type(value).__name__}, which JSON cannot hold. Convert it first")
-        if not all(isinstance(name, str) for name in value):
+        named = {_as_text(name): item for name, item in value.items()}
+        if not all(isinstance(name, str) for name in named):
             raise self.refusal(path, "a name that is not text")
-        self.room -= sum(map(len, value))
-        return {name: self.copy(item, (*path, name)) for name, item in value.items()}
+        if len(named) < len(value):
+            raise self.refusal(path, "two names that are the same as text")
+        self.room -= sum(map(len, named))
+        return {name: self.copy(item, (*path, name)) for name, item in named.items()}
 
     def number(self, value: float | Decimal, path: tuple[str | int, ...]) -> int | Decimal:
         if isinstance(value, int):

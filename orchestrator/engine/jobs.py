@@ -4,6 +4,7 @@ A worker claims a job for one attempt and holds a lease on it. The attempt's num
 has run out or the job is cancelled, that result changes nothing.
 """
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from orchestrator.bpmn.definitions import RESERVED_PREFIXES, DecisionTask, Job, JobTask, ThrowEvent
@@ -11,7 +12,7 @@ from orchestrator.engine import compensation, evaluation, raising, waiters
 from orchestrator.engine.agenda import Operation, Verb
 from orchestrator.engine.frames import Variables
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import Code, Fault, Frame, Instance, Kind, Track, Value, Waiter, frame_of
+from orchestrator.engine.state import Code, Fault, Frame, Incident, Instance, Kind, Track, Value, Waiter, frame_of
 from orchestrator.values import Document
 
 DEFAULT_ATTEMPTS = 3
@@ -27,7 +28,15 @@ def open_job(run: Run, track: Track, job: Job) -> None:
         raise evaluation.failure(job.type, "names a task of Celery or of the engine itself, which cannot be a job.")
     attempts = evaluation.whole_number(run, track, job.attempts) if job.attempts else DEFAULT_ATTEMPTS
     waiter.notes = {"attempt": 0, "attempts": max(attempts, 1)}
+    if repeated := track.notes.pop("repeats", None):
+        waiter.notes["repeats"] = repeated
     waiters.add(run, track, waiter)
+
+
+def identity(waiter: Waiter) -> tuple[int, int]:
+    """The id and tick that a job's idempotency key is made of. A job that repeats a finished one has that one's."""
+    number, tick = waiter.notes.get("repeats", (waiter.id, waiter.tick))
+    return number, tick
 
 
 def job_of(instance: Instance, waiter: Waiter) -> Job | None:
@@ -113,7 +122,38 @@ def throw(run: Run, waiter: Waiter, code: str, message: str, payload: Frame) -> 
         _stop(run, track, fault.code, str(fault))
 
 
+def reject(run: Run, waiter: Waiter, reason: str, *, succeeded: bool) -> None:
+    """The task has run to its end, but its result or BPMN error cannot be stored. Only an operator runs it again."""
+    if waiter.kind is Kind.CANCELLED_JOB:
+        compensation.job_ended(run, waiter)
+        return
+    track = run.track(waiter.track)
+    waiters.close(run, track, waiter, by=waiter.element_id)
+    track.notes["repeats"] = list(identity(waiter))
+    if not succeeded:
+        track.notes.pop("worked", None)
+    outcome, call = ("succeeded", "complete") if succeeded else ("raised a BpmnError", "throw")
+    _stop(
+        run,
+        track,
+        Code.BAD_RESULT,
+        f'job "{waiter.name}" {outcome}, but that cannot be stored. {reason} To go on without running the task again, '
+        f"call {call} with this incident's id. A retry runs it again, with the same idempotency key.",
+    )
+
+
+def settle_rejected(run: Run, incident: Incident, report: Callable[[Run, Waiter], None]) -> None:
+    """An operator reports the outcome that could not be stored, on a job that no worker ever sees."""
+    track = run.track(incident.operation.track)
+    track.incidents.remove(incident.id)
+    run.tree.remove_incident(incident.id)
+    del track.notes["repeats"]
+    waiter = waiters.new(run, track, Kind.JOB)
+    waiters.add(run, track, waiter)
+    report(run, waiter)
+
+
 def _stop(run: Run, track: Track, code: Code, message: str) -> None:
-    # Retrying opens a new job, with fresh variables and a fresh idempotency key.
+    # Retrying opens a new job, with fresh variables and, unless it repeats a rejected one, a fresh idempotency key.
     verb = Verb.THROW if isinstance(run.node(track), ThrowEvent) else Verb.BEGIN
     run.stop(track, code, message, Operation(verb, track.id))

@@ -146,6 +146,7 @@ class Code(StrEnum):
     EXPRESSION_FAILED = "expression_failed"
     NO_FLOW_TAKEN = "no_flow_taken"
     JOB_FAILED = "job_failed"
+    BAD_RESULT = "bad_result"
     UNCAUGHT_ERROR = "uncaught_error"
     UNKNOWN_PROCESS = "unknown_process"
     RUNAWAY_LOOP = "runaway_loop"

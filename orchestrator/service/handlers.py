@@ -1,7 +1,7 @@
 """Calling the user's function for a job, outside any transaction."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -98,7 +98,7 @@ class Handler:
         if inspect.iscoroutine(result):
             result.close()
             raise InvalidInput("The task is an async function, which a worker cannot run. Wrap it in asyncio.run().")
-        return dict(result) if isinstance(result, Mapping) else result
+        return result
 
     def _converted(self, value: Any, parameter: inspect.Parameter) -> Any:
         if "Decimal" not in str(parameter.annotation):

@@ -1,7 +1,7 @@
 """Running one attempt of a job: claim it, call its handler while renewing the lease, report the outcome."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +11,7 @@ from uuid import UUID
 
 from orchestrator.engine import jobs
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import Kind, Value, Waiter, document_of, frame_of
+from orchestrator.engine.state import Code, Kind, Value, Waiter, document_of, frame_of
 from orchestrator.errors import BpmnError, InvalidInput, NotFound, Unavailable
 from orchestrator.logs import described
 from orchestrator.models import bells, trees
@@ -78,12 +78,12 @@ def _claim(work: Work, wakeup: RunJob, handler: Handler | None, load: Callable[[
 
 def _describe(tree: StoredTree, waiter: Waiter, load: Callable[[], Document]) -> Job:
     instance, job_id = tree.instance(waiter.instance), public_id(tree.id, waiter.id)
-    job = jobs.job_of(instance, waiter)
+    job, (number, tick) = jobs.job_of(instance, waiter), jobs.identity(waiter)
     return Job(
         id=job_id,
         type=waiter.name or "",
         # Outside systems remember keys for longer than a database may live, and a new one counts from 1 again.
-        idempotency_key=str(UUID(bytes=digest(instance.id, job_id, str(waiter.tick)), version=4)),
+        idempotency_key=str(UUID(bytes=digest(instance.id, public_id(tree.id, number), str(tick)), version=4)),
         attempt=waiter.notes["attempt"],
         instance_id=instance.id,
         element_id=waiter.element_id,
@@ -125,15 +125,10 @@ def _leased(store: Store, wakeup: RunJob, attempt: int) -> Iterator[None]:
 
 def _call(handler: Handler, claim: _Claim, limits: Limits) -> Report:
     try:
-        try:
-            with running(claim.job):
-                result = handler(claim.variables)
-        except BpmnError as error:
-            return error_report(error.code, error.message, error.variables, limits)
-        if isinstance(result, dict):
-            return partial(jobs.complete, result=checked(result, "The result", limits))
-        whole = checked({"result": result}, "The result", limits)["result"] if claim.wants_whole_result else None
-        return partial(jobs.complete, result={}, whole=Value(whole))
+        with running(claim.job):
+            result = handler(claim.variables)
+    except BpmnError as error:
+        return _or_rejection(partial(_raised_report, error, limits), succeeded=False)
     except Exception as error:
         # The exception's own words may quote a variable, so they go to the job and not to the log.
         job, kind = claim.job, type(error).__name__
@@ -141,6 +136,29 @@ def _call(handler: Handler, claim: _Claim, limits: Limits) -> Report:
         log.warning("Attempt %s of job %s (%s) raised %s.", job.attempt, job.id, job.type, kind, extra=ids)
         log.debug("%s", described(error), extra=ids)
         return failure_report(str(error) if isinstance(error, InvalidInput) else f"{type(error).__name__}: {error}")
+    return _or_rejection(partial(_result_report, result, claim.wants_whole_result, limits), succeeded=True)
+
+
+def _or_rejection(make_report: Callable[[], Report], *, succeeded: bool) -> Report:
+    """The task has run to its end, so nothing that goes wrong from here on may count as a failed attempt."""
+    try:
+        return make_report()
+    except InvalidInput as error:
+        reason = str(error)
+    except Exception as error:  # Reading a value can run the user's code, as in a lazy mapping.
+        reason = f"Reading it raised {type(error).__name__}."
+    return partial(jobs.reject, reason=reason[:LONGEST_MESSAGE], succeeded=succeeded)
+
+
+def _result_report(result: object, wants_whole: bool, limits: Limits) -> Report:
+    if isinstance(result, Mapping):
+        return partial(jobs.complete, result=checked(result, "The result", limits))
+    whole = checked({"result": result}, "The result", limits)["result"] if wants_whole else None
+    return partial(jobs.complete, result={}, whole=Value(whole))
+
+
+def _raised_report(error: BpmnError, limits: Limits) -> Report:
+    return error_report(error.code, error.message, error.variables, limits)
 
 
 def failure_report(message: object) -> Report:
@@ -157,9 +175,21 @@ def error_report(code: object, message: object, variables: object, limits: Limit
 
 
 def _report(errand: Errand, wakeup: RunJob, attempt: int, report: Report) -> None:
+    try:
+        _store_outcome(errand, wakeup, attempt, report, go_on=True)
+    except Unavailable:
+        raise
+    except Exception as error:
+        # Losing the outcome would run the task again. The rest of the step gets its own task, which counts crashes.
+        log.error("The step after a job of tree number %s crashed. %s", wakeup.tree, described(error))
+        _store_outcome(errand, wakeup, attempt, report, go_on=False)
+
+
+def _store_outcome(errand: Errand, wakeup: RunJob, attempt: int, report: Report, *, go_on: bool) -> None:
     def apply(work: Work, tree: StoredTree) -> None:
         waiter = tree.waiter(wakeup.waiter)
         if waiter and jobs.is_current(waiter, attempt):
+            work.budget = work.budget if go_on else 0
             work.cautious = work.cautious or attempt > 1  # A held message may have killed the last attempt's worker.
             work.step(tree, lambda run: report(run, waiter))
 
@@ -178,10 +208,17 @@ def _report(errand: Errand, wakeup: RunJob, attempt: int, report: Report) -> Non
 def report_from_outside(
     errand: Errand, place: tuple[int, int], report: Report, kinds: tuple[Kind, ...], missing: str
 ) -> None:
-    """`complete`, `fail` or `throw`, from a client. It counts for whichever attempt is open."""
+    """`complete`, `fail` or `throw`, from a client. It counts for whichever attempt is open.
+
+    `complete` and `throw`, which end any kind of work, also take a `bad_result` incident in place of its job.
+    """
 
     def apply(work: Work, tree: StoredTree) -> None:
         waiter = tree.waiter(place[1])
+        incident = tree.incident(place[1]) if waiter is None and Kind.USER_TASK in kinds else None
+        if incident and incident.code is Code.BAD_RESULT:
+            work.step(tree, partial(jobs.settle_rejected, incident=incident, report=report))
+            return
         if waiter is None or waiter.kind is Kind.CANCELLED_JOB:
             raise NotFound(missing)
         if waiter.kind not in kinds:

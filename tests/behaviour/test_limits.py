@@ -141,9 +141,9 @@ def test_a_number_of_any_size_is_stored_or_refused_but_never_crashes_the_step(sa
     assert variables(box, order)["big"] == 10**3999
 
 
-def test_a_result_past_the_limit_fails_its_job(sandboxes):
+def test_a_result_past_the_limit_stops_its_job(sandboxes):
     box = sandboxes(max_payload_bytes=1000)
     box.handlers["j"] = lambda: {"text": "x" * 2000}
-    order = run(box, row(job("j", retries=1)))
-    assert stopped_by(box, "job_failed", "MAX_PAYLOAD_BYTES")
+    order = run(box, row(job("j")))
+    assert stopped_by(box, "bad_result", "MAX_PAYLOAD_BYTES")
     assert variables(box, order) == {}

@@ -106,7 +106,7 @@ def test_a_start_that_always_breaks_its_step_is_halted_and_no_crash_shows_its_te
     eventually(lambda: len(list(client.incidents())) == 3, stack.logs, timeout=90)
 
     codes = {each.instance_id: each.code for each in client.incidents()}
-    assert codes == {"killing": "step_crashed", "raising": "step_crashed", "reporting": "job_failed"}
+    assert codes == {"killing": "step_crashed", "raising": "step_crashed", "reporting": "step_crashed"}
     assert client.wait(client.start("empty"), 30).state == "completed"
     assert SECRET not in stack.logs()
 

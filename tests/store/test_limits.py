@@ -1,6 +1,6 @@
 """Every way in through the client refuses bad input and stores nothing, and odd but valid input survives."""
 
-from datetime import date, timedelta
+from datetime import timedelta
 from decimal import Decimal
 from uuid import UUID
 
@@ -40,7 +40,7 @@ BAD_JSON = {
     "not a number": ({"a": Decimal("sNaN")}, "NaN"),
     "huge exponent": ({"a": Decimal("1e999999999")}, "digits"),
     "huge integer": ({"a": 10**5000}, "digits"),
-    "a date": ({"a": {"b": date(2030, 1, 1)}}, r"at a\.b, a date"),
+    "a set": ({"a": {"b": {1}}}, r"at a\.b, a set"),
     "a number as name": ({1: 2}, "not text"),
     "a list": ([1], "must be a JSON object"),
     "text": ("{}", "must be a JSON object"),
@@ -76,17 +76,17 @@ def test_a_list_counts_to_the_byte_and_one_far_too_long_is_refused_unread(monkey
     monkeypatch.setenv("ORCHESTRATOR_MAX_PAYLOAD_BYTES", "1001")
     with Sandbox() as box:
         box.send("paid", {"a": [0] * 497})
-        for items in ([10] + [0] * 496, [date.min] * 1000):
+        for items in ([10] + [0] * 496, [object()] * 1000):
             with pytest.raises(InvalidInput, match="ORCHESTRATOR_MAX_PAYLOAD_BYTES"):
                 box.send("paid", {"a": items})
 
 
-def test_a_result_past_a_limit_is_a_failed_attempt():
+def test_a_result_past_a_limit_is_an_incident():
     with Sandbox(handlers={"do": lambda: nested(101)}) as box:
         box.deploy(MODEL)
         box.start("work")
-        [waiter] = box.waiters()
-        assert "ORCHESTRATOR_MAX_NESTING" in waiter.last_error
+        [incident] = box.incidents()
+        assert "ORCHESTRATOR_MAX_NESTING" in incident.message
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from hashlib import blake2b
 from typing import Any
@@ -19,6 +19,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     bindparam,
+    type_coerce,
 )
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
@@ -27,6 +28,7 @@ from sqlalchemy.sql.functions import FunctionElement
 
 Serial = BigInteger().with_variant(Integer(), "sqlite")
 
+_POSTGRESQL_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 _UNSTORABLE = re.compile("[\x00\x01\ud800-\udfff]")
 _ESCAPED = re.compile("\x01([0-9a-f]{4})")
 
@@ -48,8 +50,27 @@ class AnyText(TypeDecorator[str]):
         return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value) if value and "\x01" in value else value
 
 
+class _BinaryTime(FunctionElement[datetime]):
+    inherit_cache = True
+
+
+@compiles(_BinaryTime)
+def _time_as_it_is(element: _BinaryTime, compiler: SQLCompiler, **options: Any) -> str:
+    return compiler.process(element.clauses, **options)
+
+
+@compiles(_BinaryTime, "postgresql")
+def _time_as_microseconds(element: _BinaryTime, compiler: SQLCompiler, **options: Any) -> str:
+    return f"timestamptz_send({compiler.process(element.clauses, **options)})"
+
+
 class Instant(TypeDecorator[datetime]):
-    """An aware time, always in UTC."""
+    """An aware time, always in UTC.
+
+    PostgreSQL's text for a time depends on the session's TimeZone and DateStyle, and a driver cannot read all of it:
+    9999-12-31T23:59:59Z is in the year 10000 in Berlin. So a time is selected in its binary form, the microseconds
+    since 2000. That needs no setting, and therefore also holds on a caller's connection and behind a pooler.
+    """
 
     impl = DateTime(timezone=True)
     cache_ok = True
@@ -57,8 +78,19 @@ class Instant(TypeDecorator[datetime]):
     def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value and value.astimezone(UTC)
 
-    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+    def column_expression(self, column: ColumnElement[datetime]) -> ColumnElement[datetime]:
+        return type_coerce(_BinaryTime(column), self)
+
+    def process_result_value(self, value: datetime | bytes | None, dialect: Dialect) -> datetime | None:
+        if value is None:
+            return None
+        if isinstance(value, datetime):
+            return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+        microseconds = int.from_bytes(value, signed=True)
+        try:
+            return _POSTGRESQL_EPOCH + timedelta(0, 0, microseconds)
+        except OverflowError:  # PostgreSQL's calendar is longer than Python's, and has infinity.
+            return datetime.max.replace(tzinfo=UTC) if microseconds > 0 else datetime.min.replace(tzinfo=UTC)
 
 
 class _Numbers(TypeDecorator[Iterable[int]]):

@@ -7,7 +7,7 @@ small, and so read all 100,000 rows of one that is not. These statements leave i
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnClause, Connection, Executable, Row, Table, column, text
+from sqlalchemy import ColumnClause, Connection, Executable, Row, Table, column, select, text
 
 from orchestrator.models.changes import as_json
 from orchestrator.models.tables import by_id
@@ -26,9 +26,8 @@ def probes(
 
 
 def typed(sql: str, columns: Sequence[ColumnClause[Any]]) -> Executable:
-    """Plain SQL with its result's columns listed in order, which lets SQLAlchemy work out their types only once."""
-    names = ", ".join(f'"{each.name}"' for each in columns)
-    return text(f"SELECT {names} FROM ({sql}) AS result").columns(*(column(each.name, each.type) for each in columns))
+    """Plain SQL whose result is read as these columns. Plain SQL that returns a time needs this; see `Instant`."""
+    return select(*(column(each.name, each.type) for each in columns)).select_from(text(f"({sql}) AS result"))
 
 
 class Lookup:

@@ -1,11 +1,20 @@
-"""Numbers and durations as people read and type them."""
+"""Numbers, times and durations as people read and type them."""
 
 import re
+from datetime import UTC, datetime, tzinfo
 from decimal import Decimal
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def local_time(moment: datetime, zone: tzinfo) -> datetime:
+    """A time as it is shown: in the zone, or in UTC if its date there lies outside the years 1 to 9999."""
+    try:
+        return moment.astimezone(zone)
+    except OverflowError:
+        return moment.astimezone(UTC)
 
 
 def typed_duration(text: str) -> Decimal | str:

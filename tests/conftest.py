@@ -41,8 +41,11 @@ def _no_crash_by_accident(request, caplog):
 
 @pytest.fixture(scope="session")
 def postgres():
-    """Shared by all tests. One that kills or freezes the server starts its own."""
-    with available(Postgres) as server:
+    """Shared by all tests. One that kills or freezes the server starts its own.
+
+    psycopg cannot read a time in this DateStyle, so any query that selects one without `columns.Instant` fails.
+    """
+    with available(Postgres, settings=["DateStyle=German", "TimeZone=Europe/Berlin"]) as server:
         yield server
 
 

@@ -19,6 +19,7 @@ import click
 
 from orchestrator.settings import Settings
 from orchestrator.values import encode
+from orchestrator.wording import local_time
 
 MEASURED_ROWS = 200  # A table's columns are as wide as its first rows need.
 WIDEST_COLUMN = 60  # A longer cell is written whole, and shifts only its own row.
@@ -110,7 +111,7 @@ def cell(value: object) -> str:
     if value is None or value == ():
         return "-"
     if isinstance(value, datetime):
-        return value.astimezone(_zone()).isoformat(timespec="seconds").replace("+00:00", "Z")
+        return local_time(value, _zone()).isoformat(timespec="seconds").replace("+00:00", "Z")
     if isinstance(value, tuple):
         return ", ".join(map(cell, value))
     if isinstance(value, str):

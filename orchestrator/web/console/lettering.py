@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from orchestrator.service.health import spoken
 from orchestrator.web.documents import as_json
+from orchestrator.wording import local_time
 
 LONGEST_VALUE = 20_000  # Characters. The API has the rest.
 
@@ -60,7 +61,7 @@ def number(count: int) -> str:
 
 @pass_context
 def moment(context: Context, at: datetime) -> Markup:
-    return _time(at, context["zone"], f"{at.astimezone(context['zone']):%Y-%m-%d %H:%M:%S}")
+    return _time(at, context["zone"], f"{local_time(at, context['zone']):%Y-%m-%d %H:%M:%S}")
 
 
 @pass_context
@@ -71,8 +72,8 @@ def ago(context: Context, at: datetime) -> Markup:
 
 
 def _time(at: datetime, zone: ZoneInfo, text: str) -> Markup:
-    full = f"{at.astimezone(zone):%Y-%m-%d %H:%M:%S %Z}"
+    full = f"{local_time(at, zone):%Y-%m-%d %H:%M:%S %Z}"
     return Markup('<time datetime="{}" title="{}">{}</time>').format(at.isoformat(), full, text)
 
 
-FILTERS = (exact, short, clipped, json, words, number, moment, ago, spoken)
+FILTERS = (exact, short, clipped, json, words, number, moment, ago, spoken, local_time)

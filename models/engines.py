@@ -14,11 +14,16 @@ from orchestrator.errors import InvalidInput
 from orchestrator.models.forks import close_before_forks
 from orchestrator.models.in_memory import private_engine
 from orchestrator.models.watchful import WatchfulConnection
+from orchestrator.settings import EMBEDDED_STORE
 
 SQLITE_BUSY_SECONDS = 30
 
 _CREDENTIALS = re.compile(r"[^/]*//(?:[^:/]*(?::[^@]*)?@)?")  # As SQLAlchemy reads them.
 _BAD_OPTION = "its URL (ORCHESTRATOR_DATABASE_URL) has a host, an option or a character that the driver does not take"
+_NO_EMBEDDED_STORE = (
+    "it does not exist. Set ORCHESTRATOR_DATABASE_URL to your database, or create the embedded store in this folder "
+    "with `orchestrator dev`, `orchestrator deploy` or `orchestrator db upgrade`"
+)
 
 _POSTGRESQL_DEFAULTS: dict[str, object] = {
     "connect_timeout": 3,
@@ -84,6 +89,17 @@ def in_memory(url: URL) -> bool:
     return url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:")
 
 
+def embedded_file(url: URL) -> Path | None:
+    """The file, if this is the store that a program without a database URL uses."""
+    path = Path(url.database or "")
+    return path if url.get_backend_name() == "sqlite" and path.parts[-2:] == EMBEDDED_STORE.parts else None
+
+
+def create_file(path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    sqlite3.connect(path).close()  # Closing a descriptor of our own would release the locks of other connections.
+
+
 def open_engine(url: URL) -> Engine:
     try:
         return _new_engine(url)
@@ -112,10 +128,19 @@ def _new_engine(url: URL) -> Engine:
     if in_memory(url):
         return private_engine()
     engine = create_engine(url, max_overflow=-1, **options)
-    event.listen(engine, "do_connect", lambda *_: Path(url.database or "").parent.mkdir(parents=True, exist_ok=True))
+    event.listen(engine, "do_connect", lambda *_: _prepare_file(url))
     event.listen(engine, "connect", _use_write_ahead_log)
     close_before_forks(engine)
     return engine
+
+
+def _prepare_file(url: URL) -> None:
+    """SQLite creates a file that is missing. That would hide a forgotten database URL, so only a named one may be."""
+    embedded = embedded_file(url)
+    if embedded is None:
+        Path(url.database or "").parent.mkdir(parents=True, exist_ok=True)
+    elif not embedded.exists():
+        raise sqlite3.OperationalError(_NO_EMBEDDED_STORE)
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection, record: object) -> None:

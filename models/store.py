@@ -1,6 +1,7 @@
 """The database as the rest of the product sees it: something that runs a function in a transaction."""
 
 import os
+import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from threading import RLock
@@ -16,7 +17,7 @@ from orchestrator.errors import InvalidInput, Unavailable
 from orchestrator.models import forks, schema
 from orchestrator.models.catalog import CatalogCache
 from orchestrator.models.clock import Clock, system_clock
-from orchestrator.models.engines import in_memory, open_engine, parse_url, place_of
+from orchestrator.models.engines import create_file, embedded_file, in_memory, open_engine, parse_url, place_of
 from orchestrator.models.tables import catalog
 from orchestrator.models.transaction import Conflict, Transaction
 from orchestrator.models.watchful import SILENT_SERVER
@@ -64,6 +65,7 @@ class Store:
         self.engine = open_engine(url)
         self._silent = silent
         self._private = in_memory(url)
+        self._embedded_file = embedded_file(url)
         self._clock = clock or (system_clock if self.sqlite else None)
         self._cache = CatalogCache()
         self._id: str | None = None  # Known once the schema has been checked.
@@ -148,8 +150,18 @@ class Store:
             lambda theirs: work(Transaction(theirs, self.settings, self._cache, self._clock, silent=True))
         )
 
+    def create_if_embedded(self) -> None:
+        """No other call creates the embedded store, so that a program that lacks its database URL is told so."""
+        if self._embedded_file:
+            with self._translated(), forks.connecting:
+                try:
+                    create_file(self._embedded_file)
+                except sqlite3.OperationalError as error:
+                    raise Unavailable(f"The database at {self.place} cannot be created: {error}.") from None
+
     def upgrade(self) -> str | None:
         """Migrate to the current schema, and return the revision that the database had."""
+        self.create_if_embedded()
         with self._translated(), self._connection(writes=True) as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED")
             found = schema.upgrade(connection, self.place)

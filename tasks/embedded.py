@@ -88,6 +88,7 @@ def embedded(
         app = load_app(app_name, include, database_url)
         _keep_in_process(app)
         store = runtime_of(app).store
+        store.create_if_embedded()
         store.read(lambda tx: None)  # A store that cannot be used is refused before anything starts.
         with _worker(app), _beat(app), Client(store.settings.database_url, broker_url="") as client:
             yield client

@@ -16,7 +16,8 @@ __all__ = ["main"]
 def main() -> None:
     """A BPMN process engine on Celery. To see it work, run `orchestrator demo`.
 
-    The store is ORCHESTRATOR_DATABASE_URL, or else a SQLite file in ./.orchestrator/.
+    The store is ORCHESTRATOR_DATABASE_URL, or else a SQLite file in ./.orchestrator/, which `dev`, `deploy` and
+    `db upgrade` create.
     """
 
 

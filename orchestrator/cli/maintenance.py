@@ -24,7 +24,7 @@ def db() -> None:
 @options.as_json
 @options.database_url
 def upgrade(database_url: str | None, as_json: bool) -> None:
-    """Create the tables, or bring them up to date. SQLite does this by itself."""
+    """Create the tables, or bring them up to date."""
     from orchestrator.models.schema import HEAD
     from orchestrator.models.store import Store
 

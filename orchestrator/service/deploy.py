@@ -33,6 +33,7 @@ def deploy(errand: Errand, source: Source) -> Deployment:
         problem = Problem("error", None, line_of(file.document.root), cause, file.document.file)
         raise ModelError(str(problem), [problem, *file.problems])
 
+    errand.store.create_if_embedded()
     deployment = errand.transact(partial(_store, file=file))
     names = {name for process in file.processes for name in _caught_names(process)}
     after: int | None = 0 if names else None  # Also for unchanged content, whose last deployment may have died here.

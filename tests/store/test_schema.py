@@ -110,8 +110,7 @@ def test_postgresql_is_not_migrated_unasked_and_the_same_client_works_afterwards
         assert client.message(client.send("paid")).state == "pending"
 
 
-def test_sqlite_migrates_itself_in_the_working_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with Client() as client:
+def test_a_sqlite_file_that_is_named_creates_itself(tmp_path):
+    with Client(f"sqlite:///{tmp_path}/new/shop.db") as client:
         assert client.message(client.send("paid")).state == "pending"
-    assert (tmp_path / ".orchestrator" / "store.db").exists()
+    assert (tmp_path / "new" / "shop.db").exists()

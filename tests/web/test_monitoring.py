@@ -75,6 +75,7 @@ def test_without_its_database_the_server_says_503_and_later_recovers(tmp_path):
 
 def test_serve_logs_json_lines_without_payloads_keys_or_the_token(tmp_path, monkeypatch):
     monkeypatch.setenv("ORCHESTRATOR_API_TOKEN", TOKEN)
+    monkeypatch.setenv("ORCHESTRATOR_DATABASE_URL", "sqlite://")
     port = free_port()
     program = f"from orchestrator import Client; import orchestrator.web.server as s; s.serve(Client(), port={port})"
     with subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path, stderr=subprocess.PIPE, text=True) as server:

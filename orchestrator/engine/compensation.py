@@ -2,6 +2,9 @@
 
 An activity with a handler leaves a record, with its variables, on the scope that it ran in. A scope that ends hands its
 records to the one around it, marked if it was interrupted. So a throw finds all that it may undo in its own scope.
+
+The throws of one scope run in the order in which they came. When one is interrupted, its running handler's record is
+put back, and all that it had yet to undo is marked as owed: the next throw that reaches such a record never skips it.
 """
 
 from typing import Any
@@ -66,15 +69,63 @@ def remember_begun_job(run: Run, track: Track) -> None:
         return
     job = next((waiter for waiter in run.tree.waiters_of(track) if waiter.kind is Kind.JOB), None)
     snapshot = job.frame if job and job.frame else Variables(run.tree, track).snapshot()
-    running = job if job and job.notes.get("running") else None
+    running = _keep_running_job(run, track)
     notes = {"via": node.id, "handler": node.compensation_id, "interrupted": True, "job": running and running.id}
     _shelve(run, track, dict(snapshot), **notes)
+
+
+def _keep_running_job(run: Run, track: Track) -> Waiter | None:
+    """The job that a worker is running for a cancelled track. It stays in the store until the worker reports."""
+    for waiter in run.tree.waiters_of(track):
+        if waiter.kind is Kind.JOB and waiter.notes.get("running"):
+            track.waiters.remove(waiter.id)
+            waiter.kind = Kind.CANCELLED_JOB
+            return waiter
+    return None
+
+
+def job_opened(track: Track, identity: tuple[int, int]) -> None:
+    """If the job is a handler, it keeps its idempotency key when it is interrupted and run again."""
+    if "undoes" in track.notes:
+        track.notes["undoes"]["notes"]["repeats"] = list(identity)
+
+
+def handler_finished(track: Track) -> None:
+    """If the track runs a handler, that has had its outcome, and no interruption brings its record back."""
+    track.notes.pop("undoes", None)
+
+
+def put_back(run: Run, handler: Track, by: str) -> None:
+    """A track is being cancelled. If it runs a handler, a later throw must run that again."""
+    if (undoes := handler.notes.pop("undoes", None)) is None:
+        return
+    node = run.node(handler)
+    if isinstance(node, Activity) and by in node.boundary_ids:  # The model itself has given this handler up.
+        return
+    handler.notes.pop("inner", None)  # The record refers to them again.
+    running = _keep_running_job(run, handler)
     if running:
-        track.waiters.remove(running.id)
-        running.kind = Kind.CANCELLED_JOB
+        running.notes["record"] = [undoes["owner"], undoes["position"]]
+    notes = undoes["notes"] | {"owed": True, "job": running and running.id}
+    run.tree.add_record(Record(undoes["owner"], Shelf.UNDO, undoes["position"], dict(handler.own), notes))
 
 
-def job_ended(run: Run, job: Waiter) -> None:
+def abandon(run: Run, track: Track) -> None:
+    """A track is being cancelled. If it throws compensation, what it has not undone stays owed."""
+    if "undoing" not in track.notes:
+        return
+    owners, activity_id, include_interrupted = track.notes["undoing"]
+    for owner in filter(None, map(run.tree.track, owners)):
+        owner.notes.setdefault("owed", []).append([activity_id, include_interrupted, track.notes["before"]])
+    _end_throw(run, track)
+
+
+def job_ended(run: Run, job: Waiter, *, succeeded: bool) -> None:
+    """A cancelled job's worker has reported. If the job was a handler and has succeeded, it does not run again."""
+    if succeeded and "record" in job.notes:
+        owner, position = job.notes["record"]
+        if record := run.tree.record(owner, Shelf.UNDO, position):
+            run.tree.remove_record(record)
     run.tree.remove_waiter(job, job.element_id)
     for track_id in job.notes.get("awaited_by", ()):
         if track := run.tree.track(track_id):
@@ -83,16 +134,19 @@ def job_ended(run: Run, job: Waiter) -> None:
 
 def pass_on(run: Run, track: Track, *, interrupted: bool) -> None:
     """A scope has ended. Hand its records outward, or drop them where no throw could ever reach them."""
+    handler_finished(track)
     if inner := track.notes.pop("inner", None):  # What a compensation event sub-process has chosen not to undo.
         run.then(Verb.HAND_OVER, track, inner, None, None, False)
     if not track.notes.pop("undoable", None):
         return
     unreachable = track.role in (Role.PROCESS, Role.UNDO) or (
-        interrupted and not run.deployed(track).compensates_interrupted
+        interrupted and not run.deployed(track).compensates_interrupted and "owed" not in track.notes
     )
     heir = None if unreachable else run.scope(track)
     if heir:
         heir.notes["undoable"] = True
+        if "owed" in track.notes:
+            heir.notes.setdefault("owed", [])
     run.then(Verb.HAND_OVER, track, track.id, heir and heir.id, track.element_id, interrupted)
 
 
@@ -106,6 +160,10 @@ def hand_over(run: Run, track: Track, source: int, target: int | None, via: str 
         if target is not None:
             notes = _leaving(run, track, record.notes) | {"via": via} if via else record.notes
             notes = notes | {"interrupted": True} if interrupted else notes
+            if any(_is_wanted(record, *throw) for throw in track.notes.get("owed", ())):
+                notes = notes | {"owed": True}
+            if notes.get("job") and (job := run.tree.waiter(notes["job"])) and "record" in job.notes:
+                job.notes["record"] = [target, record.position]
             run.tree.add_record(Record(target, Shelf.UNDO, record.position, record.frame, notes))
         elif record.notes.get("inner"):
             run.then(Verb.HAND_OVER, track, record.notes["inner"], None, None, False)
@@ -123,15 +181,20 @@ def begin(run: Run, track: Track, activity_id: str | None, include_interrupted: 
 
 
 def proceed(run: Run, track: Track) -> None:
+    throws = _shared_scope(run, track).notes.setdefault("throws", [])
+    if track.id not in throws:
+        throws.append(track.id)
+    if throws[0] != track.id:
+        return
     owners, activity_id, include_interrupted = track.notes["undoing"]
     run.rewind(track)
     newest = [each for owner in owners for each in run.tree.newest_records(owner, Shelf.UNDO, 1, track.notes["before"])]
     if not newest:
-        del track.notes["undoing"]
+        _end_throw(run, track)
         run.then(Verb.THROW, track)
         return
     record = max(newest, key=lambda each: each.position)
-    wanted = activity_id in (None, record.notes["via"]) and (include_interrupted or not record.notes.get("interrupted"))
+    wanted = _is_wanted(record, activity_id, include_interrupted, track.notes["before"])
     if wanted and record.notes.get("job") and (job := run.tree.waiter(record.notes["job"])):
         job.notes.setdefault("awaited_by", []).append(track.id)
         return
@@ -143,8 +206,31 @@ def proceed(run: Run, track: Track) -> None:
     run.tree.remove_record(record)
     handler = run.spawn(track, record.notes["handler"], Role.UNDO)
     handler.own = dict(record.frame)
-    if private := record.notes.get("private"):
-        handler.notes["private"] = private
+    handler.notes["undoes"] = {"owner": record.owner, "position": record.position, "notes": dict(record.notes)}
+    handler.notes |= {name: record.notes[name] for name in ("private", "repeats") if record.notes.get(name)}
     if start_id := record.notes.get("start"):
         handler.notes |= {"entry": [start_id, None], "inner": record.notes["inner"]}
     run.queue(Verb.ENTER, handler)
+
+
+def _is_wanted(record: Record, activity_id: str | None, include_interrupted: bool, before: int) -> bool:
+    skipped = record.notes.get("interrupted") and not (include_interrupted or record.notes.get("owed"))
+    return record.position < before and activity_id in (None, record.notes["via"]) and not skipped
+
+
+def _shared_scope(run: Run, track: Track) -> Track:
+    """The scope that lists a throw. One in an event sub-process takes turns with those of the scope around that."""
+    scope = run.scope(track)
+    while scope.role is Role.FLOW and isinstance(run.node(scope), EventSubProcess):
+        scope = run.scope(scope)
+    return scope
+
+
+def _end_throw(run: Run, track: Track) -> None:
+    del track.notes["undoing"]
+    scope = _shared_scope(run, track)
+    throws = scope.notes.pop("throws", [])
+    if others := [each for each in throws if each != track.id]:
+        scope.notes["throws"] = others
+        if throws[0] == track.id:
+            run.queue(Verb.COMPENSATE, run.track(others[0]))

@@ -30,6 +30,7 @@ def open_job(run: Run, track: Track, job: Job) -> None:
     waiter.notes = {"attempt": 0, "attempts": max(attempts, 1)}
     if repeated := track.notes.pop("repeats", None):
         waiter.notes["repeats"] = repeated
+    compensation.job_opened(track, identity(waiter))
     waiters.add(run, track, waiter)
 
 
@@ -81,18 +82,19 @@ def lapse(run: Run, waiter: Waiter) -> None:
 def complete(run: Run, waiter: Waiter, result: Document, whole: Value | None = None) -> None:
     """A job or user task is done. `whole` is what a result variable gets, if the job returned no object."""
     if waiter.kind is Kind.CANCELLED_JOB:
-        compensation.job_ended(run, waiter)
+        compensation.job_ended(run, waiter, succeeded=True)
         return
     track, job = run.track(waiter.track), job_of(run.tree.instance(waiter.instance), waiter)
     waiters.settle(run, track, by=waiter.element_id)
     track.result = {job.result_variable: whole or Value(result)} if job and job.result_variable else frame_of(result)
+    compensation.handler_finished(track)
     run.queue(Verb.COMPLETE, track)
 
 
 def fail(run: Run, waiter: Waiter, message: str, *, back_off: bool = True) -> None:
     """Use up the running attempt, or else the next one."""
     if waiter.kind is Kind.CANCELLED_JOB:
-        compensation.job_ended(run, waiter)
+        compensation.job_ended(run, waiter, succeeded=False)
         return
     if not waiter.notes.get("running"):
         claim(run, waiter)
@@ -111,7 +113,7 @@ def fail(run: Run, waiter: Waiter, message: str, *, back_off: bool = True) -> No
 def throw(run: Run, waiter: Waiter, code: str, message: str, payload: Frame) -> None:
     """A job or user task ends with a BPMN error."""
     if waiter.kind is Kind.CANCELLED_JOB:
-        compensation.job_ended(run, waiter)
+        compensation.job_ended(run, waiter, succeeded=False)
         return
     track = run.track(waiter.track)
     waiters.close(run, track, waiter, by=waiter.element_id)
@@ -125,12 +127,14 @@ def throw(run: Run, waiter: Waiter, code: str, message: str, payload: Frame) -> 
 def reject(run: Run, waiter: Waiter, reason: str, *, succeeded: bool) -> None:
     """The task has run to its end, but its result or BPMN error cannot be stored. Only an operator runs it again."""
     if waiter.kind is Kind.CANCELLED_JOB:
-        compensation.job_ended(run, waiter)
+        compensation.job_ended(run, waiter, succeeded=succeeded)
         return
     track = run.track(waiter.track)
     waiters.close(run, track, waiter, by=waiter.element_id)
     track.notes["repeats"] = list(identity(waiter))
-    if not succeeded:
+    if succeeded:
+        compensation.handler_finished(track)
+    else:
         track.notes.pop("worked", None)
     outcome, call = ("succeeded", "complete") if succeeded else ("raised a BpmnError", "throw")
     _stop(

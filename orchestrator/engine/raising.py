@@ -1,9 +1,11 @@
 """Errors and escalations, which climb outward, across calls too, to the nearest catch."""
 
+from itertools import takewhile
+
 from orchestrator.bpmn.definitions import Error, Escalation, Node, events_of
-from orchestrator.engine import arming, catching, evaluation
+from orchestrator.engine import arming, catching, compensation, evaluation
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import Code, Fault, Frame, Track, Value
+from orchestrator.engine.state import Code, Fault, Frame, Role, Track, Value
 
 
 def raise_error(run: Run, track: Track, code: str | None, message: str, payload: Frame) -> None:
@@ -17,6 +19,9 @@ def raise_error(run: Run, track: Track, code: str | None, message: str, payload:
         )
     guarded, node, event = found
     assert isinstance(event, Error)
+    left = takewhile(lambda each: each is not guarded, run.lineage(track))
+    if handler := next((each for each in left if each.role is Role.UNDO), None):
+        compensation.handler_finished(handler)  # The error is its outcome. Another run would only raise it again.
     extras = {event.code_variable: code, event.message_variable: message}
     catching.handle(run, guarded, node, payload | {name: Value(data) for name, data in extras.items() if name})
 

@@ -30,6 +30,8 @@ def terminate(run: Run, track: Track, by: str) -> None:
     if loops.discard_page(run, track):
         run.then(Verb.TERMINATE, track, by)
         return
+    compensation.put_back(run, track, by)
+    compensation.abandon(run, track)
     if compensation.has_records(track):
         run.then(Verb.TERMINATE, track, by)
         compensation.pass_on(run, track, interrupted=True)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator import check
+from orchestrator import check, current_job
 from orchestrator.engine.tree import PAGE
 from tests.behaviour.observing import faults, finish, only, passed, run, state, variables, waiting
 from tests.support.drawing import (
@@ -257,3 +257,114 @@ def test_a_handler_can_time_out_and_the_rest_are_still_undone(lite):
     order = run(lite, row(task("a"), task("b"), throw("t", compensate())), undoable("a", "b"), giving_up)
     lite.advance(60)
     assert (undo_all(lite), state(lite, order)) == (["una"], "completed")
+
+
+def undoing_on_message():
+    return handler("h", chain(start("stop", on("message", "stop")), throw("again", compensate())))
+
+
+@pytest.mark.parametrize("done", [0, 1, 2])
+def test_the_next_throw_runs_the_handlers_that_an_interrupted_one_had_not_finished(lite, done):
+    order = run(lite, row(*map(task, "abc"), throw("t", compensate())), undoable(*"abc"), undoing_on_message())
+    for _ in range(done):
+        finish(lite, "undo")
+    lite.send("stop")
+    assert (undo_all(lite), state(lite, order)) == (["unc", "unb", "una"][done:], "completed")
+
+
+@pytest.mark.parametrize(("thrown", "expected"), [(compensate(), ["unb", "una"]), (compensate("b"), ["unb"])])
+def test_what_an_interrupted_throw_owed_is_undone_from_outside_its_interrupted_scopes(lite, thrown, expected):
+    inner = scope("inner", row(task("a"), task("b"), throw("t", thrown)), undoable("a", "b"))
+    late = chain(boundary("late", "outer", timer("PT1M")), throw("again", compensate()))
+    order = run(lite, row(scope("outer", row(task("c"), inner), undoable("c"))), late)
+    lite.advance(60)
+    assert (undo_all(lite), state(lite, order)) == (expected, "completed")
+
+
+def test_a_handler_with_an_incident_is_run_again_after_an_interruption(lite):
+    run(lite, row(task("a"), throw("t", compensate())), undoable("a"), undoing_on_message())
+    lite.throw(only(lite.waiters(name="undo")).id, "boom")
+    lite.send("stop")
+    assert (faults(lite), undo_all(lite)) == ([], ["una"])
+
+
+def test_a_handler_whose_result_cannot_be_stored_is_not_run_again_after_an_interruption(lite):
+    runs = []
+    lite.handlers["undo"] = lambda: runs.append("undo") or {"receipt": object()}
+    order = run(lite, row(task("a"), throw("t", compensate())), undoable("a"), undoing_on_message())
+    lite.send("stop")
+    assert (runs, state(lite, order)) == (["undo"], "completed")
+
+
+@pytest.mark.parametrize(("fails", "expected"), [(False, ["unb", "una"]), (True, ["unb", "unb", "una"])])
+def test_a_handler_that_is_interrupted_on_its_worker_runs_again_only_if_it_fails(box, fails, expected):
+    runs, beside = [], []
+
+    def undo():
+        runs.append((current_job().element_id, current_job().idempotency_key))
+        if len(runs) == 1:
+            box.set_variables(only(box.instances()).id, {"stop": True})
+            beside.extend(waiting(box, kind="job"))
+            if fails:
+                raise ConnectionError
+
+    box.handlers["undo"] = undo
+    steps = scope("s", row(task("a"), task("b"), throw("t", compensate())), undoable("a", "b"))
+    order = run(box, row(steps), chain(boundary("stopped", "s", when("=stop")), throw("again", compensate())))
+    assert ([element for element, _ in runs], beside, state(box, order)) == (expected, [], "completed")
+    assert len(set(runs)) == 2
+
+
+def test_an_interrupted_compensation_event_sub_process_goes_on_with_the_steps_that_are_left(lite):
+    handling = handler("own", chain(start("c", compensate()), throw("inner", compensate())))
+    steps = scope("s", row(task("a"), task("b")), undoable("a", "b"), handling)
+    order = run(lite, row(steps, throw("t", compensate())), undoing_on_message())
+    finish(lite, "undo")
+    lite.send("stop")
+    assert (undo_all(lite), state(lite, order)) == (["una"], "completed")
+
+
+def test_a_handler_whose_error_is_caught_is_not_run_again(lite):
+    handling = handler("h", chain(start("c", on("error")), throw("again", compensate())))
+    run(lite, row(task("a"), task("b"), throw("t", compensate())), undoable("a", "b"), handling)
+    lite.throw(only(lite.waiters()).id, "boom")
+    assert undo_all(lite) == ["una"]
+
+
+def test_a_handler_that_has_timed_out_is_not_run_by_a_later_throw(lite):
+    steps = row(task("a"), throw("t", compensate()), throw("again", compensate()))
+    order = run(lite, steps, undoable("a"), boundary("late", "una", timer("PT1M")))
+    lite.advance(60)
+    assert state(lite, order) == "completed"
+
+
+def test_throws_from_parallel_branches_take_turns_and_none_goes_on_early(lite):
+    branches = [chain("fork", throw(f"t{n}", compensate()), job(f"after{n}")) for n in range(3)]
+    run(lite, chain(start("s"), *map(task, "abc"), node("parallelGateway", "fork")), branches, undoable(*"abc"))
+    for name in ("unc", "unb", "una"):
+        assert waiting(lite) == [name]
+        finish(lite, "undo")
+    assert sorted(waiting(lite)) == ["after0", "after1", "after2"]
+
+
+def test_a_throw_takes_over_when_the_one_before_it_is_interrupted(lite):
+    inside = (
+        chain(start("go", on("message", "go"), isInterrupting=False), node("parallelGateway", "fork")),
+        chain("fork", throw("first", compensate())),
+        chain("fork", receive("r", "stop"), end("e", on("terminate"))),
+    )
+    steps = row(task("a"), task("b"), job("hold"), throw("second", compensate()))
+    order = run(lite, steps, undoable("a", "b"), handler("h", inside))
+    lite.send("go")
+    finish(lite, "hold")
+    assert waiting(lite, name="undo") == ["unb"]
+    lite.send("stop")
+    assert (undo_all(lite), state(lite, order)) == (["unb", "una"], "completed")
+
+
+def test_cancelling_an_instance_with_throws_in_turn_leaves_nothing_behind(box):
+    branches = [chain("fork", throw(f"t{n}", compensate())) for n in range(2)]
+    steps = chain(start("s"), task("a"), node("parallelGateway", "fork"))
+    order = run(box, steps, branches, undoable("a"), big="x" * 999)
+    box.cancel(order)
+    assert state(box, order) == "cancelled"

@@ -286,10 +286,10 @@ class ScriptTask(Activity):
 
 @definition
 class DecisionTask(Activity):
-    """Evaluates a deployed decision, and is `job` while there is none by that id."""
+    """Evaluates a deployed decision."""
 
     decision_id: Expression
-    job: Job
+    job: Job  # Describes a job that a store has open here. The engine opens none.
     version: int | None = None
     same_deployment: bool = False
     result_variable: str | None = None

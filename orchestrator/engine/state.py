@@ -149,6 +149,7 @@ class Code(StrEnum):
     BAD_RESULT = "bad_result"
     UNCAUGHT_ERROR = "uncaught_error"
     UNKNOWN_PROCESS = "unknown_process"
+    UNKNOWN_DECISION = "unknown_decision"
     RUNAWAY_LOOP = "runaway_loop"
     STEP_CRASHED = "step_crashed"
 

@@ -212,9 +212,30 @@ def test_a_flowable_decision_task_writes_its_outputs(lite):
     assert variables(lite, lite.start("p", {"total": 1})) == {"total": 1, "fee": 5}
 
 
-def test_without_its_decision_a_business_rule_task_is_a_job(lite):
-    run(lite, row(deciding()))
+def test_a_decision_that_is_not_deployed_is_an_incident_that_retry_resumes(lite):
+    order = run(lite, row(deciding()), total=1)
+    assert (faults(lite), waiting(lite)) == ([("rule", "unknown_decision")], [])
+    assert 'decision "fees" is not deployed' in only(lite.incidents()).message
+    lite.deploy(FEES)
+    lite.retry(only(lite.incidents()).id)
+    assert variables(lite, order)["fee"] == 5
+
+
+def test_a_version_of_a_decision_that_is_not_deployed_is_an_incident(lite):
+    binding = {"camunda__decisionRefBinding": "version", "camunda__decisionRefVersion": 2}
+    lite.deploy(FEES)
+    run(lite, row(node("businessRuleTask", "rule", camunda__decisionRef="fees", **binding)))
+    assert "not deployed in version 2" in only(lite.incidents()).message
+
+
+def test_a_business_rule_task_that_names_no_decision_is_a_job(lite):
+    run(lite, row(node("businessRuleTask", "rule")))
     assert waiting(lite, kind="job") == ["rule"]
+
+
+def test_check_warns_of_a_job_type_beside_a_decision():
+    rule = node("businessRuleTask", "rule", camunda__decisionRef="fees", camunda__topic="fees")
+    assert "job type is not used" in only(check(classic(process("p", row(rule)))).problems).message
 
 
 def test_a_decision_that_fails_is_retried_with_its_corrected_version(lite):

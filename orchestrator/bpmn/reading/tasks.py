@@ -109,6 +109,8 @@ def _business_rule_task(tag: Tag, body: Tag, layout: Layout) -> Activity:
         return _service_task(tag, body, layout)
     if not decision:
         body.error("it names no decision. Set the decision's id.")
+    if names_worker(body):
+        body.warn("it evaluates its decision, so its job type is not used. Remove one of the two.")
 
     binding = binding_of(body, zeebe, "decisionRef")
     if binding.version_tag:

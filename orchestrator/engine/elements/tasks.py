@@ -35,8 +35,8 @@ def begin_decision(run: Run, track: Track, node: DecisionTask) -> None:
     resource = run.deployed(track).resource if node.same_deployment else None
     decision = run.tree.find_decision(decision_id, node.version, resource)
     if decision is None:
-        jobs.open_job(run, track, node.job)
-        return
+        version = f" in version {node.version}" if node.version else ""
+        raise Fault(Code.UNKNOWN_DECISION, f'decision "{decision_id}" is not deployed{version}. Deploy it, then retry.')
     try:
         result = to_json(decide(decision, Variables(run.tree, track), run.environment, node.result_shape), run.limits)
     except ExpressionError as error:

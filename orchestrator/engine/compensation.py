@@ -162,7 +162,7 @@ def hand_over(run: Run, track: Track, source: int, target: int | None, via: str 
             notes = notes | {"interrupted": True} if interrupted else notes
             if any(_is_wanted(record, *throw) for throw in track.notes.get("owed", ())):
                 notes = notes | {"owed": True}
-            if notes.get("job") and (job := run.tree.waiter(notes["job"])) and "record" in job.notes:
+            if (job_id := record.notes.get("job")) and (job := run.tree.waiter(job_id)) and "record" in job.notes:
                 job.notes["record"] = [target, record.position]
             run.tree.add_record(Record(target, Shelf.UNDO, record.position, record.frame, notes))
         elif record.notes.get("inner"):

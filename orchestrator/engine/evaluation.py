@@ -108,7 +108,10 @@ def outputs(run: Run, track: Track, node: Node, *, outside: bool = False) -> tup
         outer = outer if outer and assignment.target[1:] and isinstance(outer.get(), dict) else inner
         made[name] = _merged(run, assignment, outer, value)
         seen[name] = made[name] if inner is outer else _merged(run, assignment, inner, value)
-    return (track.result if node.keeps_result or not node.outputs else {}), made
+    if node.outputs and not node.keeps_result:
+        return {}, made
+    unchanged = set(track.notes.get("unchanged", ()))  # By a called process.
+    return {name: value for name, value in track.result.items() if name not in unchanged}, made
 
 
 def _merged(run: Run, assignment: Assignment, base: Value | None, value: Value) -> Value:

@@ -38,3 +38,4 @@ def close(run: Run, process: Track, state: InstanceState) -> None:
     if process.parent is not None:
         run.parent(process).children -= 1
     process.role, process.parent, process.notes, process.result = Role.ENDED, None, {}, {}
+    process.own = {}

@@ -10,7 +10,7 @@ do is skipped. At a loop, the track goes ENTER → ARM → LOOP, and each iterat
 from orchestrator.bpmn.definitions import Activity, BoundaryEvent, Node, StartEvent
 from orchestrator.engine import arming, compensation, evaluation, frames, instances, waiters
 from orchestrator.engine.agenda import Lane, Verb
-from orchestrator.engine.elements import behaviour_of
+from orchestrator.engine.elements import behaviour_of, calls
 from orchestrator.engine.elements.scopes import begin_scope
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Code, Fault, InstanceState, Role, Track
@@ -100,9 +100,8 @@ def _complete_process(run: Run, process: Track) -> None:
     waiters.settle(run, process, by=process.element_id)
     run.finished(process)
     if process.parent is not None:
-        caller = run.parent(process)
-        caller.result = dict(process.local)
-        run.then(Verb.DRAINED, caller)
+        calls.hand_back(run, process)
+        run.then(Verb.DRAINED, run.parent(process))
         run.step.hasten(Verb.RELAY, Lane.SPAWNS)  # Its signals must reach the call's guards while those are open.
     instances.close(run, process, InstanceState.COMPLETED)
 

@@ -79,7 +79,8 @@ class Track:
     children: int = 0
     waiters: list[int] = field(default_factory=list)
     incidents: list[int] = field(default_factory=list)
-    own: Frame = field(default_factory=dict)  # An iteration's variables, a handler's payload or an undo's snapshot.
+    # An iteration's variables, a handler's payload, an undo's snapshot, or what a called process was given.
+    own: Frame = field(default_factory=dict)
     local: Frame = field(default_factory=dict)  # The variables of the activity, scope or process.
     result: Frame = field(default_factory=dict)  # A payload or result that has arrived and is not written yet.
     notes: dict[str, Any] = field(default_factory=dict)  # The current element's bookkeeping, as JSON.

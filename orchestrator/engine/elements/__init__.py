@@ -21,7 +21,7 @@ BEHAVIOURS: dict[type[bpmn.Node], Behaviour] = {
     bpmn.ScriptTask: Behaviour(begin=tasks.begin_script, names_its_result=True),
     bpmn.DecisionTask: Behaviour(begin=tasks.begin_decision),
     bpmn.UserTask: Behaviour(begin=tasks.begin_user_task),
-    bpmn.CallActivity: Behaviour(begin=calls.begin_call, drained=calls.call_returned),
+    bpmn.CallActivity: Behaviour(begin=calls.begin_call),
     bpmn.SubProcess: _SUB_PROCESS,
     bpmn.EventSubProcess: _SUB_PROCESS,
     bpmn.Transaction: _SUB_PROCESS,

@@ -5,7 +5,7 @@ from uuid import uuid4
 from orchestrator.bpmn.definitions import CallActivity
 from orchestrator.engine import evaluation, instances
 from orchestrator.engine.agenda import Verb
-from orchestrator.engine.frames import Variables, outward
+from orchestrator.engine.frames import Variables
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Code, Fault, Frame, Instance, Role, Track, Value
 from orchestrator.values import encode
@@ -34,6 +34,7 @@ def begin_call(run: Run, track: Track, node: CallActivity) -> None:
         call_depth=caller.call_depth + 1,
     )
     process = instances.process_track(instance, _passed(run, track, node), track)
+    process.own = dict(process.local)
     run.tree.add_instance(instance)
     run.tree.add_track(process)
     track.children += 1
@@ -49,16 +50,18 @@ def _passed(run: Run, track: Track, node: CallActivity) -> Frame:
     return (iteration | track.local if node.passes_locals else {}) | named
 
 
-def call_returned(run: Run, track: Track, node: CallActivity) -> None:
+def hand_back(run: Run, process: Track) -> None:
+    """A called process has completed. Output mappings can read all its variables, but only its changes are written."""
+    caller = run.parent(process)
+    node = run.node(caller)
+    assert isinstance(node, CallActivity)
     if not (node.outputs or node.returns_all):
-        track.result = {}
-    elif undo := next((each for each in outward(run.tree, track) if each.role is Role.UNDO), None):
-        # A compensation handler passes old values in. Coming back unchanged, they must not replace newer ones.
-        read = {name for each in node.outputs if each.of_result for name in each.source.names}
-        track.result = {
-            name: new for name, new in track.result.items() if name in read or not _same(new, undo.own.get(name))
-        }
-    run.then(Verb.COMPLETE, track)
+        return
+    before = process.own or Variables(run.tree, caller).snapshot()  # Given nothing, it changes what the caller has.
+    changed = {name: value for name, value in process.local.items() if not _same(value, before.get(name))}
+    caller.result = dict(process.local) if node.outputs else changed
+    if node.outputs and node.keeps_result:
+        caller.notes["unchanged"] = [name for name in process.local if name not in changed]
 
 
 def _same(new: Value, old: Value | None) -> bool:

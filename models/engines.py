@@ -8,16 +8,18 @@ from typing import Any
 
 import psycopg
 from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import ArgumentError
 
 from orchestrator.errors import InvalidInput
 from orchestrator.models.forks import close_before_forks
 from orchestrator.models.in_memory import private_engine
-from orchestrator.models.watchful import WatchfulConnection
+from orchestrator.models.liveness import CheckedConnection
 from orchestrator.settings import EMBEDDED_STORE
 
 SQLITE_BUSY_SECONDS = 30
 
+_READ_ONLY = "25006"
 _CREDENTIALS = re.compile(r"[^/]*//(?:[^:/]*(?::[^@]*)?@)?")  # As SQLAlchemy reads them.
 _BAD_OPTION = "its URL (ORCHESTRATOR_DATABASE_URL) has a host, an option or a character that the driver does not take"
 _NO_EMBEDDED_STORE = (
@@ -32,7 +34,6 @@ _POSTGRESQL_DEFAULTS: dict[str, object] = {
     "keepalives_count": 3,
     "tcp_user_timeout": 10_000,
     "application_name": "orchestrator",
-    "client_encoding": "utf8",
 }
 
 
@@ -81,7 +82,7 @@ def place_of(url: URL) -> str:
     """The database as messages name it, without anything secret."""
     if url.get_backend_name() == "sqlite":
         return url.database or "memory"
-    host = (url.host or str(url.query.get("host", "localhost"))).rpartition("@")[2]
+    host = (url.host or ",".join(url.normalized_query.get("host", ["localhost"]))).rpartition("@")[2]
     return f"{host}{f':{url.port}' if url.port else ''}/{url.database or ''}"
 
 
@@ -107,11 +108,29 @@ def open_engine(url: URL) -> Engine:
         raise InvalidInput(f"The database cannot be used: {_BAD_OPTION}.") from None
 
 
-def _connect(dialect: object, record: object, args: Any, named: Any) -> WatchfulConnection:
+def _connect(dialect: object, record: object, args: Any, named: Any) -> CheckedConnection:
+    # Of several hosts, the first that answers may be a standby.
+    primary = {"target_session_attrs": "read-write"} if "," in named.get("host", "") else {}
+    options = primary | named | {"client_encoding": "utf8", "autocommit": True, "cursor_factory": _Cursor}
     try:
-        return WatchfulConnection.connect(*args, **named, cursor_factory=_Cursor)
+        connection = CheckedConnection.connect(*args, **options)
     except (psycopg.ProgrammingError, UnicodeError):  # Their text quotes the URL's parts.
         raise psycopg.OperationalError(_BAD_OPTION) from None
+    # A pooler that does not track prepared statements could run another client's statement of the same name.
+    if "prepare_threshold" not in named and _is_pooled(connection):
+        connection.prepare_threshold = None
+    return connection
+
+
+def _is_pooled(connection: CheckedConnection) -> bool:
+    """A pooler makes up the process id that it gives a client, since no one server process belongs to that client."""
+    return connection.execute("SELECT pg_backend_pid()", prepare=False).fetchone() != (connection.info.backend_pid,)
+
+
+def _reconnect_if_read_only(context: ExceptionContext) -> None:
+    """After a failover the former primary may live on as a standby. This makes the whole pool connect anew."""
+    if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY:
+        context.is_disconnect = True
 
 
 def _new_engine(url: URL) -> Engine:
@@ -119,10 +138,11 @@ def _new_engine(url: URL) -> Engine:
     options: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True}
     if url.get_backend_name() == "postgresql":
         given = {name: value for name, value in _POSTGRESQL_DEFAULTS.items() if name not in url.query}
-        if url.query.get("prepare_threshold") == "none":  # For a PgBouncer that cannot track prepared statements.
-            url, given = url.difference_update_query(["prepare_threshold"]), given | {"prepare_threshold": None}
+        if threshold := url.query.get("prepare_threshold"):  # psycopg's own option, which it does not take as text.
+            given["prepare_threshold"] = None if threshold == "none" else int(str(threshold))
         engine = create_engine(url, connect_args=given, pool_size=5, max_overflow=45, pool_timeout=10, **options)
         event.listen(engine, "do_connect", _connect)
+        event.listen(engine, "handle_error", _reconnect_if_read_only)
         return engine
     options["connect_args"] = {"timeout": SQLITE_BUSY_SECONDS, "check_same_thread": False}
     if in_memory(url):

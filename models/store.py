@@ -14,13 +14,13 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, InvalidRequestError, Oper
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from orchestrator.errors import InvalidInput, Unavailable
-from orchestrator.models import forks, schema
+from orchestrator.models import forks, schema, server_settings
 from orchestrator.models.catalog import CatalogCache
 from orchestrator.models.clock import Clock, system_clock
 from orchestrator.models.engines import create_file, embedded_file, in_memory, open_engine, parse_url, place_of
+from orchestrator.models.liveness import SILENT_SERVER
 from orchestrator.models.tables import catalog
 from orchestrator.models.transaction import Conflict, Transaction
-from orchestrator.models.watchful import SILENT_SERVER
 from orchestrator.settings import Settings
 
 T = TypeVar("T")
@@ -28,8 +28,9 @@ T = TypeVar("T")
 ATTEMPTS = 50
 LOCK_PATIENCE = 70.0  # Seconds; longer than a frozen worker can hold a lock.
 PLAN_LIFETIME = 2.0  # Seconds.
-_DEADLOCK, _LOCK_TIMEOUT = "40P01", "55P03"
-_CONNECTION_ENDED = ("25P03", "25006")  # Idle for too long, or now a read-only replica.
+_LOCK_TIMEOUT, _IDLE_TIMEOUT, _NO_PRIVILEGE, _UNTRANSLATABLE = "55P03", "25P03", "42501", "22P05"
+_TRY_AGAIN = ("40001", "40P01")  # A serialisation failure, or a deadlock.
+_PREPARED_ELSEWHERE = ("26000", "42P05")  # A prepared statement is missing, or exists already.
 _SCHEMA_CHANGED = ("42P01", "42703")
 
 # Every engine query has an index that also gives its order, and a plan made while a table was small must not outlive
@@ -46,8 +47,15 @@ _COMMIT_WORK: WeakKeyDictionary[Connection, list[Callable[[Connection], None]]] 
 
 
 def _do_commit_work(connection: Connection) -> None:
-    while _COMMIT_WORK[connection]:
-        _COMMIT_WORK[connection].pop(0)(connection)
+    try:
+        while _COMMIT_WORK[connection]:
+            _COMMIT_WORK[connection].pop(0)(connection)
+    except BaseException:
+        # SQLAlchemy takes a commit that raised to have ended the transaction, and would never roll it back.
+        _COMMIT_WORK[connection].clear()
+        if not connection.invalidated:
+            connection.connection.rollback()
+        raise
 
 
 class Locked(Unavailable):
@@ -110,7 +118,10 @@ class Store:
         return result[0] if result else self.write(work)
 
     def join(self, connection: object, work: Callable[[Transaction], T]) -> T:
-        """Run inside a user's transaction, which they commit or roll back."""
+        """Run inside a user's transaction, which they commit or roll back.
+
+        An error that ends their transaction, such as a serialisation failure, stays their own, so that they can retry.
+        """
         from sqlalchemy.orm import Session, scoped_session
 
         if not isinstance(connection, Connection | Session | scoped_session):
@@ -119,17 +130,23 @@ class Store:
             )
         with self._translated():
             self._check_schema()
+        with self._translated(joined=True):
             try:
                 theirs = connection if isinstance(connection, Connection) else connection.connection()
+                if theirs.dialect.name == "postgresql":
+                    server_settings.require_fit_to_join(theirs, self.place)
                 same = theirs.scalar(select(catalog.c.store_id)) == self._id
             except InvalidRequestError:
                 raise InvalidInput("connection is closed, or its transaction has to be rolled back first.") from None
             except DBAPIError as error:
-                if _code(error) not in _SCHEMA_CHANGED and "no such table" not in str(error.orig):
+                if "no such table" not in str(error.orig):
                     raise
                 same = False
             if not same:
-                raise InvalidInput(f"connection is not to the orchestrator's database, which is at {self.place}.")
+                other = "" if self.sqlite else ", or its search_path leads to another store there"
+                raise InvalidInput(
+                    f"connection is not to the orchestrator's database, which is at {self.place}{other}."
+                )
             if _commits_each_statement(theirs):
                 raise InvalidInput("connection is in autocommit mode, so it has no transaction to join. Leave it out.")
             tx = Transaction(theirs, self.settings, self._cache, self._clock, silent=True)
@@ -164,6 +181,8 @@ class Store:
         self.create_if_embedded()
         with self._translated(), self._connection(writes=True) as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED")
+            if not self.sqlite:
+                server_settings.require_fit_for_new_tables(connection, self.place)
             found = schema.upgrade(connection, self.place)
             connection.exec_driver_sql("COMMIT")
             return found
@@ -195,7 +214,7 @@ class Store:
                     stale = error.connection_invalidated and not (
                         committing or reconnected or SILENT_SERVER in str(error.orig)
                     )
-                    if not stale and _code(error) != _DEADLOCK:
+                    if not stale and _code(error) not in _TRY_AGAIN:
                         raise
                     reconnected = reconnected or stale
         raise Unavailable(f"The database at {self.place} is too contended: {ATTEMPTS} attempts met other transactions.")
@@ -227,6 +246,8 @@ class Store:
             return
         with self._connection(writes=False) as connection:
             found = schema.revision(connection)
+            if found is None and not self.sqlite:
+                server_settings.require_no_hidden_tables(connection, self.place)
         if self.sqlite and found != schema.HEAD:
             self.upgrade()
         else:
@@ -235,21 +256,31 @@ class Store:
             self._cache, self._id = CatalogCache(), connection.scalar(select(catalog.c.store_id))
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _translated(self, *, joined: bool = False) -> Iterator[None]:
         try:
             yield
         except PoolTimeout:
             raise Unavailable(f"All connections to the database at {self.place} are busy.") from None
         except DBAPIError as error:
             cause = str(error.orig).strip().partition("\n")[0].rpartition("failed: ")[2]
-            if _code(error) == _LOCK_TIMEOUT:
-                raise Locked(f"Another transaction is holding a lock in the database at {self.place}.") from None
             if _code(error) in _SCHEMA_CHANGED:
                 self._id = None
                 raise Unavailable(
                     f"The database at {self.place} has another schema now ({cause}). Run `orchestrator db upgrade`."
                 ) from None
-            lost = error.connection_invalidated or _code(error) in (*_CONNECTION_ENDED, "42501")
+            lost = error.connection_invalidated or _code(error) in (_IDLE_TIMEOUT, _NO_PRIVILEGE)
+            if joined and not lost and error.statement is not None:
+                error.hide_parameters = True  # They hold payloads.
+                raise
+            if _code(error) == _LOCK_TIMEOUT:
+                raise Locked(f"Another transaction is holding a lock in the database at {self.place}.") from None
+            if _code(error) == _UNTRANSLATABLE:
+                raise server_settings.unstorable_text(self.place) from None
+            if _code(error) in _PREPARED_ELSEWHERE:
+                raise Unavailable(
+                    f"The database at {self.place} is behind a pooler that does not track prepared statements. "
+                    "Write prepare_threshold=none in its URL, or set PgBouncer's max_prepared_statements."
+                ) from None
             if lost or isinstance(error, OperationalError | InterfaceError) or "not a database" in cause:
                 raise Unavailable(f"The database at {self.place} cannot be used: {cause}.") from None
             raise

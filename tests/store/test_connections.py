@@ -11,7 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
 from orchestrator import Client, InvalidInput, Unavailable
-from orchestrator.models import store, watchful
+from orchestrator.models import liveness, store
 from orchestrator.models.engines import parse_url
 from tests.conftest import available
 from tests.support.drawing import bpmn, catch, correlation_key, learns, message, on, process, receive, row
@@ -220,7 +220,7 @@ def test_a_closed_connection_is_refused(stack, database_url):
 
 
 def test_a_frozen_server_is_told_from_a_slow_statement(monkeypatch):
-    monkeypatch.setattr(watchful, "SILENCE", 0.1)
+    monkeypatch.setattr(liveness, "SILENCE", 0.1)
     with available(Postgres) as server, Client(server.new_database()) as client:
         assert client._store.peek(lambda tx: tx.scalar(text("SELECT 1 FROM pg_sleep(0.5)"))) == 1
         server.freeze()

@@ -1,4 +1,4 @@
-"""PostgreSQL and Redis as child processes, on free loopback ports."""
+"""PostgreSQL, PgBouncer and Redis as child processes, on free loopback ports."""
 
 import os
 import pwd
@@ -158,6 +158,57 @@ class Postgres(Server):
 
     def drop_database(self, url):
         self.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+
+class Standby(Postgres):
+    """A copy of a running server, which follows it until it is promoted."""
+
+    def __init__(self, primary):
+        super().__init__()
+        self.primary = primary
+
+    def prepare(self):
+        if self.user:
+            os.chown(self.folder, self.user, -1)
+        options = ["--pgdata=data", "--write-recovery-conf", "--checkpoint=fast", "--no-sync"]
+        command = [self.programs / "pg_basebackup", f"--dbname={self.primary.url('postgres')}", *options]
+        subprocess.run(command, cwd=self.folder, user=self.user, check=True, capture_output=True)
+
+    def promote(self):
+        self.execute("SELECT pg_promote()")
+
+
+class PgBouncer(Server):
+    """Pools the transactions of a running PostgreSQL server."""
+
+    stop_signal = signal.SIGQUIT
+
+    def __init__(self, postgres):
+        super().__init__()
+        self.program = find_program("pgbouncer", "pgbouncer", ["/usr/sbin"])
+        self.postgres = postgres
+        self.user = postgres.user  # It refuses root too.
+
+    def prepare(self):
+        if self.user:
+            os.chown(self.folder, self.user, -1)
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.postgres.port} user=test\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\n"
+        )
+
+    def command(self):
+        return [self.program, "pgbouncer.ini"]
+
+    def answers(self):
+        with suppress(psycopg.OperationalError), psycopg.connect(self.url_for(self.postgres.url("postgres"))):
+            return True
+        return False
+
+    def url_for(self, url):
+        """The way through the pooler to the database at this URL."""
+        return url.replace(f":{self.postgres.port}/", f":{self.port}/")
 
 
 class Redis(Server):

@@ -1,6 +1,8 @@
 """The ASGI application: the routes, behind the guards, with one way to refuse and one line of log a request."""
 
+import asyncio
 import logging
+from contextlib import suppress
 from importlib.metadata import version
 from time import monotonic
 from typing import Any
@@ -25,6 +27,8 @@ from orchestrator.web.documents import Json
 from orchestrator.web.refusals import Error, Refusal, refusal_for
 
 log = logging.getLogger("orchestrator.web")
+
+LINGER_SECONDS = 2
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -87,7 +91,14 @@ class _Doorway:
             return await self._app(scope, receive, send)
         # Routes match the path as it was sent, so that an encoded slash stays inside its segment.
         scope["path"] = scope["raw_path"].decode("latin-1")
-        request, request_id, began, status = Request(scope, receive), uuid4().hex, monotonic(), 0
+        request_id, began, status = uuid4().hex, monotonic(), 0
+        body_has_ended = False
+
+        async def listen() -> Message:
+            nonlocal body_has_ended
+            event = await receive()
+            body_has_ended = not event.get("more_body")
+            return event
 
         async def answer(event: Message) -> None:
             nonlocal status
@@ -97,6 +108,7 @@ class _Doorway:
                     headers.setdefault(name, value)
             await send(event)
 
+        request = Request(scope, listen)
         try:
             guards.admit(request, self._backend.credentials)
             body = await guards.read_body(request, self._backend.settings.limits)
@@ -108,7 +120,8 @@ class _Doorway:
                 log.exception("A request crashed.", extra={"request_id": request_id})
                 refusal = Refusal(500, "internal_error", f"The server failed. Its log has request {request_id}.")
             if not status:
-                await self._refuse(request, refusal)(scope, receive, answer)
+                lingers = refusal.status == 413 and not body_has_ended
+                await self._refuse(request, refusal)(scope, receive, _lingering(answer, receive) if lingers else answer)
         return _log(scope, request_id, status, monotonic() - began)
 
     def _refuse(self, request: Request, refusal: Refusal) -> Response:
@@ -124,6 +137,25 @@ def _replaying(body: bytes, receive: Receive) -> Receive:
         return unread.pop() if unread else await receive()
 
     return again
+
+
+def _lingering(send: Send, receive: Receive) -> Send:
+    """Send a whole answer at once, but keep the connection open for a moment and discard what still arrives.
+
+    Many clients read no answer until they have sent everything, and would otherwise see only a broken connection.
+    """
+
+    async def answer(event: Message) -> None:
+        if event["type"] != "http.response.body":
+            return await send(event)
+        await send({**event, "more_body": True})
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LINGER_SECONDS):
+                while (await receive()).get("more_body"):
+                    pass
+        return await send({"type": "http.response.body"})
+
+    return answer
 
 
 def _log(scope: Scope, request_id: str, status: int, seconds: float) -> None:

@@ -4,10 +4,9 @@
    127.0.0.1 still sends that name.
 2. A browser says which site a request comes from. Another site may link here, and nothing else.
 3. With a token, everything but /healthz and signing in needs it, or a session. A session can only read the API.
-4. The body is read only after that, and only up to the limit.
+4. The body is read only after that, and only if it is within the limit of its route.
 """
 
-import asyncio
 from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -23,7 +22,7 @@ SAFE_METHODS = ("GET", "HEAD")
 SIGN_IN = "/sign-in"
 
 _SIGN_IN_BYTES = 64 * 1024
-_DRAIN_SECONDS = 2
+_MODEL_PATHS = ("/api/deployments", "/api/checks")
 
 
 def is_loopback(host: str) -> bool:
@@ -80,27 +79,25 @@ def _require_token(request: Request, credentials: Credentials) -> None:
 
 
 async def read_body(request: Request, limits: Limits) -> bytes:
-    """The whole body, whether its length is declared or it comes in chunks."""
-    # Escapes and layout make a payload's text longer than the payload, which is checked once it is parsed.
-    limit = max(8 * limits.max_payload_bytes, limits.max_model_bytes)
-    reason = (
-        f"The body has more than {limit:,} bytes. A payload has {limits.describe('max_payload_bytes')}, "
-        f"and a model {limits.describe('max_model_bytes')}."
+    """The whole body. One that declares too great a length is not read, and one in chunks only up to the limit."""
+    limit, reason = _body_limit(request.scope["path"], limits)
+    too_large = Refusal(
+        413, "too_large", f"The body has more than {limit:,} bytes.{reason}", headers={"Connection": "close"}
     )
-    if request.scope["path"] in (SIGN_IN, "/healthz"):  # Anybody may call these.
-        limit, reason = _SIGN_IN_BYTES, f"The body has more than {_SIGN_IN_BYTES:,} bytes."
-    body, chunks = bytearray(), request.stream()
-    if int(request.headers.get("content-length", 0)) <= limit:
-        async for chunk in chunks:
-            body += chunk
-            if len(body) > limit:
-                break
-        else:
-            return bytes(body)
-    # Many clients read no answer until they have sent everything, and would see only a broken connection.
-    if body or "expect" not in request.headers:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_DRAIN_SECONDS):
-                async for _ in chunks:
-                    pass
-    raise Refusal(413, "too_large", reason, headers={"Connection": "close"})
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise too_large
+    return bytes(body)
+
+
+def _body_limit(path: str, limits: Limits) -> tuple[int, str]:
+    if path in (SIGN_IN, "/healthz"):  # Anybody may call these.
+        return _SIGN_IN_BYTES, ""
+    if path in _MODEL_PATHS:
+        return limits.max_model_bytes, f" A model has {limits.describe('max_model_bytes')}."
+    # Escapes and layout make a payload's text longer than the payload, which is checked once it is parsed.
+    return 8 * limits.max_payload_bytes, f" A payload has {limits.describe('max_payload_bytes')}."

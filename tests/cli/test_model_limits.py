@@ -18,9 +18,9 @@ def test_a_model_too_large_or_with_entities_is_refused_at_every_way_in(cli, monk
     monkeypatch.setenv("ORCHESTRATOR_MAX_MODEL_BYTES", str(LIMIT))
     largest, path = MODELS[kind].ljust(LIMIT), Path(f"model.{kind}")
     with Client() as client, served(client) as http:
-        for content, cause in [
-            (largest + b" ", "ORCHESTRATOR_MAX_MODEL_BYTES"),
-            (b'<!DOCTYPE definitions [<!ENTITY e SYSTEM "outside.txt">]>' + MODELS[kind], "declares entities"),
+        for content, cause, status in [
+            (largest + b" ", "ORCHESTRATOR_MAX_MODEL_BYTES", 413),
+            (b'<!DOCTYPE definitions [<!ENTITY e SYSTEM "outside.txt">]>' + MODELS[kind], "declares entities", 422),
         ]:
             path.write_bytes(content)
             for call in (client.deploy, check):
@@ -33,7 +33,7 @@ def test_a_model_too_large_or_with_entities_is_refused_at_every_way_in(cli, monk
                     assert (result.exit_code, cause in result.output) == (1, True), (command, file)
             for route in ("/api/deployments", "/api/checks"):
                 answer = http.post(route, content=content)
-                assert (answer.status_code, cause in answer.json()["detail"]) == (422, True)
+                assert (answer.status_code, cause in answer.json()["detail"]) == (status, True)
 
         path.write_bytes(largest)
         deployment = client.deploy(path)

@@ -1,10 +1,13 @@
+import json
 import socket
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
 from orchestrator import InvalidInput
 from orchestrator.testing import Sandbox
-from orchestrator.web import credentials
+from orchestrator.web import application, credentials
 from orchestrator.web.server import background, serve
 from tests.web.conftest import TOKEN, served
 from tests.web.pages import parsed, submit, text_of
@@ -112,6 +115,19 @@ def test_a_body_over_the_limit_is_refused_whether_declared_or_chunked(monkeypatc
             assert "ORCHESTRATOR_MAX_PAYLOAD_BYTES" in refused.json()["detail"]
         assert list(box.messages()) == []
         assert http.post("/api/messages/confirm", content=iter([b"{}", b" " * 7998])).status_code == 202
+
+
+@pytest.mark.parametrize("expect", [None, "100-continue"])
+@pytest.mark.parametrize(
+    ("path", "limit", "setting"),
+    [("/api/messages/confirm", 32 * 2**20, "MAX_PAYLOAD_BYTES"), ("/api/deployments", 16 * 2**20, "MAX_MODEL_BYTES")],
+)
+def test_a_declared_length_is_refused_before_any_of_the_body_is_sent(http, monkeypatch, path, limit, setting, expect):
+    monkeypatch.setattr(application, "LINGER_SECONDS", 600)  # So an answer that waited for the body would not come.
+    with closing(HTTPConnection(http.base_url.host, http.base_url.port, timeout=30)) as connection:
+        connection.request("POST", path, headers={"Content-Length": limit + 1} | ({"Expect": expect} if expect else {}))
+        answer = connection.getresponse()
+        assert (answer.status, setting in json.load(answer)["detail"]) == (413, True)
 
 
 def test_somebody_who_is_not_signed_in_may_send_only_a_small_body(locked):

@@ -1,57 +1,83 @@
-"""Sending a JSON Lines file of envelopes: all of it, or nothing."""
+"""Sending a JSON Lines file of envelopes, of any length: all of it, or nothing."""
 
-import re
-from collections.abc import Mapping
+import codecs
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from functools import partial
+from io import IncrementalNewlineDecoder
 from json import detect_encoding
+from typing import BinaryIO
 
 from rich.console import Console
 from rich.progress import Progress
 
 from orchestrator import values
-from orchestrator.cli.options import read_bytes, source_name
+from orchestrator.cli.options import opened, source_name
 from orchestrator.client import Client
 from orchestrator.errors import InvalidInput
-from orchestrator.service import arguments, envelopes
+from orchestrator.service import arguments, envelopes, spool
+from orchestrator.service.spool import Spool
 from orchestrator.settings import Settings
 
+CHUNK_BYTES = 2**20
+
 _BLANK = "\ufeff \t"  # Files that were joined have a byte order mark at each seam.
-_LINE_END = re.compile(r"\r\n|\r|\n")  # `splitlines` would also split at characters that JSON text may contain.
+
+# Bytes that cannot be decoded become half a surrogate pair, which no text decodes to, so that their line can be named.
+_UNDECODABLE, _MARK_UNDECODABLE = "\udfff", "orchestrator.mark"
+codecs.register_error(_MARK_UNDECODABLE, lambda error: (_UNDECODABLE, error.end))
 
 
-def send_file(client: Client, path: str, defaults: Mapping[str, object]) -> list[str]:
-    settings, lines, checked = Settings.from_environment(), _lines(path), []
-    console = Console(stderr=True)
+@contextmanager
+def sent_file(client: Client, path: str, defaults: Mapping[str, object]) -> Iterator[Spool]:
+    """Send the file, and yield the messages that were sent."""
+    settings, console = Settings.from_environment(), Console(stderr=True)
     console.quiet = not console.is_terminal  # Some releases of Rich write an empty line even for a disabled bar.
-    with Progress(console=console, transient=True) as progress:
-        for number, line in enumerate(progress.track(lines, description="Checking"), 1):
-            try:
-                if line.strip(_BLANK):
-                    checked.append(_envelope(line, defaults, settings))
-            except InvalidInput as error:
-                raise _refusal(path, number, str(error).replace("at line 1, column", "at column")) from None
-        progress.add_task("Storing", total=None)
-        return client.send_many(checked)
+    with closing(Spool()) as checked:
+        with Progress(console=console, transient=True) as progress:
+            with opened(path) as stream:
+                lines = _lines(stream, _longest_line(settings))
+                for number, line in enumerate(progress.track(lines, description="Checking"), 1):
+                    try:
+                        if request := _request(line, defaults, settings):
+                            checked.add(request, len(line) + len(values.encode(request.payload)))
+                    except InvalidInput as error:
+                        cause = str(error).replace("at line 1, column", "at column")
+                        raise InvalidInput(f"{source_name(path)}, line {number}: {cause} Nothing was sent.") from None
+            progress.add_task("Storing", total=None)
+            if checked.count:
+                client._accept(partial(spool.send, spool=checked), None)
+        yield checked
 
 
-def _lines(path: str) -> list[str]:
-    content = read_bytes(path)
-    encoding = detect_encoding(content)
-    try:
-        return _LINE_END.split(content.decode(encoding))
-    except UnicodeDecodeError as error:
-        before = error.object[: error.start].decode(encoding, errors="replace")
-        raise _refusal(path, len(_LINE_END.split(before)), "It is not Unicode text. Save it as UTF-8.") from None
+def _longest_line(settings: Settings) -> int:
+    return 8 * settings.limits.max_payload_bytes  # As for any JSON text.
 
 
-def _envelope(line: str, defaults: Mapping[str, object], settings: Settings) -> dict[str, object]:
+def _lines(stream: BinaryIO, longest: int) -> Iterator[str]:
+    """They end at CR, LF or both. Reading stops at one that is too long, whose start is the last."""
+    chunk, rest = stream.read(CHUNK_BYTES), ""
+    characters = codecs.getincrementaldecoder(detect_encoding(chunk))(_MARK_UNDECODABLE)
+    decoder = IncrementalNewlineDecoder(characters, translate=True)
+    while chunk and len(rest) <= longest:
+        *lines, rest = (rest + decoder.decode(chunk)).split("\n")
+        yield from lines
+        chunk = stream.read(CHUNK_BYTES)
+    yield from (rest + decoder.decode(b"", final=True)).split("\n")
+
+
+def _request(line: str, defaults: Mapping[str, object], settings: Settings) -> envelopes.Request | None:
+    """None for a blank line."""
+    if len(line) > _longest_line(settings):
+        raise InvalidInput(f"It is too long. A payload has {settings.limits.describe('max_payload_bytes')}.")
+    if _UNDECODABLE in line:
+        raise InvalidInput("It is not Unicode text. Save it as UTF-8.")
+    if not line.strip(_BLANK):
+        return None
     if not line.lstrip(_BLANK).startswith("{"):
         raise InvalidInput('Each line must be one JSON object, such as {"name": "confirm", "key": "b"}.')
-    envelope = {**defaults, **values.parse(line, "The line", settings.limits)}
-    if (ttl := envelopes.request_of(envelope, settings.limits).ttl) is not None:
-        arguments.shifted(datetime.now(UTC), ttl, "ttl", settings.zone)
-    return envelope
-
-
-def _refusal(path: str, line: int, cause: str) -> InvalidInput:
-    return InvalidInput(f"{source_name(path)}, line {line}: {cause} Nothing was sent.")
+    request = envelopes.request_of({**defaults, **values.parse(line, "The line", settings.limits)}, settings.limits)
+    if request.ttl is not None:
+        arguments.shifted(datetime.now(UTC), request.ttl, "ttl", settings.zone)
+    return request

@@ -1,10 +1,11 @@
 """The kinds of option that several commands have."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
 
@@ -17,15 +18,19 @@ Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
 
-def read_bytes(path: str, at_most: int = -1) -> bytes:
-    """The content of a file, or for `-` of standard input."""
+@contextmanager
+def opened(path: str) -> Iterator[BinaryIO]:
+    """A file, or for `-` standard input."""
     try:
-        if path == "-":
-            return sys.stdin.buffer.read(at_most)
-        with Path(path).expanduser().open("rb") as stream:
-            return stream.read(at_most)
+        with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).expanduser().open("rb") as stream:
+            yield stream
     except OSError as error:
         raise InvalidInput(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def read_bytes(path: str, at_most: int) -> bytes:
+    with opened(path) as stream:
+        return stream.read(at_most)
 
 
 def source_name(path: str) -> str:

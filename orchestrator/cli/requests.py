@@ -56,13 +56,13 @@ def send(client: "Client", file: str | None, as_json: bool, **arguments: Any) ->
     if "message_id" in given:
         raise click.UsageError("One --message-id cannot serve a whole file. Give each line its own message_id.")
 
-    from orchestrator.cli.envelope_files import send_file
+    from orchestrator.cli.envelope_files import sent_file
 
-    ids = send_file(client, file, given)
-    if as_json:
-        write_json({"id": each} for each in ids)
-    else:
-        say(f"Sent {counted(len(ids), 'message')}.")
+    with sent_file(client, file, given) as sent:
+        if as_json:
+            write_json({"id": each} for each in sent.ids())
+        else:
+            say(f"Sent {counted(sent.count, 'message')}.")
 
 
 @click.command()

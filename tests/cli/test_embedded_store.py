@@ -10,6 +10,10 @@ from orchestrator import Client, ModelError, Unavailable
 from orchestrator.cli import main
 from orchestrator.settings import EMBEDDED_STORE
 from tests.cli.samples import ORDER
+from tests.conftest import available
+from tests.support.servers import Redis
+from tests.support.waiting import eventually
+from tests.support.workers import Stack
 from tests.web.conftest import served
 
 MISSING = "does not exist. Set ORCHESTRATOR_DATABASE_URL"
@@ -57,6 +61,13 @@ def test_a_server_without_a_store_is_not_ready():
     assert [each.status_code for each in answers] == [503, 503]
     assert MISSING in answers[1].json()["detail"]
     assert list(Path().iterdir()) == []
+
+
+def test_a_worker_and_beat_say_that_the_store_is_missing_and_create_nothing(tmp_path):
+    with available(Redis) as redis, Stack("", redis.url, tmp_path) as stack:
+        processes = stack.start(stack.worker(), stack.beat())
+        eventually(lambda: all(MISSING in each.logs() for each in processes), stack.logs)
+    assert not EMBEDDED_STORE.parent.exists()
 
 
 def test_a_store_that_was_deleted_does_not_come_back_empty():

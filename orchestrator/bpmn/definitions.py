@@ -32,6 +32,7 @@ class Assignment:
     target: tuple[str, ...]
     source: Expression
     of_result: bool = False  # An output whose source sees nothing but the result.
+    required: bool = False  # An input that fails, instead of giving null, when none of its variables exists.
 
 
 @definition
@@ -128,7 +129,7 @@ class Cancel:
 
 @definition
 class Terminate:
-    pass
+    ends_instance: bool = False  # Otherwise it ends only its own scope.
 
 
 EventDefinition = Message | Signal | Timer | Condition | Error | Escalation | Compensation | Link | Cancel | Terminate
@@ -137,6 +138,7 @@ EventDefinition = Message | Signal | Timer | Condition | Error | Escalation | Co
 # Parts of activities
 
 RESERVED_PREFIXES = ("celery.", "orchestrator.")  # Of tasks that cannot be jobs.
+JOB_FAILED = "orchestrator.job_failed"  # The error code that catches a job whose attempts are used up.
 
 
 @definition
@@ -207,6 +209,8 @@ class Node:
     inputs: tuple[Assignment, ...] = ()  # In order; each sees those before it.
     outputs: tuple[Assignment, ...] = ()
     keeps_result: bool = False  # The whole payload or result is written as well as `outputs`.
+    into: str | None = None  # The payload or result becomes this one variable. A job has its `result_variable`.
+    discards_result: bool = False  # Even without `outputs`, the payload or result is not written.
 
 
 @definition
@@ -229,6 +233,7 @@ class CatchEvent(Event):
 class BoundaryEvent(Event):
     attached_to: str
     interrupting: bool = True
+    outlives_scope: bool = False  # The sub-process around it completes without waiting for its path.
 
 
 @definition
@@ -282,6 +287,7 @@ class ReceiveTask(Activity):
 class ScriptTask(Activity):
     expression: Expression
     result_variable: str | None = None
+    required: bool = False  # As for an `Assignment`.
 
 
 @definition

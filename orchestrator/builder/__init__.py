@@ -1,5 +1,6 @@
 """Processes written in Python. They become standard BPMN, and run as a drawn one does."""
 
+from orchestrator.builder.arguments import constant
 from orchestrator.builder.process import Process, Step
 
-__all__ = ["Process", "Step"]
+__all__ = ["Process", "Step", "constant"]

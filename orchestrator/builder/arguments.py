@@ -2,16 +2,24 @@
 
 import math
 import re
+import reprlib
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Protocol
 
+from orchestrator import expressions
 from orchestrator.bpmn.reading.formulas import is_marked
 from orchestrator.builder.origins import caller
+from orchestrator.builder.outline import Result, Source
+from orchestrator.errors import InvalidInput
 from orchestrator.expressions import ExpressionError, parse_expression
+from orchestrator.settings import Limits
+from orchestrator.values import checked
 
 Span = timedelta | float | str
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_WORDS = re.compile(r"[\w./-]+")  # Such as en-GB or example.com, which FEEL reads as a subtraction and a path.
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class Task(Protocol):
@@ -40,21 +48,63 @@ def listed(values: str | Iterable[str], what: str) -> str | None:
     return ",".join(text(each, what) for each in (values if several else [values])) or None
 
 
-def feel(value: object, what: str) -> str:
+def constant(value: object) -> str:
+    """The expression for a fixed value, as in `inputs={"status": constant("shipped")}`."""
+    try:
+        stored = checked({"value": value}, "The constant", Limits.from_environment())["value"]
+        return text(expressions.constant(stored).text, "The constant")
+    except (InvalidInput, ExpressionError) as error:
+        caller().refuse(str(error))
+
+
+def feel(value: object, what: str, advice: str = "") -> str:
     if not isinstance(value, str):
-        caller().refuse(f'{what} must be an expression in quotes, such as "total > 100", not {type(value).__name__}.')
+        kind = type(value).__name__
+        caller().refuse(f'{what} must be an expression in quotes, such as "total > 100", not {kind}.{advice}')
     expression = text(value, what)
     try:
         parse_expression(expression)
     except ExpressionError as error:
-        caller().refuse(f"{what} cannot be read: {error}")
+        caller().refuse(f"{what} cannot be read: {error}" + (advice and f"\n{advice.strip()}"))
     return expression if is_marked(expression) else f"={expression}"
 
 
-def mappings(values: Mapping[str, str] | None, what: str) -> dict[str, str]:
+def source(value: object, what: str, target: str) -> Source:
+    """The value for a variable. Bare words may have been meant as text, so they must name a variable that exists."""
+    expression = feel(value, what, f" For a fixed value, write constant({reprlib.repr(value)}).")
+    written = str(value).strip()
+    if _DATE.fullmatch(written):
+        caller().refuse(f"{what} would be computed as a subtraction. For the date, write constant({written!r}).")
+    if is_marked(written) or written == target:
+        return Source(expression)
+    parsed = parse_expression(expression)
+    return Source(expression, required=bool(parsed.variable or (parsed.names and _WORDS.fullmatch(written))))
+
+
+def inputs(values: Mapping[str, str] | None) -> dict[str, Source]:
+    return {name: source(each, f"inputs[{name!r}]", name) for name, each in _named(values, "inputs").items()}
+
+
+def result(outputs: Mapping[str, str] | None, into: str | None) -> Result:
+    if into is None:
+        named = _named(outputs, "outputs").items()
+        sources = {name: source(each, f"outputs[{name!r}]", name).text for name, each in named}
+        return Result(None if outputs is None else sources)
+    if outputs is not None:
+        caller().refuse("into keeps the whole result and outputs picks from it. Give one of the two.")
+    if "." in (name := text(into, "into")) or is_marked(name):
+        caller().refuse('into must be the name of one variable, such as "payment". For a path, use outputs.')
+    return Result(into=name)
+
+
+def mappings(values: Mapping[str, str], what: str) -> dict[str, str]:
+    return {name: feel(each, f"{what}[{name!r}]") for name, each in _named(values, what).items()}
+
+
+def _named(values: Mapping[str, str] | None, what: str) -> dict[str, str]:
     if not isinstance(values, Mapping | None):
         caller().refuse(f'{what} must map variables to expressions, as in {{"sku": "item.sku"}}.')
-    return {text(name, f"A name in {what}"): feel(each, f"{what}[{name!r}]") for name, each in (values or {}).items()}
+    return {text(name, f"A name in {what}"): each for name, each in (values or {}).items()}
 
 
 def count(value: int | None, what: str) -> str | None:

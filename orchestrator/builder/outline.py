@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Literal
 
 from orchestrator.builder.origins import Origin, caller
 
@@ -40,13 +41,34 @@ class Error:
 
 
 @dataclass(frozen=True, slots=True)
-class Definition:
-    """An event definition that refers to nothing."""
-
-    kind: str
+class Compensate:
+    pass
 
 
-Trigger = Timer | Message | Error | Definition
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """What a terminate end event is to end. Whether that can be depends on where it stands."""
+
+    what: Literal["instance", "scope", "unsaid"]
+
+
+Trigger = Timer | Message | Error | Compensate | Ending
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """The expression of an input or an assignment. One that is `required` fails when it names no variable."""
+
+    text: str
+    required: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """What becomes of a payload or result. With None for both, all of it is written."""
+
+    outputs: dict[str, str] | None = None
+    into: str | None = None
 
 
 @dataclass(kw_only=True, eq=False)
@@ -58,8 +80,8 @@ class Node(Statement):
     name: str | None = None
     trigger: Trigger | None = None
     extensions: dict[str, Attributes] = field(default_factory=dict)
-    inputs: dict[str, str] = field(default_factory=dict)
-    outputs: dict[str, str] = field(default_factory=dict)
+    inputs: dict[str, Source] = field(default_factory=dict)
+    result: Result = Result()
     loop: "Loop | None" = None
     body: Body | None = None
     undo: "Node | None" = None

@@ -4,21 +4,25 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 
+from orchestrator.bpmn.definitions import JOB_FAILED
 from orchestrator.builder import arguments
 from orchestrator.builder.arguments import Span, Task, feel, mappings, optional, text
 from orchestrator.builder.draft import Draft
+from orchestrator.builder.markup import REQUIRED
 from orchestrator.builder.origins import caller
 from orchestrator.builder.outline import (
     Body,
     Choice,
+    Compensate,
     ConversationKey,
-    Definition,
+    Ending,
     Error,
     Handler,
     Loop,
     Message,
     Node,
     Parallel,
+    Result,
     Timer,
     Trigger,
     While,
@@ -33,7 +37,8 @@ class Step:
     """Something that takes time, during which other things can happen.
 
     Each method begins a `with` block that handles one of them. A handler that interrupts works like `except`: the step
-    is cancelled, the handler runs, and the process goes on after the step. Any other runs beside the step.
+    is cancelled, the handler runs, and the process goes on after the step. Any other runs beside the step, and
+    holds up nothing but the end of the instance.
     """
 
     def __init__(self, draft: Draft, node: Node) -> None:
@@ -58,23 +63,42 @@ class Step:
         return self._handle("reminder", name, Timer("timeCycle", cycle), interrupts=False)
 
     def on_message(
-        self, message: str, *, key: str | None = None, payload_key: str | None = None, interrupt: bool = True
+        self,
+        message: str,
+        *,
+        key: str | None = None,
+        payload_key: str | None = None,
+        interrupt: bool = True,
+        outputs: Mappings = None,
+        into: str | None = None,
     ) -> Block:
-        """Handle a message. The keys are those of `Process.receive`."""
-        trigger = _message(message, key, payload_key)
-        return self._handle(trigger.name, _title(trigger.name), trigger, interrupts=interrupt)
+        """Handle a message. The keys, `outputs` and `into` are those of `Process.receive`."""
+        trigger, result = _message(message, key, payload_key), arguments.result(outputs, into)
+        return self._handle(trigger.name, _title(trigger.name), trigger, result, interrupts=interrupt)
 
-    def on_error(self, code: str | None = None) -> Block:
+    def on_error(self, code: str | None = None, *, outputs: Mappings = None, into: str | None = None) -> Block:
         """Handle a `BpmnError` or `throw` with this code, or with any."""
-        code = optional(code, "The code")
-        return self._handle(code or "error", _title(code or "error"), Error(code), interrupts=True)
+        code, result = optional(code, "The code"), arguments.result(outputs, into)
+        return self._handle(code or "error", _title(code or "error"), Error(code), result, interrupts=True)
 
-    def _handle(self, words: str, name: str, trigger: Trigger, *, interrupts: bool) -> Block:
+    def on_failure(self, *, into: str | None = None) -> Block:
+        """Handle a job, here or anywhere inside, that has used up its attempts and would else become an incident.
+
+        The variable `into` gets its `job` type, its `element_id` and the last attempt's `message`.
+        """
+        if self._node.kind in ("receiveTask", "userTask", "businessRuleTask"):
+            caller().refuse("This step runs no job. Call on_failure() on a job, block, loop, call or the process.")
+        return self._handle("failed", "Failed", Error(JOB_FAILED), arguments.result(None, into), interrupts=True)
+
+    def _handle(
+        self, words: str, name: str, trigger: Trigger, result: Result | None = None, *, interrupts: bool
+    ) -> Block:
         draft, guards_all = self._draft, self._node is self._draft.root
         if guards_all and not draft.is_at_top:
             caller().refuse("This handler guards the whole process. Write it at the top level, or call it on a step.")
         event_id = draft.new_id(words if guards_all else f"{self.id} {words}")
         event = Node(kind="startEvent" if guards_all else "boundaryEvent", id=event_id, name=name, trigger=trigger)
+        event.result = result or Result()
         handler = Handler(event, interrupts, Body())
         self._node.handlers.append(handler)
         return draft.writing(handler.body, None)
@@ -118,13 +142,12 @@ class Process(Step):
         attempts: int | None = None,
         inputs: Mappings = None,
         outputs: Mappings = None,
+        into: str | None = None,
         name: str | None = None,
     ) -> Step:
         """Run a Celery task. `undo` is the task that `compensate` runs for it."""
         node = self._job(arguments.job_type(task, "The task"), arguments.count(attempts, "attempts"), name)
-        if undo is not None:
-            node.undo = self._job(arguments.job_type(undo, "undo"), None, None)
-        return self._step(node, inputs, outputs)
+        return self._step(node, inputs, outputs, into, undo)
 
     def receive(
         self,
@@ -132,14 +155,19 @@ class Process(Step):
         *,
         key: str | None = None,
         payload_key: str | None = None,
+        undo: str | Task | None = None,
         outputs: Mappings = None,
+        into: str | None = None,
         name: str | None = None,
     ) -> Step:
-        """Wait for a message. With `key`, only for one sent with that key, or which has it at `payload_key`."""
+        """Wait for a message. With `key`, only for one sent with that key, or which has it at `payload_key`.
+
+        Each field of the payload becomes a variable, unless `outputs` picks some or `into` names one for the whole.
+        """
         trigger = _message(message, key, payload_key)
         node = self._named("receiveTask", trigger.name, name)
         node.trigger = trigger
-        return self._step(node, None, outputs)
+        return self._step(node, None, outputs, into, undo)
 
     def user_task(
         self,
@@ -147,7 +175,9 @@ class Process(Step):
         *,
         assignee: str | None = None,
         candidate_groups: str | Iterable[str] = (),
+        undo: str | Task | None = None,
         outputs: Mappings = None,
+        into: str | None = None,
     ) -> Step:
         """Wait until a person completes a task."""
         node = self._named("userTask", text(name, "The name"), name)
@@ -155,26 +185,35 @@ class Process(Step):
         if assignee is not None or groups:
             assignment = {"assignee": optional(assignee, "assignee"), "candidateGroups": groups}
             node.extensions["assignmentDefinition"] = assignment
-        return self._step(node, None, outputs)
+        return self._step(node, None, outputs, into, undo)
 
     def decide(self, decision_id: str, *, into: str, name: str | None = None) -> Step:
         """Evaluate a deployed DMN decision, and keep its result in a variable."""
         node = self._named("businessRuleTask", decision_id := text(decision_id, "The decision's id"), name)
         node.extensions["calledDecision"] = {"decisionId": decision_id, "resultVariable": text(into, "into")}
-        return self._step(node, None, None)
+        return self._step(node)
 
     def call(
-        self, process_id: str, *, inputs: Mappings = None, outputs: Mappings = None, name: str | None = None
+        self,
+        process_id: str,
+        *,
+        undo: str | Task | None = None,
+        inputs: Mappings = None,
+        outputs: Mappings = None,
+        into: str | None = None,
+        name: str | None = None,
     ) -> Step:
         """Run another deployed process, and wait for its end."""
         node = self._named("callActivity", process_id := text(process_id, "The process's id"), name)
         node.extensions["calledElement"] = {"processId": process_id}
-        return self._step(node, inputs, outputs)
+        return self._step(node, inputs, outputs, into, undo)
 
     def assign(self, variable: str, expression: str) -> None:
         """Set a variable."""
         node = self._named("scriptTask", f"set {text(variable, 'The variable')}", None)
-        node.extensions["script"] = {"expression": feel(expression, "The value"), "resultVariable": variable}
+        value = arguments.source(expression, "The value", variable)
+        required = "true" if value.required else None
+        node.extensions["script"] = {"expression": value.text, "resultVariable": variable, REQUIRED: required}
         self._draft.add(node)
 
     def sleep(self, duration: Span) -> None:
@@ -183,18 +222,23 @@ class Process(Step):
         self._event("intermediateCatchEvent", "sleep", f"Wait {_plain(span)}", Timer("timeDuration", span))
 
     def compensate(self) -> None:
-        """Undo the jobs that have run in this process, block or iteration, the latest first."""
-        self._event("intermediateThrowEvent", "compensate", "Undo", Definition("compensate"))
+        """Undo the steps that have run in this process, block or iteration, the latest first."""
+        self._event("intermediateThrowEvent", "compensate", "Undo", Compensate())
 
     def throw(self, code: str) -> None:
         """Raise an error, for the nearest `on_error` around."""
         code = text(code, "The code")
         self._event("endEvent", f"throw {code}", _title(code), Error(code))
 
-    def end(self, name: str | None = None) -> None:
-        """Leave the nearest block, iteration or handler of the process, or else end the instance."""
+    def end(self, name: str | None = None, *, instance: bool = False) -> None:
+        """End the instance. Where that could be mistaken for `leave`, as in a block, it takes `instance=True`."""
         name = optional(name, "The name")
-        self._event("endEvent", name or "stop", name, Definition("terminate"))
+        self._event("endEvent", name or "stop", name, Ending("instance" if instance else "unsaid"))
+
+    def leave(self, name: str | None = None) -> None:
+        """Leave the nearest block, iteration or handler of the process, and cancel what else runs in it."""
+        name = optional(name, "The name")
+        self._event("endEvent", name or "leave", name, Ending("scope"))
 
     # Blocks
 
@@ -262,8 +306,17 @@ class Process(Step):
         node.extensions["taskDefinition"] = {"type": job_type, "retries": attempts}
         return node
 
-    def _step(self, node: Node, inputs: Mappings, outputs: Mappings) -> Step:
-        node.inputs, node.outputs = mappings(inputs, "inputs"), mappings(outputs, "outputs")
+    def _step(
+        self,
+        node: Node,
+        inputs: Mappings = None,
+        outputs: Mappings = None,
+        into: str | None = None,
+        undo: str | Task | None = None,
+    ) -> Step:
+        node.inputs, node.result = arguments.inputs(inputs), arguments.result(outputs, into)
+        if undo is not None:
+            node.undo = self._job(arguments.job_type(undo, "undo"), None, None)
         return Step(self._draft, self._draft.add(node))
 
     def _event(self, kind: str, words: str, name: str | None, trigger: Trigger) -> None:
@@ -271,7 +324,7 @@ class Process(Step):
 
     def _scope(self, node: Node) -> AbstractContextManager[Step]:
         node.body = Body()
-        return self._draft.writing(node.body, self._step(node, None, None))
+        return self._draft.writing(node.body, self._step(node))
 
     def _arm(self, method: str, condition: str | None) -> Block:
         choice = self._draft.last

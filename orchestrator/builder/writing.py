@@ -1,16 +1,18 @@
 """From statements to nodes and flows. Each statement takes the loose ends before it, and returns its own."""
 
 from dataclasses import dataclass
+from enum import Enum
 
 from orchestrator.bpmn.document import Element
 from orchestrator.bpmn.reading.tags import ORCH
 from orchestrator.builder.draft import Draft
-from orchestrator.builder.markup import Markup, add, add_expression, extend
+from orchestrator.builder.markup import REQUIRED, Markup, add, add_expression, extend
 from orchestrator.builder.origins import Origin, check_at_origins
 from orchestrator.builder.outline import (
     Body,
     Choice,
-    Definition,
+    Compensate,
+    Ending,
     Error,
     Handler,
     Loop,
@@ -35,10 +37,20 @@ class LooseEnd:
 Ends = list[LooseEnd]
 
 
+class Place(Enum):
+    """The kinds of scope, as messages name them."""
+
+    PROCESS = "process"
+    LAST_HANDLER = "interrupting handler"  # Of the process, so the instance ends with it.
+    HANDLER = "handler"
+    BLOCK = "block"
+    ITERATION = "iteration"
+
+
 def write(draft: Draft) -> bytes:
     draft.check_finished()
     markup = Markup(draft.root.id, draft.root.name, draft.ids.copy())
-    process = _Scope(markup, markup.process)
+    process = _Scope(markup, markup.process, Place.PROCESS)
     process.fill(draft.body)
     for handler in draft.root.handlers:
         process.guard(handler)
@@ -51,8 +63,9 @@ def write(draft: Draft) -> bytes:
 class _Scope:
     """Writes into one process or sub-process."""
 
-    def __init__(self, markup: Markup, element: Element) -> None:
+    def __init__(self, markup: Markup, element: Element, place: Place) -> None:
         self._markup = markup
+        self._place = place
         self._element = element
 
     def fill(self, body: Body, start: Element | None = None) -> None:
@@ -62,7 +75,7 @@ class _Scope:
     def guard(self, handler: Handler) -> None:
         element = self._plain("subProcess", f"on {handler.event.id}", handler.event.origin)
         element.set("triggeredByEvent", "true")
-        inner = _Scope(self._markup, element)
+        inner = _Scope(self._markup, element, Place.LAST_HANDLER if handler.interrupts else Place.HANDLER)
         start = inner._node(handler.event)
         start.set("isInterrupting", "true" if handler.interrupts else "false")
         inner.fill(handler.body, start)
@@ -89,13 +102,15 @@ class _Scope:
         element = self._node(node)
         self._connect([before], element)
         if node.body is not None:
-            _Scope(self._markup, element).fill(node.body)
+            _Scope(self._markup, element, Place.ITERATION if node.loop else Place.BLOCK).fill(node.body)
         ends = [] if node.kind == "endEvent" else [self._leave(element, node.origin)]
         if node.undo:
             self._undo(node, node.undo)
         for handler in node.handlers:
             event = self._node(handler.event)
             event.attrib.update({"attachedToRef": node.id, "cancelActivity": "true" if handler.interrupts else "false"})
+            if not handler.interrupts and self._place in (Place.BLOCK, Place.ITERATION):
+                event.set(f"{{{ORCH}}}outlivesScope", "true")
             after = self._write(handler.body, [self._leave(event, handler.event.origin)])
             if handler.interrupts:
                 ends += after
@@ -179,11 +194,7 @@ class _Scope:
         element = add(self._element, node.kind, id=node.id, name=node.name)
         for kind, attributes in node.extensions.items():
             extend(element, f"zeebe:{kind}", **attributes)
-        if node.inputs or node.outputs:
-            holder = extend(element, "zeebe:ioMapping")
-            for kind, mappings in (("zeebe:input", node.inputs), ("zeebe:output", node.outputs)):
-                for target, source in mappings.items():
-                    add(holder, kind, source=source, target=target)
+        _add_mappings(element, node)
         if node.loop:
             _add_loop(element, node.loop)
         self._add_trigger(element, node)
@@ -198,10 +209,41 @@ class _Scope:
                 holder.set("messageRef", self._markup.subscribe(element, message, node.origin))
             case Error(code):
                 add(element, "errorEventDefinition", errorRef=code and self._markup.error(code, node.origin))
-            case Definition("compensate"):
+            case Compensate():
                 add(element, "compensateEventDefinition").set(f"{{{ORCH}}}includeInterrupted", "true")
-            case Definition(kind):
-                add(element, f"{kind}EventDefinition")
+            case Ending() as ending:
+                self._add_ending(add(element, "terminateEventDefinition"), ending, node.origin)
+
+    def _add_ending(self, definition: Element, ending: Ending, origin: Origin) -> None:
+        if ending.what == "scope" and self._place is Place.PROCESS:
+            origin.refuse("leave() stands in no block, iteration or handler of the process. Write end() instead.")
+        if self._place in (Place.PROCESS, Place.LAST_HANDLER):
+            return
+        if ending.what == "unsaid":
+            place = self._place.value
+            origin.refuse(
+                f"end() in this {place} can mean two things. Write leave() to leave only the {place}, "
+                "or end(instance=True) to end the whole instance."
+            )
+        if ending.what == "instance":
+            definition.set(f"{{{ORCH}}}endsInstance", "true")
+
+
+def _add_mappings(element: Element, node: Node) -> None:
+    outputs = node.result.outputs
+    if node.result.into:
+        element.set(f"{{{ORCH}}}resultVariable", node.result.into)
+    if outputs == {}:
+        element.set(f"{{{ORCH}}}discardResult", "true")
+    if not (node.inputs or outputs):
+        return
+    holder = extend(element, "zeebe:ioMapping")
+    for target, source in node.inputs.items():
+        mapping = add(holder, "zeebe:input", source=source.text, target=target)
+        if source.required:
+            mapping.set(REQUIRED, "true")
+    for target, text in (outputs or {}).items():
+        add(holder, "zeebe:output", source=text, target=target)
 
 
 def _add_loop(element: Element, loop: Loop) -> None:

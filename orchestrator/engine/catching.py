@@ -4,7 +4,7 @@ The payload goes to the `result` of the one track that will carry on, and from t
 """
 
 from orchestrator.bpmn.definitions import BoundaryEvent, Event, Node, StartEvent
-from orchestrator.engine import arming, subscriptions, timers, waiters
+from orchestrator.engine import arming, detaching, subscriptions, timers, waiters
 from orchestrator.engine.agenda import Operation, Verb
 from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.run import Run
@@ -69,11 +69,13 @@ def _take_boundary(run: Run, guarded: Track, node: BoundaryEvent, payload: Frame
     if node.interrupting:
         run.then(Verb.TERMINATE, guarded, node.id)
         waiters.close_all(run, guarded, node.id, only=lambda waiter: waiter.kind is not Kind.JOB)
-    elif payload or node.outputs:
+    elif payload or node.outputs or node.into or node.outlives_scope:
         # Handlers stand side by side, so a path that loops back to its own activity does not nest ever deeper.
         inherited = parent.own if parent.role is Role.HANDLER else {}
         parent = run.spawn(run.scope(guarded), node.id, Role.HANDLER)
         parent.own = dict(inherited)
+        if node.outlives_scope:
+            detaching.let_outlive(run, parent)
     track = run.spawn(parent, node.id)
     track.result = payload
     run.started(track)

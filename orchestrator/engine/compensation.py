@@ -5,13 +5,16 @@ records to the one around it, marked if it was interrupted. So a throw finds all
 
 The throws of one scope run in the order in which they came. When one is interrupted, its running handler's record is
 put back, and all that it had yet to undo is marked as owed: the next throw that reaches such a record never skips it.
+
+A scope that completes while paths outlive it notes its `heir`, and adds itself to its records' `within`. By these a
+throw on such a path still finds them.
 """
 
 from typing import Any
 
 from orchestrator.bpmn.definitions import Activity, Compensation, EventSubProcess, SubProcess, events_of
 from orchestrator.engine.agenda import Verb
-from orchestrator.engine.frames import Variables, private_names
+from orchestrator.engine.frames import Variables, outward, private_names
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Frame, Kind, Record, Role, Shelf, Track, Waiter
 from orchestrator.engine.tree import PAGE
@@ -135,6 +138,8 @@ def job_ended(run: Run, job: Waiter, *, succeeded: bool) -> None:
 def pass_on(run: Run, track: Track, *, interrupted: bool) -> None:
     """A scope has ended. Hand its records outward, or drop them where no throw could ever reach them."""
     handler_finished(track)
+    if track.children:
+        track.notes["heir"] = run.scope(track).id
     if inner := track.notes.pop("inner", None):  # What a compensation event sub-process has chosen not to undo.
         run.then(Verb.HAND_OVER, track, inner, None, None, False)
     if not track.notes.pop("undoable", None):
@@ -160,6 +165,8 @@ def hand_over(run: Run, track: Track, source: int, target: int | None, via: str 
         if target is not None:
             notes = _leaving(run, track, record.notes) | {"via": via} if via else record.notes
             notes = notes | {"interrupted": True} if interrupted else notes
+            if track.children:
+                notes = notes | {"within": [*record.notes.get("within", ()), track.id]}
             if any(_is_wanted(record, *throw) for throw in track.notes.get("owed", ())):
                 notes = notes | {"owed": True}
             if (job_id := record.notes.get("job")) and (job := run.tree.waiter(job_id)) and "record" in job.notes:
@@ -188,6 +195,9 @@ def proceed(run: Run, track: Track) -> None:
         return
     owners, activity_id, include_interrupted = track.notes["undoing"]
     run.rewind(track)
+    scope = run.scope(track)
+    if is_late := "heir" in scope.notes:
+        owners = {owner for each in outward(run.tree, scope) for owner in (each.id, each.notes.get("heir")) if owner}
     newest = [each for owner in owners for each in run.tree.newest_records(owner, Shelf.UNDO, 1, track.notes["before"])]
     if not newest:
         _end_throw(run, track)
@@ -195,6 +205,8 @@ def proceed(run: Run, track: Track) -> None:
         return
     record = max(newest, key=lambda each: each.position)
     wanted = _is_wanted(record, activity_id, include_interrupted, track.notes["before"])
+    if is_late and record.owner != scope.id:
+        wanted = wanted and scope.id in record.notes.get("within", ())
     if wanted and record.notes.get("job") and (job := run.tree.waiter(record.notes["job"])):
         job.notes.setdefault("awaited_by", []).append(track.id)
         return
@@ -206,7 +218,10 @@ def proceed(run: Run, track: Track) -> None:
     run.tree.remove_record(record)
     handler = run.spawn(track, record.notes["handler"], Role.UNDO)
     handler.own = dict(record.frame)
-    handler.notes["undoes"] = {"owner": record.owner, "position": record.position, "notes": dict(record.notes)}
+    if is_late:  # The record's owner may have ended by the time that it is put back.
+        scope.notes["undoable"] = True
+    owner = scope.id if is_late else record.owner
+    handler.notes["undoes"] = {"owner": owner, "position": record.position, "notes": dict(record.notes)}
     handler.notes |= {name: record.notes[name] for name in ("private", "repeats") if record.notes.get(name)}
     if start_id := record.notes.get("start"):
         handler.notes |= {"entry": [start_id, None], "inner": record.notes["inner"]}
@@ -220,10 +235,14 @@ def _is_wanted(record: Record, activity_id: str | None, include_interrupted: boo
 
 def _shared_scope(run: Run, track: Track) -> Track:
     """The scope that lists a throw. One in an event sub-process takes turns with those of the scope around that."""
-    scope = run.scope(track)
-    while scope.role is Role.FLOW and isinstance(run.node(scope), EventSubProcess):
-        scope = run.scope(scope)
-    return scope
+    if "listed_in" not in track.notes:
+        scope = run.scope(track)
+        if "heir" in scope.notes:  # Its records may be anywhere further out.
+            scope = next(each for each in run.lineage(scope) if each.role in (Role.PROCESS, Role.UNDO))
+        while scope.role is Role.FLOW and isinstance(run.node(scope), EventSubProcess):
+            scope = run.scope(scope)
+        track.notes["listed_in"] = scope.id
+    return run.track(track.notes["listed_in"])
 
 
 def _end_throw(run: Run, track: Track) -> None:
@@ -234,3 +253,5 @@ def _end_throw(run: Run, track: Track) -> None:
         scope.notes["throws"] = others
         if throws[0] == track.id:
             run.queue(Verb.COMPENSATE, run.track(others[0]))
+    elif scope.notes.get("outliving"):  # It may have waited only for its throws.
+        run.queue(Verb.DRAINED, scope)

@@ -8,7 +8,7 @@ from orchestrator.bpmn.definitions import Assignment, Node
 from orchestrator.engine.frames import Variables
 from orchestrator.engine.keys import describe, key_text
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import Code, Fault, Frame, Track, Value
+from orchestrator.engine.state import Code, Fault, Frame, Track, Value, document_of
 from orchestrator.expressions import Expression, ExpressionError, to_json, to_schedule
 
 _LARGEST_COUNT = Decimal(10**18)  # It stands for any larger one, which no column could hold.
@@ -27,6 +27,19 @@ def compute(run: Run, track: Track | None, expression: Expression, *overlays: Fr
         return Value(to_json(expression.evaluate(variables, run.environment), run.limits))
     except ExpressionError as error:
         raise failure(expression, f"failed: {error}") from None
+
+
+def required(run: Run, track: Track, expression: Expression, *overlays: Frame) -> Value:
+    """Like `compute`, for an expression that may have been meant as text. Some variable that it names must exist."""
+    variables = Variables(run.tree, track, *overlays)
+    if expression.names and not any(name in variables for name in expression.names):
+        written = expression.text.strip().removeprefix("=")
+        raise failure(
+            expression,
+            f'names no variable that exists. Set it, then retry. In the builder, write constant("{written}") for the '
+            f'text itself, or "={written}" for a variable that may be missing.',
+        )
+    return compute(run, track, expression, *overlays)
 
 
 def part(run: Run, track: Track, expression: Expression) -> Value:
@@ -85,7 +98,8 @@ def whole_number(run: Run, track: Track, expression: Expression) -> int:
 def inputs(run: Run, track: Track, assignments: Sequence[Assignment]) -> Frame:
     made: Frame = {}
     for assignment in assignments:
-        name, value = assignment.target[0], compute(run, track, assignment.source, made)
+        name = assignment.target[0]
+        value = (required if assignment.required else compute)(run, track, assignment.source, made)
         made[name] = _merged(run, assignment, made.get(name), value)
     return made
 
@@ -95,23 +109,31 @@ def outputs(run: Run, track: Track, node: Node, *, outside: bool = False) -> tup
 
     With `outside` a dotted target merges into the object that it replaces, if there is one, before a local one.
     """
+    result = {node.into: _whole(run, track.result)} if node.into else track.result
     made: Frame = {}
     seen: Frame = {}  # The same for later mappings, which still read that local.
     for assignment in node.outputs:
         name = assignment.target[0]
         if assignment.of_result:
-            value = compute(run, None, assignment.source, track.result)
+            value = compute(run, None, assignment.source, result)
         else:
-            value = compute(run, track, assignment.source, seen, track.result)
+            value = compute(run, track, assignment.source, seen, result)
         inner = Variables(run.tree, track, seen).value(name)
         outer = Variables(run.tree, track, made).without(track.local if outside else None).value(name)
         outer = outer if outer and assignment.target[1:] and isinstance(outer.get(), dict) else inner
         made[name] = _merged(run, assignment, outer, value)
         seen[name] = made[name] if inner is outer else _merged(run, assignment, inner, value)
-    if node.outputs and not node.keeps_result:
+    if node.discards_result or (node.outputs and not node.keeps_result):
         return {}, made
     unchanged = set(track.notes.get("unchanged", ()))  # By a called process.
-    return {name: value for name, value in track.result.items() if name not in unchanged}, made
+    return {name: value for name, value in result.items() if name == node.into or name not in unchanged}, made
+
+
+def _whole(run: Run, result: Frame) -> Value:
+    try:
+        return Value(to_json(document_of(result), run.limits))
+    except ExpressionError as error:
+        raise Fault(Code.EXPRESSION_FAILED, f"its result does not fit in one variable: {error}") from None
 
 
 def _merged(run: Run, assignment: Assignment, base: Value | None, value: Value) -> Value:

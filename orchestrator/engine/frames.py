@@ -81,7 +81,7 @@ def _home(run: Run, start: Track, name: str, value: Value, named: bool, outside:
             if track.role is not Role.UNDO or name in track.notes.get("private", ()):
                 return track, track.own
             track.own[name] = value
-        if iteration is None and track.role is Role.ITERATION and fans_out(run.node(track)):
+        if iteration is None and track.role in (Role.ITERATION, Role.DETACHED) and fans_out(run.node(track)):
             iteration = track
             if not named:
                 break
@@ -93,6 +93,8 @@ def _home(run: Run, start: Track, name: str, value: Value, named: bool, outside:
 
 def private_names(run: Run, track: Track) -> set[str]:
     """The locals that a loop gives to each iteration. They are never published."""
+    if track.role is Role.DETACHED:
+        return set(track.notes.get("private", ()))
     if track.role is not Role.ITERATION:
         return set()
     node = run.node(track)

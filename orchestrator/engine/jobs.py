@@ -106,6 +106,8 @@ def fail(run: Run, waiter: Waiter, message: str, *, back_off: bool = True) -> No
         waiter.due_at = run.now + pause if back_off else None
         return
     waiters.close(run, track, waiter, by=waiter.element_id)
+    if raising.catch_failure(run, track, waiter.name or "", message):
+        return
     times = "its only attempt" if attempt == 1 else f"all {attempt} attempts"
     _stop(run, track, Code.JOB_FAILED, f'job "{waiter.name}" failed {times}: {message}')
 

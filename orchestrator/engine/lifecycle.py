@@ -8,7 +8,7 @@ do is skipped. At a loop, the track goes ENTER → ARM → LOOP, and each iterat
 """
 
 from orchestrator.bpmn.definitions import Activity, BoundaryEvent, Node, StartEvent
-from orchestrator.engine import arming, compensation, evaluation, frames, instances, waiters
+from orchestrator.engine import arming, compensation, detaching, evaluation, frames, instances, waiters
 from orchestrator.engine.agenda import Lane, Verb
 from orchestrator.engine.elements import behaviour_of, calls
 from orchestrator.engine.elements.scopes import begin_scope
@@ -81,10 +81,12 @@ def begin(run: Run, track: Track) -> None:
 
 def drained(run: Run, track: Track) -> None:
     """The last track inside this one has ended."""
-    if track.children:
+    if track.children and not detaching.may_complete(run, track):
         return
     if track.role is Role.HANDLER:
         run.end(track)
+    elif track.role is Role.DETACHED:
+        detaching.drained(run, track)
     elif track.role is Role.PROCESS:
         _complete_process(run, track)
     elif track.active:
@@ -131,6 +133,10 @@ def complete(run: Run, track: Track) -> None:
 
 def leave(run: Run, track: Track) -> None:
     node = run.node(track)
+    if detaching.is_needed(track):
+        run.then(Verb.LEAVE, run.spawn(run.parent(track), node.id))
+        detaching.detach(run, track)
+        return
     track.local = {}
     taken = [] if track.role is Role.UNDO or _scope_stops(run, track) else behaviour_of(node).flows(run, track, node)
     if isinstance(node, Activity):

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from orchestrator.bpmn.definitions import Activity, MultiInstance, Signal, StandardLoop
-from orchestrator.engine import compensation, evaluation, frames, throwing, waiters
+from orchestrator.engine import compensation, detaching, evaluation, frames, throwing, waiters
 from orchestrator.engine.agenda import Lane, Verb
 from orchestrator.engine.frames import COUNTER
 from orchestrator.engine.keys import describe
@@ -171,7 +171,10 @@ def announce(run: Run, iteration: Track, events: list[int], decided: bool) -> No
 def advance(run: Run, iteration: Track, decided: bool) -> None:
     """Take a finished iteration away, and go on with the next one or with the end of the loop."""
     track, loop = run.parent(iteration), _loop(run, iteration)
-    run.remove(iteration)
+    if detaching.is_needed(iteration):
+        detaching.detach(run, iteration)
+    else:
+        run.remove(iteration)
     if "index" not in iteration.notes:  # It stands in for one that an operator has cancelled.
         track.notes["cancelled"] = track.notes.get("cancelled", 0) + 1
     if decided or (track.notes["begun"] == track.notes.get("total") and not track.children):

@@ -1,11 +1,14 @@
 """Errors and escalations, which climb outward, across calls too, to the nearest catch."""
 
+from collections.abc import Iterator
 from itertools import takewhile
 
-from orchestrator.bpmn.definitions import Error, Escalation, Node, events_of
+from orchestrator.bpmn.definitions import JOB_FAILED, Error, Escalation, Node, events_of
 from orchestrator.engine import arming, catching, compensation, evaluation
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import Code, Fault, Frame, Role, Track, Value
+from orchestrator.engine.state import Code, Fault, Frame, Role, Track, Value, frame_of
+
+Catch = tuple[Track, Node, Error | Escalation]
 
 
 def raise_error(run: Run, track: Track, code: str | None, message: str, payload: Frame) -> None:
@@ -17,6 +20,27 @@ def raise_error(run: Run, track: Track, code: str | None, message: str, payload:
             f"nothing catches {what}{f' ({message})' if message else ''}. "
             "Catch it with an error boundary event or event sub-process.",
         )
+    _take(run, track, found, code, message, payload)
+
+
+def catch_failure(run: Run, track: Track, job_type: str, message: str) -> bool:
+    """A job has used up its attempts. False if no catch names that very code.
+
+    The failure does not leave a compensation handler, because that undo would be lost.
+    """
+    for guarded, catches in _catches(run, track, Error):
+        for node, event in catches:
+            if event.code and event.code.literal == JOB_FAILED:
+                details = {"job": job_type, "element_id": track.element_id, "message": message}
+                payload = frame_of(details) if node.into or node.outputs else {}
+                _take(run, track, (guarded, node, event), JOB_FAILED, message, payload)
+                return True
+        if guarded.role is Role.UNDO:
+            break
+    return False
+
+
+def _take(run: Run, track: Track, found: Catch, code: str | None, message: str, payload: Frame) -> None:
     guarded, node, event = found
     assert isinstance(event, Error)
     left = takewhile(lambda each: each is not guarded, run.lineage(track))
@@ -35,18 +59,26 @@ def escalate(run: Run, track: Track, code: str | None, payload: Frame) -> None:
         )
 
 
-def _catch(
-    run: Run, track: Track, kind: type[Error] | type[Escalation], code: str | None
-) -> tuple[Track, Node, Error | Escalation] | None:
+def _catch(run: Run, track: Track, kind: type[Error] | type[Escalation], code: str | None) -> Catch | None:
+    for guarded, catches in _catches(run, track, kind):
+        for node, event in catches:
+            if event.code is None or evaluation.text(run, guarded, event.code) == code:
+                return guarded, node, event
+    return None
+
+
+def _catches(
+    run: Run, track: Track, kind: type[Error] | type[Escalation]
+) -> Iterator[tuple[Track, list[tuple[Node, Error | Escalation]]]]:
+    """Each track from this one outward, with its catches in the order in which they are tried."""
     came_from = None
     for guarded in run.lineage(track):
         inside = arming.event_sub_process_starts(run, guarded) if guarded.active else []
         starts = [node for node in inside if node.scope_id != came_from]
+        ordered: list[tuple[Node, Error | Escalation]] = []
         for nodes in (starts, arming.boundary_events(run, guarded)):
             catches = [(node, event) for node in nodes for event in events_of(node) if isinstance(event, kind)]
             # A catch for this very code beats one for every code.
-            for node, event in sorted(catches, key=lambda catch: catch[1].code is None):
-                if event.code is None or evaluation.text(run, guarded, event.code) == code:
-                    return guarded, node, event
+            ordered += sorted(catches, key=lambda catch: catch[1].code is None)
+        yield guarded, ordered
         came_from = guarded.element_id
-    return None

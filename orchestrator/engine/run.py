@@ -116,14 +116,17 @@ class Run:
     def remove(self, track: Track) -> None:
         """Take a track away without telling its parent."""
         self._count_position(track, -1)
-        self.parent(track).children -= 1
+        parent = self.parent(track)
+        parent.children -= 1
+        if track.notes.get("outlives"):
+            parent.notes["outliving"] -= 1
         self.tree.remove_track(track)
 
     def end(self, track: Track) -> None:
-        """Take a track away, and let its parent go on if it was the last."""
+        """Take a track away, and let its parent go on if it was the last that the parent waits for."""
         parent = self.parent(track)
         self.remove(track)
-        if not parent.children:
+        if parent.children == parent.notes.get("outliving", 0):
             self.then(Verb.DRAINED, parent)
 
     def _count_position(self, track: Track, change: int) -> None:

@@ -65,6 +65,7 @@ class Role(StrEnum):
     ITERATION = "iteration"  # Runs its activity once.
     HANDLER = "handler"  # Keeps the payload of a non-interrupting boundary event for the tracks on its path.
     UNDO = "undo"  # Runs one compensation handler.
+    DETACHED = "detached"  # A sub-process that has completed, kept as the scope of paths that outlive it.
 
 
 @dataclass(slots=True, eq=False)

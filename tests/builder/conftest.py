@@ -1,6 +1,9 @@
 import pytest
 
 from orchestrator.builder import Process
+from tests.behaviour.conftest import box, lite, sandboxes
+
+__all__ = ["box", "lite", "sandboxes"]
 
 
 @pytest.fixture

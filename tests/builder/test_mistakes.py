@@ -6,7 +6,7 @@ from textwrap import dedent
 import pytest
 
 from orchestrator import ModelError
-from orchestrator.builder import Process
+from orchestrator.builder import Process, constant
 
 MISTAKES = {
     "is not an ISO 8601 duration. Write PT15M": """
@@ -52,6 +52,32 @@ MISTAKES = {
         p.end()
         p.job("a")  # here
     """,
+    "leave() to leave only the block, or end(instance=True)": """
+        with p.block("Open"):
+            paid = p.receive("paid")
+        with paid.timeout("P3D"):
+            p.end("Unpaid")  # here
+    """,
+    "leave() to leave only the iteration": """
+        with p.for_each("item", "items"), p.if_("item.missing"):
+            p.end()  # here
+    """,
+    "leave() to leave only the handler": """
+        p.receive("paid")
+        with p.every("P1D"):
+            p.end()  # here
+    """,
+    "leave() stands in no block": """
+        with p.while_("open"):
+            p.leave()  # here
+    """,
+    "runs no job": 'p.receive("paid").on_failure()  # here',
+    "one of the two": 'p.receive("paid", into="payment", outputs={})  # here',
+    "the name of one variable": 'p.receive("paid", into="order.payment")  # here',
+    "write constant('help@shop.example')": 'p.job("a", inputs={"to": "help@shop.example"})  # here',
+    "write constant(3)": 'p.job("a", inputs={"copies": 3})  # here',
+    "write constant('2031-10-10')": 'p.assign("due", "2031-10-10")  # here',
+    "a set, which JSON cannot hold": "constant({1})  # here",
     "Write it after `with`": """
         p.receive("paid").timeout("P1D")  # here
         p.job("a")
@@ -90,7 +116,7 @@ MISTAKES = {
 
 
 def build(code):
-    names = {"Process": Process, "timedelta": timedelta, "p": Process("p")}
+    names = {"Process": Process, "constant": constant, "timedelta": timedelta, "p": Process("p")}
     exec(compile(dedent(code), "shop.py", "exec"), names)
     return names["p"].to_bpmn()
 

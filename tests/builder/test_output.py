@@ -38,9 +38,9 @@ def assert_standard(model):
 def write(p, program):
     kind, first, *rest = program
     if kind == "job":
-        p.job(first, undo=first)
+        p.job(first, undo=first, inputs={"x": "y"}, outputs={})
     elif kind == "receive":
-        p.receive(first, key="item", payload_key="id")
+        p.receive(first, key="item", payload_key="id", undo=first, into="got")
     elif not rest:
         getattr(p, kind)(first)
     elif kind == "if":
@@ -61,6 +61,8 @@ def write(p, program):
     else:
         with p.block(kind) as step:
             write(p, first)
+            with p.if_("x"):
+                p.end(instance=True)
         method = {"message": "on_message", "error": "on_error"}.get(kind, kind)
         with getattr(step, method)("P1D"):
             write(p, rest[0])

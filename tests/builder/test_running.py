@@ -80,10 +80,10 @@ def test_end_in_one_branch_ends_the_others(p, start, ran, sandbox):
     assert (sandbox.instance(id).state, ran) == ("completed", [])
 
 
-def test_end_in_an_iteration_leaves_only_that_one(p, start, ran):
+def test_leave_in_an_iteration_leaves_only_that_one(p, start, ran):
     with p.for_each("item", "[1, 2, 3]", sequential=True):
         with p.if_("item = 2"):
-            p.end()
+            p.leave()
         p.job("a")
         p.job("b")
     p.job("e")

@@ -16,7 +16,7 @@ from orchestrator.bpmn.reading.jobs import job_of, names_worker
 from orchestrator.bpmn.reading.layout import Layout, definitions_in, is_event_sub_process, trigger_of, triggers_of
 from orchestrator.bpmn.reading.mappings import Mappings, injected_fields, passed_variables
 from orchestrator.bpmn.reading.messages import names_message
-from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, Tag
+from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, ORCH, Tag
 from orchestrator.bpmn.reading.triggers import caught, thrown
 
 _WAITS = ("message", "signal", "timer", "conditional")
@@ -54,12 +54,14 @@ def boundary_event(tag: Tag, layout: Layout) -> BoundaryEvent:
     host = layout.nodes.get(layout.host_of.get(tag.id, ""))
     if host and host.kind != "transaction" and any(isinstance(event, Cancel) for event in events):
         tag.error(f"only a transaction can be cancelled, and {host.label} is none. Make it one, or catch an error.")
+    interrupting = _interrupts(tag, "cancelActivity", events)
     return BoundaryEvent(
         **_triggered_fields(tag, layout),
         events=events,
         needs_all=_needs_all(tag, events),
         attached_to=host.id if host else "",
-        interrupting=_interrupts(tag, "cancelActivity", events),
+        interrupting=interrupting,
+        outlives_scope=not interrupting and tag.flag(f"{{{ORCH}}}outlivesScope"),
     )
 
 

@@ -6,10 +6,12 @@ from orchestrator.bpmn.definitions import Assignment, Flow, MultiInstance, Stand
 from orchestrator.bpmn.reading.data import standard_mappings
 from orchestrator.bpmn.reading.layout import GATEWAYS, SCOPES, Layout
 from orchestrator.bpmn.reading.loops import loop_of
-from orchestrator.bpmn.reading.mappings import Mappings, classic_mappings, zeebe_mappings
-from orchestrator.bpmn.reading.tags import Tag
+from orchestrator.bpmn.reading.mappings import Mappings, classic_mappings, whole_result_variable, zeebe_mappings
+from orchestrator.bpmn.reading.tags import ORCH, Tag
 
 _NO_MAPPINGS = Mappings()
+# The nodes, other than jobs, that get a payload or result.
+_RECEIVERS = ("startEvent", "intermediateCatchEvent", "boundaryEvent", "receiveTask", "userTask", "callActivity")
 
 
 class NodeFields(TypedDict):
@@ -23,6 +25,8 @@ class NodeFields(TypedDict):
     inputs: tuple[Assignment, ...]
     outputs: tuple[Assignment, ...]
     keeps_result: bool
+    into: str | None
+    discards_result: bool
 
 
 class ActivityFields(NodeFields):
@@ -54,6 +58,8 @@ def node_fields(tag: Tag, layout: Layout, own: Mappings = _NO_MAPPINGS) -> NodeF
         inputs=mappings.inputs,
         outputs=mappings.outputs,
         keeps_result=mappings.keeps_result,
+        into=whole_result_variable(tag) if tag.kind in _RECEIVERS else None,
+        discards_result=tag.flag(f"{{{ORCH}}}discardResult"),
     )
 
 

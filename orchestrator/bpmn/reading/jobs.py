@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from orchestrator.bpmn.definitions import RESERVED_PREFIXES, Job
 from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.formulas import expression, is_marked, name_or_expression, unwrapped, without_java
-from orchestrator.bpmn.reading.mappings import variable_name
+from orchestrator.bpmn.reading.mappings import variable_name, whole_result_variable
 from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, ZEEBE, Tag
 from orchestrator.expressions import Expression, constant
 
@@ -36,7 +36,7 @@ def job_of(tag: Tag, definition: Tag | None = None, headers: Mapping[str, str] |
         type=job_type,
         attempts=_attempts(tag),
         headers={**(headers or {}), **headers_of(tag)},
-        result_variable=next(filter(None, map(result_variable_of, tags)), None),
+        result_variable=whole_result_variable(tag) or next(filter(None, map(result_variable_of, tags)), None),
     )
 
 

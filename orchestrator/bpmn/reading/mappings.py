@@ -8,7 +8,7 @@ from typing import Self
 from orchestrator.bpmn.definitions import Assignment
 from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.formulas import NULL, expression, text_or_expression, zeebe_text
-from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, ZEEBE, Tag
+from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, ORCH, ZEEBE, Tag
 from orchestrator.expressions import Expression, ExpressionError, context_of, list_of, variable
 
 _TARGET_PART = re.compile(r"`([^`]+)`|([^.`]+)")
@@ -75,6 +75,14 @@ def variable_name(tag: Tag, what: str, text: str) -> str | None:
     return tag.bounded(what, text) or None
 
 
+def whole_result_variable(tag: Tag) -> str | None:
+    return variable_name(tag, "its result variable", tag.get(f"{{{ORCH}}}resultVariable"))
+
+
+def is_required(tag: Tag) -> bool:
+    return tag.flag(f"{{{ORCH}}}required")
+
+
 def _present(assignments: Iterable[Assignment | None]) -> tuple[Assignment, ...]:
     return tuple(filter(None, assignments))
 
@@ -85,7 +93,11 @@ def _zeebe_assignment(mapping: Tag) -> Assignment | None:
         mapping.error(f"an {mapping.kind} mapping has no target. Name the variable that it sets.")
         return None
     what = f"the {mapping.kind} {quoted(target)}"
-    return Assignment(target=target_path(mapping, target), source=zeebe_text(mapping, what, text) or NULL)
+    return Assignment(
+        target=target_path(mapping, target),
+        source=zeebe_text(mapping, what, text) or NULL,
+        required=mapping.kind == "input" and is_required(mapping),
+    )
 
 
 def _assignment(tag: Tag, name: str, source: Expression | None) -> Assignment | None:

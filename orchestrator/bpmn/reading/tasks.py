@@ -19,7 +19,7 @@ from orchestrator.bpmn.reading.fields import activity_fields
 from orchestrator.bpmn.reading.formulas import NULL, expression, is_marked, name_or_expression
 from orchestrator.bpmn.reading.jobs import job_of, names_worker, result_variable_of
 from orchestrator.bpmn.reading.layout import Layout
-from orchestrator.bpmn.reading.mappings import Mappings, field_text, injected_fields, variable_name
+from orchestrator.bpmn.reading.mappings import Mappings, field_text, injected_fields, is_required, variable_name
 from orchestrator.bpmn.reading.messages import caught_message, names_message, thrown_message
 from orchestrator.bpmn.reading.starts import instantiates
 from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, Tag
@@ -60,7 +60,7 @@ def _script_task(tag: Tag, body: Tag, layout: Layout) -> Activity:
         if not computed:
             body.error("its script has no expression. Write one, such as =total * 2.")
         result = variable_name(body, "its result variable", zeebe.get("resultVariable"))
-        return ScriptTask(**fields, expression=computed or NULL, result_variable=result)
+        return ScriptTask(**fields, expression=computed or NULL, result_variable=result, required=is_required(zeebe))
 
     script, resource = body.child_text("script"), body.classic("resource")
     language = body.get("scriptFormat") or body.get("scriptLanguage")

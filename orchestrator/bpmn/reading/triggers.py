@@ -112,6 +112,6 @@ _THROWS: dict[str, _Reader] = {
     "escalation": lambda definition, _: Escalation(code=_code(definition, "escalation", throws=True)),
     "compensate": _compensation_throw,
     "cancel": lambda *_: Cancel(),
-    "terminate": lambda *_: Terminate(),
+    "terminate": lambda definition, _: Terminate(ends_instance=definition.flag(f"{{{ORCH}}}endsInstance")),
     "link": lambda definition, layout: Link(target_id=layout.link_targets.get(definition.at(definition.owner).id)),
 }

@@ -41,6 +41,8 @@ _REMEDIES = {
     "taskDefinition": "Make the element a service task.",
     "iterationCorrelation": "Put it on an element that catches a message.",
     "includeInterrupted": "Put it on the compensateEventDefinition of a throw event.",
+    "endsInstance": "Put it on a terminateEventDefinition.",
+    "outlivesScope": "Put it on a boundary event that does not interrupt.",
 }
 # What the standard allows in a process or sub-process beside flow nodes and sequence flows.
 _STANDARD_CONTENT = frozenset(

@@ -55,7 +55,7 @@ def hand_back(run: Run, process: Track) -> None:
     caller = run.parent(process)
     node = run.node(caller)
     assert isinstance(node, CallActivity)
-    if not (node.outputs or node.returns_all):
+    if not (node.outputs or node.into or node.returns_all):
         return
     before = process.own or Variables(run.tree, caller).snapshot()  # Given nothing, it changes what the caller has.
     changed = {name: value for name, value in process.local.items() if not _same(value, before.get(name))}

@@ -59,6 +59,11 @@ def throw_next(run: Run, track: Track) -> None:
         track.notes["cancelling"] = True
         compensation.begin(run, track, None, include_interrupted=False)
         catching.interrupt_scope(run, track, by=node.id)
+    elif isinstance(event, Terminate) and event.ends_instance:
+        process = run.track(track.instance)
+        run.finished(track)
+        run.then(Verb.DRAINED, process)
+        run.then(Verb.CLEAR, process, node.id)
     elif isinstance(event, Terminate):
         run.then(Verb.THROW, track)
         catching.interrupt_scope(run, track, by=node.id)

@@ -25,7 +25,7 @@ def begin_send(run: Run, track: Track, node: SendTask) -> None:
 
 
 def begin_script(run: Run, track: Track, node: ScriptTask) -> None:
-    result = evaluation.compute(run, track, node.expression)
+    result = (evaluation.required if node.required else evaluation.compute)(run, track, node.expression)
     track.result = {node.result_variable: result} if node.result_variable else {}
     run.then(Verb.COMPLETE, track)
 

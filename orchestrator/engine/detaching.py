@@ -1,0 +1,58 @@
+"""Paths that outlive their sub-process: those of boundary events with `orch:outlivesScope`.
+
+A sub-process completes when only such paths are left in it. Its track then stays behind as their scope, with its
+variables, while a new track goes on. That detached track does not hold up the sub-process around it either. Only the
+instance waits for it.
+
+A track that its parent need not wait for has the note `outlives`, and the parent counts them as `outliving`.
+"""
+
+from orchestrator.bpmn.definitions import SubProcess, Transaction
+from orchestrator.engine import compensation, frames
+from orchestrator.engine.agenda import Verb
+from orchestrator.engine.run import Run
+from orchestrator.engine.state import Role, Track
+
+
+def let_outlive(run: Run, track: Track) -> None:
+    track.notes["outlives"] = True
+    parent = run.parent(track)
+    parent.notes["outliving"] = parent.notes.get("outliving", 0) + 1
+
+
+def may_complete(run: Run, scope: Track) -> bool:
+    """Whether a scope that still has tracks inside can go on without them."""
+    if scope.children != scope.notes.get("outliving") or scope.role not in (Role.FLOW, Role.ITERATION):
+        return False
+    in_compensation = scope.role is Role.ITERATION and run.parent(scope).role is Role.UNDO
+    is_being_undone = "throws" in scope.notes
+    return type(run.node(scope)) in (SubProcess, Transaction) and not in_compensation and not is_being_undone
+
+
+def is_needed(track: Track) -> bool:
+    """Whether a track that has completed its element must stay, for paths that have outlived it."""
+    return "outliving" in track.notes and (track.children > 0 or compensation.has_records(track))
+
+
+def detach(run: Run, track: Track) -> None:
+    """Take a completed track out of its flow or loop. The caller sees to what follows."""
+    parent = run.parent(track)
+    if track.role is Role.ITERATION:
+        track.notes["private"] = sorted(frames.private_names(run, track))
+        parent = run.parent(parent)
+    run.remove(track)
+    track.role, track.parent = Role.DETACHED, parent.id
+    parent.children += 1
+    run.tree.add_track(track)
+    let_outlive(run, track)
+    if not track.children:
+        run.then(Verb.DRAINED, track)
+
+
+def drained(run: Run, track: Track) -> None:
+    """The last path inside a detached track has ended."""
+    if compensation.has_records(track):
+        run.then(Verb.DRAINED, track)
+        compensation.pass_on(run, track, interrupted=False)
+    else:
+        run.end(track)

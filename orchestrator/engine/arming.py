@@ -63,6 +63,8 @@ def arm(
             except Fault as fault:
                 _take_back(run, track, opened, fault, by=node.id)
                 raise Fault(fault.code, str(fault), node.id) from None
+            if not isinstance(node, BoundaryEvent | StartEvent) or node.interrupting:
+                timers.fire_if_cycle_is_over(run, waiter)
             waiter.event = index
             waiters.add(run, track, waiter)
             opened.append(waiter)

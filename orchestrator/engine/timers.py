@@ -5,7 +5,7 @@ from datetime import datetime
 
 from orchestrator.bpmn.definitions import Timer, TimerKind
 from orchestrator.bpmn.durations import ScheduleError
-from orchestrator.bpmn.schedules import first_due, next_due
+from orchestrator.bpmn.schedules import first_due, next_due, single_due
 from orchestrator.engine import evaluation, waiters
 from orchestrator.engine.keys import describe
 from orchestrator.engine.run import Run
@@ -56,3 +56,10 @@ def successor(run: Run, track: Track, fired: Waiter) -> Waiter | None:
     waiter.event, waiter.due_at = fired.event, due_at
     waiter.notes = {"timer": clone_id(run.tree.id, waiter.id), "cycle": [text, armed_at]}
     return waiter
+
+
+def fire_if_cycle_is_over(run: Run, waiter: Waiter) -> None:
+    """For an event that fires only once. A cycle whose occurrences have all passed is then like a date in the past."""
+    if waiter.due_at is None and "cycle" in waiter.notes:
+        text, armed_at = waiter.notes["cycle"]
+        waiter.due_at = single_due(TimerKind.CYCLE, text, datetime.fromisoformat(armed_at), run.environment.zone)

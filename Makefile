@@ -5,10 +5,10 @@ PROCESSES ?= 3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: help demo install test lint format chaos bench compatibility constraints
+.PHONY: help demo install test lint format chaos bench compatibility constraints .env
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z.]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
 
 demo: .venv/has-product ## Run the order example through a real worker and beat
 	@$(BIN)/orchestrator demo
@@ -44,6 +44,12 @@ constraints: ## Pin the newest versions that pyproject.toml allows
 	echo '# The versions that the tests run with. `make constraints` writes this file.' > constraints.txt
 	build/pins/bin/python -m pip freeze --exclude-editable >> constraints.txt
 	rm -rf build/pins
+
+.env: ## Add random secrets for Docker Compose to .env, and keep any that it has
+	@umask 077 && touch $@ && if [ -n "$$(tail -c 1 $@)" ]; then echo >> $@; fi
+	@for name in POSTGRES_PASSWORD REDIS_PASSWORD ORCHESTRATOR_API_TOKEN; do \
+		grep -q "^$$name=." $@ || echo "$$name=$$(od -An -N24 -tx1 /dev/urandom | tr -d ' \n')" >> $@; \
+	done
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'

@@ -1,9 +1,9 @@
-# The production stack on one machine: `docker compose up --build`.
-# Ports are published on loopback only. Set POSTGRES_PASSWORD and ORCHESTRATOR_API_TOKEN before you change that.
+# The production stack on one machine: `make .env`, which writes random secrets, and `docker compose up --build`.
+# Ports are published on loopback only.
 
 x-settings: &settings
-  ORCHESTRATOR_DATABASE_URL: postgresql://orchestrator:${POSTGRES_PASSWORD:-orchestrator}@postgres:5432/orchestrator
-  ORCHESTRATOR_BROKER_URL: redis://redis:6379/0
+  ORCHESTRATOR_DATABASE_URL: postgresql://orchestrator:${POSTGRES_PASSWORD:?Run make .env}@postgres:5432/orchestrator
+  ORCHESTRATOR_BROKER_URL: redis://:${REDIS_PASSWORD:?Run make .env}@redis:6379/0
   ORCHESTRATOR_TIME_ZONE: ${ORCHESTRATOR_TIME_ZONE:-UTC}
 
 x-engine: &engine
@@ -23,7 +23,7 @@ services:
     restart: unless-stopped
     environment:
       POSTGRES_USER: orchestrator
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-orchestrator}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Run make .env}
       POSTGRES_DB: orchestrator
     ports:
       - 127.0.0.1:${POSTGRES_PORT:-5432}:5432
@@ -40,13 +40,16 @@ services:
     image: redis:7.4
     restart: unless-stopped
     # An envelope from a bare Celery producer is only here until a worker has stored it.
-    command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction]
+    command:
+      [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction, --requirepass, "${REDIS_PASSWORD:?Run make .env}"]
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?Run make .env}
     ports:
       - 127.0.0.1:${REDIS_PORT:-6379}:6379
     volumes:
       - redis:/data
     healthcheck:
-      test: [CMD, redis-cli, ping]
+      test: [CMD, redis-cli, -e, ping]
       interval: 2s
       timeout: 5s
       retries: 30
@@ -73,7 +76,7 @@ services:
     command: [orchestrator, serve, --host, 0.0.0.0, --port, "8000"]
     environment:
       <<: *settings
-      ORCHESTRATOR_API_TOKEN: ${ORCHESTRATOR_API_TOKEN:-local-development-only}
+      ORCHESTRATOR_API_TOKEN: ${ORCHESTRATOR_API_TOKEN:?Run make .env}
     ports:
       - 127.0.0.1:${CONSOLE_PORT:-8000}:8000
     healthcheck:

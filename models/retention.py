@@ -1,11 +1,10 @@
 """Finding and deleting what has ended, a bounded batch at a time."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Row, Table, delete, exists, select, text, tuple_
-from sqlalchemy.dialects import postgresql, sqlite
 
 from orchestrator.engine.state import ROOT
 from orchestrator.models import tables
@@ -76,13 +75,3 @@ def _delete_some(tx: Transaction, table: Table, condition: Any, owners: list[int
     key = list(table.primary_key)
     some = select(*key).where(condition, text(tables.by_id(table))).limit(ROWS_AT_ONCE).correlate(None)
     return tx.change(delete(table).where(tuple_(*key).in_(some)), owners=owners) < ROWS_AT_ONCE
-
-
-def pulse(tx: Transaction, name: str, at_most_every: timedelta = timedelta(0)) -> bool:
-    """Record that something happens now, unless it last did too recently."""
-    pulses = tables.pulses
-    insert = (postgresql.insert if tx.postgresql else sqlite.insert)(pulses).values(name=name, at=tx.now)
-    upsert = insert.on_conflict_do_update(
-        index_elements=[pulses.c.name], set_={"at": insert.excluded.at}, where=pulses.c.at <= tx.now - at_most_every
-    )
-    return tx.first(upsert.returning(pulses.c.name)) is not None

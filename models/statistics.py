@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Table, case, func, literal_column, select
 from sqlalchemy.exc import SQLAlchemyError
 
 from orchestrator.engine.state import Kind
-from orchestrator.models import tables
+from orchestrator.models import pulses, tables
 from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
 
@@ -56,8 +56,11 @@ def is_reachable(store: Store) -> bool:
 
 
 def last_beat(tx: Transaction) -> datetime | None:
-    found: datetime | None = tx.scalar(select(tables.pulses.c.at).where(tables.pulses.c.name == "beat"))
-    return found
+    return pulses.last(tx, pulses.BEAT)
+
+
+def last_beat_failure(tx: Transaction) -> datetime | None:
+    return pulses.last(tx, pulses.BEAT_FAILURE)
 
 
 def engine_backlog(tx: Transaction) -> Pile:

@@ -65,7 +65,9 @@ class Locked(Unavailable):
 class Store:
     """Safe across threads and forks. It connects on first use. A `silent` one has no broker to publish to."""
 
-    def __init__(self, settings: Settings, clock: Clock | None = None, *, silent: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, clock: Clock | None = None, *, silent: Callable[[], bool] = lambda: False
+    ) -> None:
         url = parse_url(settings.database_url)
         self.settings = settings
         self.place = place_of(url)
@@ -201,7 +203,7 @@ class Store:
                     with self._connection(writes=writes) as connection:
                         if begin:
                             connection.exec_driver_sql(begin if self.sqlite else begin + _fresh_plans(connection))
-                        tx = Transaction(connection, self.settings, self._cache, self._clock, silent=self._silent)
+                        tx = Transaction(connection, self.settings, self._cache, self._clock, silent=self._silent())
                         result = work(tx)
                         tx.changes.apply(connection)
                         committing = writes  # If the commit's answer is lost, the work may be done: never repeat it.

@@ -6,7 +6,8 @@ from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from orchestrator import records
+from orchestrator import apps, records
+from orchestrator.client_broker import ClientBroker
 from orchestrator.engine import jobs
 from orchestrator.engine.state import Kind
 from orchestrator.models.store import Store
@@ -15,10 +16,10 @@ from orchestrator.queries import Key, Queries, Span
 from orchestrator.service import accept, arguments, deploy, envelopes, prune, repair, replay, run_job
 from orchestrator.service.errand import Errand, Publish
 from orchestrator.service.work import Work
-from orchestrator.settings import Settings
 from orchestrator.values import checked
 
 if TYPE_CHECKING:
+    from celery import Celery
     from sqlalchemy import Connection
     from sqlalchemy.orm import Session
 
@@ -30,22 +31,27 @@ _WORK = (Kind.JOB, Kind.USER_TASK)
 class Client(Queries):
     """Deploys, starts, sends and inspects. One client may be shared by threads and survives a fork.
 
-    URLs that are not given come from the environment. Without a broker URL everything still works: beat finds the new
-    rows on its next tick. With `decimals`, fractions come back as `Decimal` instead of `float`.
+    `app` is the Celery app whose database, broker, signing and routes are used: by default the one that this program
+    has given to `install`. URLs that neither the arguments nor the app give come from the environment. Without a broker
+    everything still works: beat finds the new rows on its next tick. With `decimals`, fractions come back as `Decimal`
+    instead of `float`.
 
     `start`, `send` and `signal` only record the request, and workers do the rest. With `connection`, a SQLAlchemy
     `Connection` or `Session` on the same database, they commit or roll back with the caller's own work. The other calls
     have taken effect when they return.
     """
 
-    def __init__(self, database_url: str | None = None, broker_url: str | None = None, decimals: bool = False) -> None:
-        settings = Settings.from_environment(database_url=database_url, broker_url=broker_url)
-        publish: Publish = _publish_nothing
-        if settings.broker_url:
-            from orchestrator.publishing import Publisher, connection_to
-
-            publish = Publisher(connection_to(settings.broker_url))
-        self._open(Store(settings, silent=not settings.broker_url), publish, decimals)
+    def __init__(
+        self,
+        database_url: str | None = None,
+        broker_url: str | None = None,
+        decimals: bool = False,
+        *,
+        app: "Celery | None" = None,
+    ) -> None:
+        settings, app = apps.settings_for_client(app, database_url, broker_url)
+        broker = ClientBroker(settings, app, broker_url)
+        self._open(Store(settings, silent=broker.is_absent), broker, decimals)
 
     def _open(self, store: Store, publish: Publish, decimals: bool) -> None:
         self._store = store
@@ -207,7 +213,3 @@ class Client(Queries):
         place, missing = repair.place_of(waiter_id, "job or user task")
         with self._errand() as errand:
             run_job.report_from_outside(errand, place, report, kinds, missing)
-
-
-def _publish_nothing(wakeups: object) -> None:
-    """Without a broker, rows are stored as due, and beat rings for them."""

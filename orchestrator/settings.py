@@ -1,7 +1,9 @@
 """Settings. Each field is also an environment variable: `job_lease` is ORCHESTRATOR_JOB_LEASE."""
 
+import json
 import math
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
@@ -45,6 +47,8 @@ class Settings:
 
     database_url: str = field(default="", repr=False)
     broker_url: str = field(default="", repr=False)
+    broker_transport_options: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
+    broker_use_ssl: dict[str, Any] = field(default_factory=dict, repr=False, hash=False)
     time_zone: str = "UTC"
     retention: str = ""  # An ISO 8601 duration. Without one, nothing is pruned by itself.
     job_lease: float = 30.0
@@ -82,7 +86,17 @@ def _from_environment(record: type[Limits | Settings]) -> dict[str, Any]:
             values[setting.name] = text
         elif text and isinstance(setting.default, int | float):
             values[setting.name] = _positive(setting.name, text, type(setting.default))
+        elif text and setting.default_factory is dict:
+            values[setting.name] = _json_object(setting.name, text)
     return values
+
+
+def _json_object(setting: str, text: str) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(options := json.loads(text), dict):
+            return options
+    # The text may hold a password, so it is not quoted.
+    raise InvalidInput(f'{variable_name(setting)} must be a JSON object, such as {{"name": "value"}}.')
 
 
 def _positive(setting: str, text: str, kind: type[float]) -> float:

@@ -1,58 +1,98 @@
-"""Celery beat as the engine's clock."""
+"""Celery beat as the engine's clock.
+
+The engine ticks in a thread of its own. So the app's scheduler stays what it is, and neither can hold up the other: not
+by an exception, not by waiting for a server, and not by waiting for a lock, as a second RedBeat does.
+"""
 
 import logging
+from collections.abc import Callable
+from contextlib import suppress
+from threading import Event, Thread
 from time import monotonic
 from typing import Any
 
-from celery.beat import Scheduler
-
 from orchestrator.errors import Unavailable
 from orchestrator.logs import described
+from orchestrator.models import pulses
 from orchestrator.service import sweep
 from orchestrator.tasks.runtime import Runtime
+from orchestrator.tasks.shared_schedule import SharedSchedule
 
 log = logging.getLogger("orchestrator")
 
 PAUSE_AFTER_FAILURE = 1.0
+STOP_TIMEOUT = 5.0  # Seconds for which a beat that is stopping waits for the engine's tick.
 
 
-class EngineScheduler:
-    """Wraps whichever scheduler the app has, so that its own schedule goes on as before.
+def join(service: Any, runtime: Runtime) -> None:
+    """Tick for as long as Celery's beat service runs."""
+    ticker, stopping, sync = Ticker(runtime), Event(), service.sync
 
-    Each tick claims the rows that are due and publishes their tasks. Several beats may run: a row is claimed once.
-    """
+    def run() -> None:
+        while not stopping.wait(ticker.tick()):
+            pass
 
-    def __init__(self, ordinary: Scheduler, runtime: Runtime) -> None:
-        self._ordinary = ordinary
+    def stop_and_sync() -> None:
+        stopping.set()
+        thread.join(STOP_TIMEOUT)
+        sync()
+
+    thread = Thread(target=run, name="orchestrator-beat", daemon=True)
+    thread.start()
+    service.sync = stop_and_sync  # The service calls it when it ends, and only then.
+    service.scheduler.is_due = SharedSchedule(service.scheduler, runtime.store, ticker.database_is_down).is_due
+
+
+class Ticker:
+    """Claims the rows that are due and publishes their tasks. Several beats may run: a row is claimed once."""
+
+    def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._ordinary_due = 0.0
-        self._sweep_due = 0.0
-        self._trouble: str | None = None
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._ordinary, name)
+        # One part that fails does not stop the other. Each returns the seconds until its next turn.
+        self._turns: dict[Callable[[], float], float] = {self._patrol: 0.0, self._publish_due: 0.0}
+        self._failures: dict[Callable[[], float], Exception] = {}
 
     def tick(self) -> float:
-        if monotonic() >= self._ordinary_due:
-            self._ordinary_due = monotonic() + (self._ordinary.tick() or 0)
-        try:
-            pause, self._trouble = self._ring(), None
-        except Exception as error:  # Any exception would end beat.
-            trouble = str(error) if isinstance(error, Unavailable) else described(error)
-            if trouble != self._trouble:
-                log.error("Timers are waiting. %s", trouble)
-            pause, self._trouble = PAUSE_AFTER_FAILURE, trouble
-        return max(0, min(pause, self._ordinary_due - monotonic()))
+        """Never raises. Returns the seconds until the next tick."""
+        for part, turn in self._turns.items():
+            if monotonic() >= turn:
+                pause = self._attempt(part)
+                self._turns[part] = monotonic() + pause
+        return max(0, min(self._turns.values()) - monotonic())
 
-    def _ring(self) -> float:
-        store = self._runtime.store
+    def database_is_down(self) -> bool:
+        return isinstance(self._failures.get(self._publish_due), Unavailable)
+
+    def _attempt(self, part: Callable[[], float]) -> float:
+        try:
+            pause = part()
+            if list(self._failures) == [part]:
+                self._runtime.store.write(lambda tx: pulses.forget(tx, pulses.BEAT_FAILURE))
+        except Exception as error:
+            if _trouble(error) not in map(_trouble, self._failures.values()):
+                log.error("Timers are waiting. %s", _trouble(error))
+            self._failures[part] = error
+            with suppress(Exception):  # Then the database is at fault, which `doctor` sees by itself.
+                self._runtime.store.write(lambda tx: pulses.record(tx, pulses.BEAT_FAILURE), patient=False)
+            return PAUSE_AFTER_FAILURE
+        self._failures.pop(part, None)
+        return pause
+
+    def _patrol(self) -> float:
         with self._runtime.errand() as errand:
-            if monotonic() >= self._sweep_due:
-                errand.transact(sweep.patrol)
-                self._sweep_due = monotonic() + store.settings.sweep_interval
-            due_in = store.peek(sweep.seconds_until_due)
-            if due_in is None or due_in > 0:
-                return min(due_in or store.settings.beat_interval, store.settings.beat_interval)
+            errand.transact(sweep.patrol)
+        return errand.store.settings.sweep_interval
+
+    def _publish_due(self) -> float:
+        store = self._runtime.store
+        due_in = store.peek(sweep.seconds_until_due)
+        if due_in is None or due_in > 0:
+            return min(due_in or store.settings.beat_interval, store.settings.beat_interval)
+        with self._runtime.errand() as errand:
             errand.transact(sweep.ring_due)
             # If nothing was claimed, the due rows are locked by a worker or by another beat.
             return 0 if errand.wakeups else store.settings.beat_interval / 5
+
+
+def _trouble(error: Exception) -> str:
+    return str(error) if isinstance(error, Unavailable) else described(error)

@@ -10,15 +10,17 @@ from typing import Any, TypeVar
 
 from celery import Celery
 
+from orchestrator import brokers
+from orchestrator.apps import broker_url_of
 from orchestrator.client import Client
 from orchestrator.errors import OrchestratorError, Unavailable
 from orchestrator.models import schema, statistics
 from orchestrator.models.store import Store
-from orchestrator.publishing import ENGINE_QUEUE, JOB_QUEUE
+from orchestrator.routes import ENGINE_QUEUE, JOB_QUEUE
 from orchestrator.service import health
 from orchestrator.service.health import Vitals, spoken
 from orchestrator.tasks.runtime import Runtime
-from orchestrator.tasks.standalone import new_app
+from orchestrator.tasks.standalone import configure_broker, new_app
 from orchestrator.wording import counted
 
 T = TypeVar("T")
@@ -124,6 +126,8 @@ def _database(store: Store, reading: Future[Vitals], deadline: float) -> tuple[l
 
 def _beat(vitals: Vitals, *, embedded: bool) -> Finding:
     last = "It has never ticked" if vitals.beat_age is None else f"It last ticked {spoken(vitals.beat_age)} ago"
+    if vitals.beat_fails:
+        return Finding("beat", False, "Its tick is failing, so timers or recovery wait. Beat's log has the cause.")
     if vitals.beat_runs:
         return Finding("beat", True, f"{last}.")
     command = "orchestrator dev" if embedded else "celery -A orchestrator.tasks beat"
@@ -159,17 +163,17 @@ def _jobs(vitals: Vitals, workers: list[_Worker] | None, runtime: Runtime | None
 
 
 def _broker_of(store: Store, app: Celery | None) -> Celery | None:
-    if app is not None and app.conf.broker_write_url:
-        return None if app.conf.broker_write_url.startswith("memory:") else app
-    return new_app(store.settings.broker_url) if store.settings.broker_url else None
+    if app is not None and (url := broker_url_of(app)):
+        return None if url.startswith("memory:") else app
+    settings = store.settings
+    return configure_broker(new_app(settings.broker_url), settings) if settings.broker_url else None
 
 
 def _call_roll(app: Any) -> tuple[str, list[_Worker]]:
     """Where the broker is, and the workers that answer through it."""
-    impatient = {"socket_timeout": BROKER_PATIENCE, "socket_connect_timeout": BROKER_PATIENCE, "max_retries": 0}
     place, connection = "its URL", None
     try:
-        connection = app.connection_for_write(connect_timeout=BROKER_PATIENCE, transport_options=impatient)
+        connection = brokers.with_timeout(brokers.connection_of(app), BROKER_PATIENCE)
         # With a prefix such as redis+socket, kombu's host is the whole URL.
         place = connection.host.rpartition("@")[2].partition("?")[0].removesuffix(":None")
         connection.ensure_connection(max_retries=0)
@@ -177,9 +181,7 @@ def _call_roll(app: Any) -> tuple[str, list[_Worker]]:
         again = app.control.inspect(list(queues), timeout=ROLL_CALL, connection=connection)
         tasks = (again.registered() if queues else None) or {}
     except Exception as error:  # Each transport has errors of its own, and their text may quote the URL.
-        raise Unavailable(
-            f"The broker at {place} cannot be used ({type(error.__cause__ or error).__name__})."
-        ) from None
+        raise Unavailable(f"The broker at {place} cannot be used ({brokers.cause_of(error)}).") from None
     finally:
         if connection is not None:
             with suppress(Exception):
@@ -195,7 +197,7 @@ def _call_roll(app: Any) -> tuple[str, list[_Worker]]:
 
 
 def _workers(workers: list[_Worker], runtime: Runtime | None) -> Finding:
-    routed = {runtime.placement(job_type).queue for job_type in runtime.job_types()} if runtime else {JOB_QUEUE}
+    routed = runtime.job_queues() if runtime else {JOB_QUEUE}
     takers = {queue: sum(queue in each.queues for each in workers) for queue in sorted({ENGINE_QUEUE, *routed})}
     detail = ", ".join(f"{counted(count, 'worker')} on {queue}" for queue, count in takers.items())
     if idle := [queue for queue, count in takers.items() if not count]:

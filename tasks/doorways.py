@@ -9,7 +9,8 @@ from celery import Celery, Task
 from orchestrator.errors import Unavailable
 from orchestrator.logs import described
 from orchestrator.models.wakeups import RunJob, Wakeup
-from orchestrator.publishing import ENGINE_QUEUE, TASK_NAMES, Placement, job_type_of
+from orchestrator.publishing import TASK_NAMES, job_type_of
+from orchestrator.routes import ENGINE_QUEUE, Placement
 from orchestrator.service.run_job import run_job
 from orchestrator.tasks import public
 from orchestrator.tasks.runtime import runtime_of
@@ -23,7 +24,6 @@ _EVERY_TASK: dict[str, Any] = {
     "shared": False,
     "typing": False,
     "queue": ENGINE_QUEUE,
-    "serializer": "json",
     "rate_limit": 0,
     "ignore_result": True,
     "store_errors_even_if_ignored": False,
@@ -51,7 +51,7 @@ def _engine_task(kind: type[Wakeup]) -> Callable[..., None]:
         runtime, wakeup = runtime_of(task.app), kind(**arguments)
         job_type = job_type_of(wakeup)
         # A sweep follows its jobs, so that it still arrives behind them.
-        if job_type is not None and not forwarded and not _is_in_place(task, runtime.placement(job_type)):
+        if job_type is not None and not forwarded and not _is_in_place(task, runtime.routes.placement(job_type)):
             runtime.publisher([wakeup], forwarded=True)
             return
         try:
@@ -72,5 +72,5 @@ def _is_in_place(task: "Task[Any, Any]", placement: Placement) -> bool:
     """Whoever published a job may not have known its task's queue and time limits."""
     limits = [placement.time_limit, placement.soft_time_limit]
     sent_with = list(task.request.timelimit or (None, None))
-    on_queue = (task.request.delivery_info or {}).get("routing_key") == placement.queue
+    on_queue = (task.request.delivery_info or {}).get("routing_key") == placement.routing_key
     return on_queue and (sent_with == limits or not any(limits))

@@ -21,8 +21,9 @@ from kombu.transport import memory
 
 from orchestrator.client import Client
 from orchestrator.errors import InvalidInput, Unavailable
-from orchestrator.publishing import ENGINE_QUEUE
-from orchestrator.tasks.installation import install
+from orchestrator.routes import ENGINE_QUEUE
+from orchestrator.settings import variable_name
+from orchestrator.tasks.installation import add_engine
 from orchestrator.tasks.runtime import runtime_of
 from orchestrator.tasks.standalone import new_app
 
@@ -37,6 +38,7 @@ _ENVIRONMENT = {
     "CELERY_RESULT_BACKEND": "cache+memory://",
     "ORCHESTRATOR_BROKER_URL": "",
 }
+_SWEEP_INTERVAL = variable_name("sweep_interval")
 _task_arrived = Event()
 
 
@@ -84,7 +86,7 @@ def embedded(
 
     The jobs are the tasks of the app, named as for `celery -A`, and the shared tasks of the modules in `include`.
     """
-    with _overridden_environment():
+    with _overridden_environment(database_url):
         app = load_app(app_name, include, database_url)
         _keep_in_process(app)
         store = runtime_of(app).store
@@ -96,13 +98,17 @@ def embedded(
 
 
 @contextmanager
-def _overridden_environment() -> Iterator[None]:
-    before = {name: os.environ[name] for name in _ENVIRONMENT if name in os.environ}
-    os.environ.update(_ENVIRONMENT)
+def _overridden_environment(database_url: str | None) -> Iterator[None]:
+    # A client in another process may publish to the app's real broker, and then only the sweep finds its work.
+    values = _ENVIRONMENT | {_SWEEP_INTERVAL: os.environ.get(_SWEEP_INTERVAL) or "0.5"}
+    if database_url:  # For the clients that jobs make.
+        values[variable_name("database_url")] = database_url
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
     try:
         yield
     finally:
-        for name in _ENVIRONMENT:
+        for name in values:
             os.environ.pop(name, None)
         os.environ.update(before)
 
@@ -122,7 +128,7 @@ def load_app(app_name: str | None, include: Sequence[str], database_url: str | N
             import_module(module)
     with _loading(app_name or "Celery"):
         app.loader.import_default_modules()
-    install(app, database_url=database_url)
+    add_engine(app, database_url)
     store = runtime_of(app).store
     if database_url and store.settings.database_url != database_url:
         raise InvalidInput(f"{app_name} chooses its own database, at {store.place}. Leave out --database-url.")
@@ -149,10 +155,8 @@ def _keep_in_process(app: Any) -> None:
         worker_send_task_events=False,
         worker_state_db=None,
     )
-    runtime = runtime_of(app)
-    routed = {runtime.placement(job_type).queue for job_type in runtime.job_types()}
     queues = app.amqp.queues
-    for name in routed:
+    for name in runtime_of(app).job_queues():
         queues.select_add(queues.get(name) or queues.new_missing(name))
 
 
@@ -191,6 +195,7 @@ def _worker(app: Any) -> Iterator[None]:
 def _beat(app: Celery) -> Iterator[None]:
     # The app's own scheduler class might keep its state in a file or on a server.
     beat: Any = EmbeddedService(app, thread=True, scheduler_cls="celery.beat:Scheduler")
+    beat.service.max_interval = 0.1  # It notices a stop only when it wakes.
     beat.start()
     try:
         yield

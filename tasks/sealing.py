@@ -4,17 +4,24 @@ Left to itself, a worker copies arguments into its logs and events, and drops a 
 the whole body. Sealed, a payload is never shown, and an undecodable request reaches its task and is stored as rejected.
 """
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from celery.exceptions import SecurityError
 from celery.utils.imports import symbol_by_name
 from kombu.exceptions import ContentDisallowed, DecodeError
 from kombu.serialization import loads
 
+from orchestrator import brokers
 from orchestrator.errors import InvalidInput
+from orchestrator.tasks import requeueing
+
+log = logging.getLogger("orchestrator")
 
 _DEFAULT_STRATEGY = "celery.worker.strategy:default"
+_AUTH = "application/data"
 _HIDDEN = {"argsrepr": "(...)", "kwargsrepr": "{...}"}
 _CANVAS = ("callbacks", "errbacks", "chain", "chord")
 
@@ -75,7 +82,30 @@ class _SealedMessage:
         return getattr(self._message, name)
 
 
-def strategy(task: object, app: object, consumer: object, **options: object) -> Callable[..., object]:
+def strategy(task: Any, app: Any, consumer: Any, **options: object) -> Callable[..., None]:
     """Celery's hook for what a worker does with each message of a task."""
     handle = symbol_by_name(_DEFAULT_STRATEGY)(task, app, consumer, **options)
-    return lambda message, body, *rest: handle(_SealedMessage(message), None, *rest)
+    signing, rabbitmq = brokers.requires_signing(app), consumer.connection.transport.driver_type == "amqp"
+
+    def receive(message: Any, body: object, ack: Any, reject: Any, *rest: object) -> None:
+        if signing and not _is_signed(message):  # Whoever sent it must not even get a rejection stored.
+            log.error("A task %s is refused: the app does not accept its serializer or its signature.", task.name)
+            reject(log, consumer.connection_errors, False)
+            return
+        if rabbitmq:
+            reject = requeueing.as_copy(app, message, ack, reject)
+        handle(_SealedMessage(message), None, ack, reject, *rest)
+
+    return receive
+
+
+def _is_signed(message: Any) -> bool:
+    # Kombu lets plain text and an empty body through whatever an app accepts.
+    if message.content_type not in message.accept or not message.body:
+        return False
+    try:
+        message.decode()
+    except DecodeError as error:
+        # With Celery's own signing, any other cause lies inside a body whose signature is sound.
+        return message.content_type == _AUTH and not isinstance(error.args[0], SecurityError)
+    return True

@@ -1,12 +1,20 @@
 """The app behind `celery -A orchestrator.tasks`, for those who have none of their own."""
 
 import os
+from contextlib import suppress
 
 from celery import Celery, signals
+from celery.app.amqp import AMQP
+from kombu import Exchange
 
+from orchestrator import brokers
+from orchestrator.apps import broker_url_of
 from orchestrator.errors import InvalidInput
-from orchestrator.publishing import connection_to
-from orchestrator.tasks.installation import install
+from orchestrator.routes import JOB_QUEUE
+from orchestrator.settings import Settings
+from orchestrator.tasks.installation import add_engine
+from orchestrator.tasks.other_apps import SHARED_QUEUE, LeaveOtherAppsTasks
+from orchestrator.tasks.queues import ReusedQueue
 
 # Only the three public tasks depend on the broker to bring them back after a worker's death. On Redis that takes an
 # hour by default. A task that comes twice does no harm. Other transports ignore these options.
@@ -22,8 +30,12 @@ _REDELIVERY = {
 }
 
 
+class Amqp(AMQP):
+    Connection = brokers.BrokerConnection
+
+
 def new_app(broker_url: str) -> Celery:
-    app = Celery("orchestrator", broker=broker_url or None, set_as_current=False)
+    app = Celery("orchestrator", broker=broker_url or None, set_as_current=False, amqp=f"{__name__}:Amqp")
     app.conf.update(
         # Unlike `broker`, these two are not overridden by CELERY_BROKER_URL.
         broker_read_url=broker_url or None,
@@ -38,20 +50,32 @@ def new_app(broker_url: str) -> Celery:
     return app
 
 
+def configure_broker(app: Celery, settings: Settings) -> Celery:
+    # Celery's own ways to name a broker, --broker and CELERY_BROKER_URL, count too.
+    app.conf.broker_use_ssl = brokers.tls_options(broker_url_of(app), settings.broker_use_ssl)
+    app.conf.broker_transport_options = _REDELIVERY | settings.broker_transport_options
+    return app
+
+
 def standalone_app() -> Celery:
     app = new_app(os.environ.get("ORCHESTRATOR_BROKER_URL", "").strip())
-    app.conf.broker_transport_options = _REDELIVERY
-    install(app)
+    app.conf.update(
+        task_default_queue=JOB_QUEUE,
+        task_queues=[ReusedQueue(SHARED_QUEUE, Exchange(SHARED_QUEUE), SHARED_QUEUE)],
+    )
+    app.steps["consumer"].add(LeaveOtherAppsTasks)
+    add_engine(app)
+    with suppress(InvalidInput):  # `require_broker` reports it in one line, where Celery would show a traceback.
+        configure_broker(app, Settings.from_environment())
 
     def require_broker(**_: object) -> None:
-        # Celery's own ways to name a broker, --broker and CELERY_BROKER_URL, count too.
-        if not app.conf.broker_write_url:
+        if not broker_url_of(app):
             raise SystemExit(
                 "Set ORCHESTRATOR_BROKER_URL, for example to redis://localhost:6379/0. "
                 "To run without a broker, use `orchestrator dev`."
             )
         try:
-            connection_to(app.conf.broker_write_url)
+            brokers.connection_to(broker_url_of(app), Settings.from_environment())
         except InvalidInput as error:
             raise SystemExit(str(error)) from None
 

@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from orchestrator import apps
 from orchestrator.testing import Sandbox
 from tests.support.servers import MissingProgram, Postgres
 
@@ -23,6 +24,7 @@ def available(make, *arguments, **options):
 def _no_settings_from_outside(monkeypatch):
     for name in [name for name in os.environ if name.startswith(("ORCHESTRATOR_", "CELERY_"))]:
         monkeypatch.delenv(name)
+    apps.set_installed(None)
 
 
 @pytest.fixture

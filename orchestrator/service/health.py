@@ -22,14 +22,19 @@ class Vitals:
 
     at: datetime
     beat_age: float | None  # None if beat has never ticked.
+    beat_failure_age: float | None  # None unless some beat's latest tick has failed.
     beat_patience: float
     engine_backlog: Pile
     job_backlog: Pile
     ready_jobs: tuple[ReadyJobs, ...]
 
     @property
+    def beat_fails(self) -> bool:
+        return self.beat_failure_age is not None and self.beat_failure_age <= self.beat_patience
+
+    @property
     def beat_runs(self) -> bool:
-        return self.beat_age is not None and self.beat_age <= self.beat_patience
+        return self.beat_age is not None and self.beat_age <= self.beat_patience and not self.beat_fails
 
     @property
     def engine_keeps_up(self) -> bool:
@@ -68,10 +73,11 @@ def census(store: Store) -> Census:
 
 
 def _vitals(tx: Transaction) -> Vitals:
-    beat = statistics.last_beat(tx)
+    beat, failure = statistics.last_beat(tx), statistics.last_beat_failure(tx)
     return Vitals(
         at=tx.now,
         beat_age=None if beat is None else Pile(1, beat).age(tx.now),
+        beat_failure_age=None if failure is None else Pile(1, failure).age(tx.now),
         beat_patience=3 * tx.settings.sweep_interval + 3,  # Beat leaves its sign once a sweep.
         engine_backlog=statistics.engine_backlog(tx),
         job_backlog=statistics.job_backlog(tx),

@@ -9,7 +9,7 @@ import logging
 from datetime import timedelta
 
 from orchestrator.errors import InvalidInput
-from orchestrator.models import bells, retention
+from orchestrator.models import bells, pulses
 from orchestrator.models.clock import moment_at, time_of
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.wakeups import Prune, Sweep
@@ -40,8 +40,8 @@ def patrol(work: Work) -> None:
     engine_work, job_types = bells.undone(tx, before.at)
     tx.wakeups += [Sweep(before.tick)] if engine_work else []
     tx.wakeups += [Sweep(before.tick, each) for each in job_types]
-    retention.pulse(tx, "beat")
-    if settings.retention and retention.pulse(tx, "prune", PRUNE_EVERY):
+    pulses.record(tx, pulses.BEAT)
+    if settings.retention and pulses.record(tx, pulses.PRUNE, PRUNE_EVERY):
         try:
             kept = arguments.span(settings.retention, "ORCHESTRATOR_RETENTION")
             ended_by = arguments.shifted(tx.now, kept, "ORCHESTRATOR_RETENTION", settings.zone, -1)

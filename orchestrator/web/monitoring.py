@@ -56,6 +56,7 @@ class _Gauges(Collector):
         )
         beat_age = float("inf") if vitals.beat_age is None else vitals.beat_age
         yield _one("beat_age_seconds", "The time since beat's last sign of life.", beat_age)
+        yield _one("beat_failing", "1 while a beat's tick is failing.", vitals.beat_fails)
 
 
 def _one(name: str, meaning: str, value: float) -> GaugeMetricFamily:

@@ -1,4 +1,7 @@
+from types import SimpleNamespace
+
 import pytest
+import trustme
 from pytest_celery import CeleryTestBroker, CeleryTestWorker
 
 from tests.conftest import available
@@ -6,6 +9,17 @@ from tests.support.servers import Redis
 from tests.support.workers import Stack
 
 QUICK = {"sweep_interval": 0.5, "job_lease": 2}
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    """A private authority, and its certificate for a server that is named localhost and nothing else."""
+    folder, authority = tmp_path_factory.mktemp("tls"), trustme.CA()
+    server = authority.issue_cert("localhost")
+    files = {"authority": authority.cert_pem, "certificate": server.cert_chain_pems[0], "key": server.private_key_pem}
+    for name, pem in files.items():
+        pem.write_to_path(folder / name)
+    return SimpleNamespace(**{name: str(folder / name) for name in files})
 
 
 @pytest.fixture

@@ -9,8 +9,9 @@ from tests.support.servers import Server, find_program, free_port
 
 
 class RabbitMQ(Server):
-    def __init__(self):
+    def __init__(self, settings=()):
         super().__init__()
+        self.settings = settings
         # The script of that name in /usr/sbin would run the system's node, as the system's user.
         self.program = find_program("rabbitmq-server", "rabbitmq-server", ["/usr/lib/rabbitmq/bin"])
         self.mapper_program = find_program("epmd", "rabbitmq-server")
@@ -19,7 +20,8 @@ class RabbitMQ(Server):
         self.url = f"amqp://guest:guest@127.0.0.1:{self.port}//"
 
     def prepare(self):
-        (self.folder / "rabbitmq.conf").write_text(f"listeners.tcp.1 = 127.0.0.1:{self.port}\n")
+        settings = [f"listeners.tcp.1 = 127.0.0.1:{self.port}", *self.settings]
+        (self.folder / "rabbitmq.conf").write_text("".join(f"{each}\n" for each in settings))
         (self.folder / "plugins").write_text("[].\n")
         (self.folder / "environment").write_text("")
         command = [self.mapper_program, "-address", "127.0.0.1", "-port", str(self.mapper_port)]

@@ -1,13 +1,12 @@
 """The text of an unforeseen exception may quote data, so a log has only its type and stack."""
 
 import logging
-from unittest.mock import Mock
 
 from celery import Celery
 
 from orchestrator.cli.running import _PlainLines
 from orchestrator.service import sweep
-from orchestrator.tasks.beat import EngineScheduler
+from orchestrator.tasks import beat
 from orchestrator.tasks.runtime import Runtime
 
 SECRET = "4111-secret-1111"
@@ -16,9 +15,10 @@ SECRET = "4111-secret-1111"
 def test_beat_logs_a_crash_once_and_without_its_text(monkeypatch, caplog):
     monkeypatch.setattr(sweep, "patrol", lambda work: int(SECRET))
     runtime = Runtime(Celery(broker="memory://", set_as_current=False), "sqlite://")
-    scheduler = EngineScheduler(Mock(tick=lambda: 1), runtime)
-    scheduler.tick()
-    scheduler.tick()
+    monkeypatch.setattr(beat, "PAUSE_AFTER_FAILURE", 0)
+    ticker = beat.Ticker(runtime)
+    ticker.tick()
+    ticker.tick()
     runtime.store.close()
     assert (caplog.text.count("Timers are waiting. ValueError"), SECRET in caplog.text) == (1, False)
 

@@ -13,6 +13,7 @@ from urllib.request import Request
 
 import pytest
 import yaml
+from redis import AuthenticationError, StrictRedis
 
 from orchestrator import Client
 from orchestrator.cli.order_demo import MODEL
@@ -31,16 +32,37 @@ def compose_command():
     return [find_program("docker-compose", "docker-compose")]
 
 
+def make_secrets(folder):
+    subprocess.run(["make", "--file", ROOT / "Makefile", ".env"], cwd=folder, check=True, capture_output=True)
+    return dict(line.split("=") for line in (folder / ".env").read_text().splitlines())
+
+
+def read_by_compose(folder):
+    """With that folder's .env file, instead of a developer's own."""
+    command = [*available(compose_command), "--env-file", folder / ".env", "config"]
+    environment = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
+    return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=120)
+
+
 @pytest.fixture(scope="module")
 def services(tmp_path_factory):
-    """As Compose itself reads the file."""
-    defaults = tmp_path_factory.mktemp("compose") / "empty.env"  # Instead of a developer's own .env file.
-    defaults.touch()
-    command = [*available(compose_command), "--env-file", defaults, "config"]
-    environment = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
-    result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=120)
+    make_secrets(folder := tmp_path_factory.mktemp("compose"))
+    result = read_by_compose(folder)
     assert result.returncode == 0, result.stderr
     return yaml.safe_load(result.stdout)["services"]
+
+
+@pytest.mark.parametrize("missing", ["POSTGRES_PASSWORD", "REDIS_PASSWORD", "ORCHESTRATOR_API_TOKEN"])
+def test_no_secret_has_a_default_and_make_adds_a_random_one(tmp_path, missing):
+    first = make_secrets(tmp_path)
+    assert (tmp_path / ".env").stat().st_mode & 0o077 == 0
+    (tmp_path / ".env").write_text("\n".join(f"{name}={value}" for name, value in first.items() if name != missing))
+    result = read_by_compose(tmp_path)
+    assert (result.returncode != 0, "Run make .env" in result.stderr) == (True, True)
+
+    second = make_secrets(tmp_path)
+    assert [name for name in first if first[name] != second[name]] == [missing]
+    assert len(second[missing]) == 48
 
 
 def test_ports_are_published_on_loopback_only(services):
@@ -70,9 +92,10 @@ def test_the_commands_of_the_file_run_an_order(services, postgres, tmp_path):
     port = free_port()
     with ExitStack() as stack:
         redis = stack.enter_context(available(Redis, options=services["redis"]["command"][1:]))
+        broker_url = services["worker"]["environment"]["ORCHESTRATOR_BROKER_URL"]
         urls = {
             "ORCHESTRATOR_DATABASE_URL": postgres.new_database(migrated=False),
-            "ORCHESTRATOR_BROKER_URL": redis.url,
+            "ORCHESTRATOR_BROKER_URL": broker_url.replace("redis:6379", f"127.0.0.1:{redis.port}"),
         }
         path = os.pathsep.join([str(Path(sys.executable).parent), str(postgres.programs), os.environ["PATH"]])
 
@@ -92,7 +115,10 @@ def test_the_commands_of_the_file_run_an_order(services, postgres, tmp_path):
 
         assert healthy("postgres", "--port", str(postgres.port))
         assert healthy("redis", "-p", str(redis.port))
-        assert redis.client().config_get("appendonly") == {"appendonly": "yes"}
+        with pytest.raises(AuthenticationError):
+            redis.client().ping()
+        with StrictRedis.from_url(urls["ORCHESTRATOR_BROKER_URL"]) as broker:
+            assert broker.config_get("appendonly") == {"appendonly": "yes"}
         subprocess.run(**local("migrate", services["migrate"]["command"]), check=True)
         for name in ("worker", "beat", "serve"):
             process = subprocess.Popen(**local(name, services[name]["command"]), start_new_session=True)

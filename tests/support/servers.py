@@ -225,9 +225,11 @@ class Redis(Server):
         return redis.Redis("127.0.0.1", self.port, socket_timeout=2, retry=None)
 
     def answers(self):
-        with suppress(redis.RedisError), self.client() as client:
-            return client.ping()
-        return False
+        try:
+            with self.client() as client:
+                return client.ping()
+        except redis.RedisError as error:
+            return isinstance(error, redis.AuthenticationError)
 
     def wipe(self):
         with self.client() as client:

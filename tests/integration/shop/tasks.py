@@ -13,6 +13,7 @@ from orchestrator.tasks import install
 
 app = Celery("shop", include=["billing"])
 install(app, database_url=os.environ["SHOP_DATABASE"])
+client = Client()
 
 
 def by_item(name, args, kwargs, options, **rest):
@@ -33,8 +34,6 @@ app.conf.update(
     task_acks_late=True,
     beat_schedule={"pulse": {"task": "tasks.pulse", "schedule": 0.5}},
 )
-
-client = Client(os.environ["SHOP_DATABASE"], os.environ["SHOP_BROKER"])
 
 
 def arrival():

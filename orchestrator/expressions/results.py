@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from math import isfinite
 from typing import Any
+from uuid import UUID
 
 from orchestrator.expressions.errors import ExpressionError
 from orchestrator.expressions.kinds import Range, kind_of
@@ -55,6 +56,8 @@ def _scalar_from_python(value: Any) -> Any:
     match value:
         case str():
             return str.__str__(value)
+        case UUID():
+            return str(value)
         case int():
             return int(value)
         case float() | Decimal():

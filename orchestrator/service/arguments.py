@@ -1,7 +1,7 @@
 """Checking the plain arguments of a call, wherever it comes from."""
 
 import math
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -17,10 +17,10 @@ Span = timedelta | Duration
 
 
 def text(value: object, what: str, limits: Limits) -> str:
-    """A name, id or key. Numbers and UUIDs stand for their text."""
-    if isinstance(value, int | float | Decimal):
+    """A name, id or key. Numbers, dates and UUIDs stand for their text."""
+    if isinstance(value, int | float | Decimal | date | UUID):
         value = checked({"": value}, what, limits)[""]
-    found = key_text(str(value) if isinstance(value, UUID) else value)
+    found = key_text(value)
     if found is None:
         kind = "empty" if value == "" else type(value).__name__
         raise InvalidInput(f"{what} must be text or a number, not {'None' if value is None else kind}.")

@@ -11,8 +11,9 @@ from orchestrator import BpmnError, InvalidInput, NotFound, current_job
 from orchestrator.engine import driver
 from orchestrator.engine.agenda import Verb
 from orchestrator.engine.lifecycle import complete
+from orchestrator.expressions import evaluate
 from tests.behaviour.observing import faults, only, passed, run, state, variables, waiting
-from tests.support.drawing import boundary, catch, job, on, receive, row, timer
+from tests.support.drawing import boundary, bpmn, catch, job, message, on, process, receive, row, timer
 
 ID = "12345678-1234-5678-1234-567812345678"
 GIVEN = {"v": [{"at": datetime(2031, 1, 2, 3, tzinfo=UTC), UUID(ID): (date(2031, 1, 2), UUID(ID), Decimal("0.5"))}]}
@@ -38,13 +39,19 @@ def serve(box, outcome):
     return runs
 
 
-@pytest.mark.parametrize("way", ["start", "send", "complete", "throw", "set_variables", "result", "error"])
+@pytest.mark.parametrize(
+    "way", ["start", "send", "send_many", "signal", "complete", "throw", "set_variables", "result", "error"]
+)
 def test_dates_ids_and_decimals_are_taken_wherever_variables_are(lite, way):
     if way in ("result", "error"):
         serve(lite, GIVEN if way == "result" else BpmnError("no", variables=GIVEN))
-    steps = row(receive("r", "go"), job("j")), boundary("b", "j", on("error"))
+    steps = row(receive("r", "go"), catch("s", on("signal", "on")), job("j")), boundary("b", "j", on("error"))
     order = run(lite, *steps, **(GIVEN if way == "start" else {}))
-    lite.send("go", GIVEN if way == "send" else None)
+    if way == "send_many":
+        lite.send_many([{"name": "go", "payload": GIVEN}])
+    else:
+        lite.send("go", GIVEN if way == "send" else None)
+    lite.signal("on", GIVEN if way == "signal" else None)
     if way == "complete":
         lite.complete(only(lite.waiters()).id, GIVEN)
     elif way == "throw":
@@ -52,6 +59,18 @@ def test_dates_ids_and_decimals_are_taken_wherever_variables_are(lite, way):
     elif way == "set_variables":
         lite.set_variables(order, GIVEN)
     assert variables(lite, order) == STORED
+
+
+@pytest.mark.parametrize("key", [datetime(2031, 1, 2, 3, tzinfo=UTC), date(2031, 1, 2), UUID(ID), Decimal("0.50")])
+def test_a_key_matches_the_variable_that_was_given_the_same_value(lite, key):
+    lite.deploy(bpmn(process("p", row(receive("r", "go"))), message("go", "=wanted")))
+    order = lite.start("p", {"wanted": key}, business_key=key)
+    lite.send("go", key=key, business_key=key, message_id=key)
+    assert state(lite, order) == "completed"
+
+
+def test_evaluate_takes_a_uuid_as_its_text():
+    assert evaluate("id", {"id": UUID(ID)}) == ID
 
 
 def test_a_timer_reads_a_datetime_that_a_task_returned(lite):

@@ -1,6 +1,7 @@
 """The three tasks that a bare producer enqueues, on one prefork worker that logs all it can."""
 
 import json
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from uuid import uuid4
 
@@ -251,3 +252,11 @@ def test_any_text_survives_as_name_id_key_and_value(stack, text):
     enqueue(stack, DELIVER, "paid", {text: text}, key=text, message_id=text)
     assert stack.client.wait(text, 30).variables == {"id": text, text: text}
     assert text in reason_of(stack, enqueue(stack, START, text))
+
+
+def test_a_producer_can_pass_dates_ids_and_decimals(stack):
+    id, day = uuid4(), date(2031, 1, 2)
+    given = {"at": datetime(2031, 1, 2, 3, tzinfo=UTC), "day": day, "id": id, "total": Decimal("0.5")}
+    message = stack.client.message(enqueue(stack, DELIVER, "dated", given, key=day))
+    assert message.payload == {"at": "2031-01-02T03:00:00+00:00", "day": "2031-01-02", "id": str(id), "total": 0.5}
+    assert message.key == "2031-01-02"

@@ -92,9 +92,15 @@ def result(outputs: Mapping[str, str] | None, into: str | None) -> Result:
         return Result(None if outputs is None else sources)
     if outputs is not None:
         caller().refuse("into keeps the whole result and outputs picks from it. Give one of the two.")
+    return Result(into=variable(into))
+
+
+def variable(into: object) -> str:
     if "." in (name := text(into, "into")) or is_marked(name):
-        caller().refuse('into must be the name of one variable, such as "payment". For a path, use outputs.')
-    return Result(into=name)
+        caller().refuse(
+            'into must be the name of one variable, such as "payment". To set a path, assign() it afterwards.'
+        )
+    return name
 
 
 def mappings(values: Mapping[str, str], what: str) -> dict[str, str]:

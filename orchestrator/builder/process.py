@@ -190,7 +190,7 @@ class Process(Step):
     def decide(self, decision_id: str, *, into: str, name: str | None = None) -> Step:
         """Evaluate a deployed DMN decision, and keep its result in a variable."""
         node = self._named("businessRuleTask", decision_id := text(decision_id, "The decision's id"), name)
-        node.extensions["calledDecision"] = {"decisionId": decision_id, "resultVariable": text(into, "into")}
+        node.extensions["calledDecision"] = {"decisionId": decision_id, "resultVariable": arguments.variable(into)}
         return self._step(node)
 
     def call(
@@ -209,10 +209,12 @@ class Process(Step):
         return self._step(node, inputs, outputs, into, undo)
 
     def assign(self, variable: str, expression: str) -> None:
-        """Set a variable."""
+        """Set a variable, or one field of it with a path such as `order.status`."""
         node = self._named("scriptTask", f"set {text(variable, 'The variable')}", None)
         value = arguments.source(expression, "The value", variable)
         required = "true" if value.required else None
+        if "." in variable:  # Only an output mapping can have a path as its target.
+            node.result, variable = Result({variable: "=value"}), "value"
         node.extensions["script"] = {"expression": value.text, "resultVariable": variable, REQUIRED: required}
         self._draft.add(node)
 
@@ -288,7 +290,7 @@ class Process(Step):
             "inputElement": text(item, "The item"),
             "inputCollection": feel(collection, "The collection"),
             "outputElement": None if collect is None else feel(collect, "collect"),
-            "outputCollection": optional(into, "into"),
+            "outputCollection": None if into is None else arguments.variable(into),
         }
         node = self._named("subProcess", f"each {item}", None)
         node.loop = Loop(sequential, None if until is None else feel(until, "until"), variables)

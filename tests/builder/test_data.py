@@ -90,6 +90,12 @@ def test_into_stays_in_its_parallel_iteration(p, lite):
     assert variables(lite, id)["all"] == [1, 2]
 
 
+def test_assign_sets_one_field_of_an_object(p, sandbox):
+    p.assign("order.status", "value")
+    id = start(sandbox, p, order={"status": "new", "total": 5}, value="paid")
+    assert variables(sandbox, id) == {"order": {"status": "paid", "total": 5}, "value": "paid"}
+
+
 def test_a_constant_arrives_as_it_was_written(p, sandbox):
     value = ["shipped", "", " =a\n\t", 'a "b" \\n \\', "${x}", "注文", -1.5, 10**30, True, None, {"a b": {"if": []}}]
     p.assign("due", constant([date(2031, 1, 2), Decimal("1e-9")]))

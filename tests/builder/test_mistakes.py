@@ -74,6 +74,7 @@ MISTAKES = {
     "runs no job": 'p.receive("paid").on_failure()  # here',
     "one of the two": 'p.receive("paid", into="payment", outputs={})  # here',
     "the name of one variable": 'p.receive("paid", into="order.payment")  # here',
+    "To set a path": 'p.decide("fee", into="order.fee")  # here',
     "write constant('help@shop.example')": 'p.job("a", inputs={"to": "help@shop.example"})  # here',
     "write constant(3)": 'p.job("a", inputs={"copies": 3})  # here',
     "write constant('2031-10-10')": 'p.assign("due", "2031-10-10")  # here',

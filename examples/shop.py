@@ -36,11 +36,15 @@ def open_database(url: str) -> Engine:
     return create_engine(url.replace("postgresql://", "postgresql+psycopg://", 1))
 
 
+def release(client: Client) -> None:
+    """Run once for each release. At the app's start, an old copy that restarts would deploy its old model again."""
+    client.deploy(order.to_bpmn())
+
+
 def create_app(database: Engine | None = None, client: Client | None = None) -> FastAPI:
     database = database or open_database(os.environ["ORCHESTRATOR_DATABASE_URL"])
     client = client or Client()
     metadata.create_all(database)
-    client.deploy(order.to_bpmn())
     app = FastAPI(title="Shop")
 
     # The client blocks, so these are plain functions, which FastAPI runs in its thread pool.
@@ -71,3 +75,8 @@ def create_app(database: Engine | None = None, client: Client | None = None) -> 
         return {"message_id": client.send("cancelled", {"order_id": order_id})}
 
     return app
+
+
+if __name__ == "__main__":
+    with Client() as releasing:
+        release(releasing)

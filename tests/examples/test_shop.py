@@ -2,7 +2,7 @@ import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import select
 
-from examples.shop import create_app, open_database, parcels
+from examples.shop import create_app, open_database, parcels, release
 from orchestrator import Client
 from tests.conftest import available
 from tests.support.servers import Redis
@@ -25,6 +25,7 @@ def database(database_url):
 
 def test_a_request_commits_or_rolls_back_with_the_shops_own_row(database_url, database):
     with Client(database_url) as client, TestClient(create_app(database, client)) as shop:
+        release(client)
         placed = shop.post("/orders", json=ORDER)
         assert shop.post("/orders", json=ORDER).status_code == 409
         assert [each.id for each in client.instances()] == [placed.json()["instance_id"]]
@@ -40,6 +41,7 @@ def test_real_workers_ship_one_order_and_undo_another(tmp_path):
     url = f"sqlite:///{tmp_path}/shop.db"
     database = open_database(url)
     with available(Redis) as redis, Stack(url, redis.url, tmp_path, app="examples.order_tasks") as stack:
+        release(stack.client)
         shop = TestClient(create_app(database, stack.client))
         stack.start(stack.worker(), stack.beat())
         ids = [shop.post("/orders", json=ORDER | {"order_id": id}).json()["instance_id"] for id in "AB"]

@@ -131,9 +131,10 @@ def queued(redis, queue):
 
 def test_sweeps_over_a_long_backlog_make_no_copies_and_bring_back_what_was_lost(stack, redis):
     client = stack.client
-    client.send_many([{"name": "lost", "key": number} for number in range(3)])
+    # They expire at once, because beat would route a held message again after a few seconds.
+    client.send_many([{"name": "lost", "key": number, "ttl": 0} for number in range(3)])
     redis.wipe()
-    client.send_many([{"name": "waiting", "key": number} for number in range(300)])
+    client.send_many([{"name": "waiting", "key": number, "ttl": 0} for number in range(300)])
     stack.start(stack.beat())
     eventually(lambda: Counter(name for name, _ in queued(redis, "orchestrator"))["orchestrator.sweep"] >= 3, "sweeps")
 
@@ -141,7 +142,7 @@ def test_sweeps_over_a_long_backlog_make_no_copies_and_bring_back_what_was_lost(
     eventually(lambda: not next(client.messages(state="pending"), None), stack.logs, timeout=60)
     eventually(lambda: not queued(redis, "orchestrator"), "an empty queue")
     assert worker.stop() == 0
-    assert len(list(client.messages(state="held"))) == 303
+    assert len(list(client.messages(state="expired"))) == 303
     assert len(set(re.findall(r"route_message\[(.+?)\] received", worker.logs()))) <= 303
 
 

@@ -1,6 +1,5 @@
 """The engine's two queues, as an app defines and declares them."""
 
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -12,15 +11,21 @@ from orchestrator.routes import ENGINE_QUEUE, JOB_QUEUE
 
 
 class ReusedQueue(Queue):
-    """Used as it is if it exists. RabbitMQ refuses to declare a queue again with another type or other arguments."""
+    """Used as it is if it exists, and so is its exchange. RabbitMQ refuses to declare either again in another way."""
 
-    def queue_declare(self, nowait: bool = False, passive: bool = False, channel: Any = None) -> Any:
+    def declare(self: Any, nowait: bool = False, channel: Any = None) -> Any:
         channel = channel or self.channel
         connection = channel.connection.client
-        if connection.transport.driver_type == "amqp":
-            with suppress(NotFound), connection.channel() as probe:  # NotFound closes its channel.
-                return super().queue_declare(passive=True, channel=probe)
-        return super().queue_declare(nowait, passive, channel)
+        if connection.transport.driver_type != "amqp":
+            return super().declare(nowait, channel)
+        for declare in (self.exchange.declare, self.queue_declare):
+            try:
+                with connection.channel() as probe:  # NotFound closes its channel.
+                    declare(passive=True, channel=probe)
+            except NotFound:
+                declare(channel=channel)
+        self.queue_bind(channel=channel)
+        return self.name
 
 
 def define(app: Any) -> None:

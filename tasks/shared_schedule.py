@@ -6,7 +6,7 @@ the entry only if it is still due and no other beat claims it first. No beat lea
 
 import logging
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from celery.utils.time import maybe_make_aware
@@ -19,6 +19,7 @@ from orchestrator.models.store import Store
 log = logging.getLogger("orchestrator")
 
 LOOK_AGAIN = 0.1  # Seconds.
+MOST_SKEW = timedelta(hours=1)  # A last run that lies further ahead came from a wrong clock, and is ignored.
 
 
 class SharedSchedule:
@@ -49,7 +50,7 @@ class SharedSchedule:
 
     def _claim(self, name: str, entry: Any) -> tuple[bool, float]:
         last = self._store.peek(lambda tx: pulses.last(tx, name))
-        if last and last > maybe_make_aware(entry.last_run_at):
+        if last and maybe_make_aware(entry.last_run_at) < last < datetime.now(UTC) + MOST_SKEW:
             entry.last_run_at = last.astimezone(self._app.timezone)
             self._sent_by_another.add(name)
         due, delay = self._is_due(entry)

@@ -82,7 +82,7 @@ def test_two_beats_send_each_scheduled_task_once_also_without_the_database_or_on
     await_more(stack, redis, 2)
 
 
-def test_two_apps_on_one_database_each_run_their_own_schedule(stack, redis):
+def test_two_apps_on_one_database_each_run_their_own_schedule_whatever_is_stored(stack, redis):
     for name, interval in (("shop", 0.05), ("billing", 0.5)):
         entry = f'dict(task="note", schedule={interval}, args=["{name}"])'
         write_app(stack, f'app.main = "{name}"\napp.conf.beat_schedule = dict(note={entry})', name=name)
@@ -90,6 +90,10 @@ def test_two_apps_on_one_database_each_run_their_own_schedule(stack, redis):
     eventually(lambda: "shop" in sent(redis), stack.logs)
     before = sent(redis).count("billing")
     eventually(lambda: sent(redis).count("billing") >= before + 2, stack.logs)
+
+    with psycopg.connect(stack.database_url) as database:  # As a beat with a wrong clock would leave it.
+        database.execute("UPDATE orchestrator_pulses SET at = '2999-01-01' WHERE name LIKE 'schedule %'")
+    await_more(stack, redis, 5)
 
 
 def test_redbeat_runs_the_schedule_and_timers_do_not_wait_for_its_lock(stack, redis):

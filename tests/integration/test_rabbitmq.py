@@ -103,6 +103,7 @@ def test_a_worker_uses_a_queue_that_was_declared_with_other_arguments(stack):
         for name in ("celery", "orchestrator", "orchestrator.jobs"):
             arguments = {"x-queue-type": "quorum"}
             connection.default_channel.queue_declare(name, durable=True, auto_delete=False, arguments=arguments)
+            connection.default_channel.exchange_declare(name, "topic", durable=True, auto_delete=False)
     send_as_the_manual_does(stack.broker_url)
     stack.start(stack.worker())
     eventually(lambda: list(stack.client.messages("confirm", "held")), stack.logs)

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from dataclasses import fields
+from dataclasses import MISSING, fields
 
 import pytest
 
@@ -35,7 +35,7 @@ def test_every_setting_is_listed_with_its_default():
     settings = [each for each in (*fields(Settings), *fields(Limits)) if each.name != "limits"]
     assert set(listed) == {variable_name(each.name) for each in settings} | {"ORCHESTRATOR_API_TOKEN"}
     for each in settings:
-        if each.default:
+        if each.default and each.default is not MISSING:
             assert type(each.default)(listed[variable_name(each.name)]) == each.default
 
 

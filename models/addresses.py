@@ -72,8 +72,17 @@ def address_of(envelope: Envelope, route: Route) -> Address:
 def addresses_to(subscription: Waiter, instance: Instance, root: Instance) -> list[Address]:
     """Every route by which an envelope can reach a subscription."""
     name, key, pin = name_hash(Kind.MESSAGE, subscription.name), key_hash(subscription.key), pin_hash(subscription.pin)
-    targets = _targets(instance.id, instance.business_key) | _targets(root.id, root.business_key)
+    targets = targets_of(instance) | targets_of(root)
     return [Address(name, key, each, target) for each in {pin, any_value(pin)} for target in targets]
+
+
+def targets_of(instance: Instance) -> frozenset[int]:
+    """The ways in which an envelope that may reach an instance can be addressed."""
+    return _targets(instance.id, instance.business_key)
+
+
+def conversation_hash(key: str, value: str) -> int:
+    return short_hash("conversation", key, value)
 
 
 @lru_cache(maxsize=64)

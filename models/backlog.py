@@ -12,7 +12,7 @@ from sqlalchemy import column
 from orchestrator.models.addresses import PIN_VALUES
 from orchestrator.models.lookups import typed
 from orchestrator.models.messages import SUSPECT, StoredMessage, message_from
-from orchestrator.models.tables import BY_ROUTE, catalog, messages, routes, signals, waiters
+from orchestrator.models.tables import BY_ROUTE, catalog, instances, messages, routes, waiters
 from orchestrator.models.transaction import Transaction
 
 LARGEST_PAYLOAD = 64 * 1024  # Larger ones go alone, so that a batch stays small in memory.
@@ -26,8 +26,7 @@ _SQL = f"""
             (SELECT version FROM {catalog.name} WHERE id = 1) AS version,
             (SELECT TRUE FROM {messages.name} WHERE state = 'held' ORDER BY state, seq LIMIT 1) AS any_held,
             ARRAY(SELECT seq FROM near WHERE state = 'pending' ORDER BY seq) AS pending,
-            ARRAY(SELECT seq FROM near WHERE state NOT IN ('pending', 'held')) AS settled,
-            EXISTS(SELECT FROM {signals.name} WHERE pending = 1) AS signalling
+            ARRAY(SELECT seq FROM near WHERE state NOT IN ('pending', 'held')) AS settled
     ), claimed AS (
         SELECT m.whole, m.seq, m.line FROM outlook, unnest(pending) AS candidate, LATERAL (
             SELECT whole, seq, line FROM {messages.name} whole WHERE seq = candidate AND state || '' = 'pending'
@@ -39,22 +38,25 @@ _SQL = f"""
         LIMIT :most
     ), matched AS (
         SELECT whole, ARRAY(
-            SELECT ARRAY[w.tree, w.id, w.track] FROM {routes.name} r, LATERAL (
+            SELECT ARRAY[w.tree, w.id, w.track, (SELECT last_id FROM {instances.name} WHERE seq = w.tree)]
+            FROM {routes.name} r, LATERAL (
                 SELECT tree, id, track FROM {waiters.name}
                 WHERE {BY_ROUTE} AND key_hash = r.key_hash AND name_hash = r.name_hash AND pin BETWEEN r.pin
                     AND r.pin + CASE WHEN r.pin > 0 AND mod(r.pin, {PIN_VALUES}) = 0 THEN {PIN_VALUES - 1} ELSE 0 END
                 ORDER BY pin LIMIT 2
             ) w WHERE r.message = claimed.seq LIMIT 2
         ) AS found FROM claimed
-        WHERE seq = (SELECT seq FROM {messages.name} WHERE line = claimed.line ORDER BY line, accepted_at, seq LIMIT 1)
+        WHERE seq = (
+            SELECT seq FROM {messages.name} WHERE line = claimed.line ORDER BY line, accepted_at, tick, seq LIMIT 1
+        )
     )
-    SELECT version, any_held, signalling, pending, settled, NULL AS found, (CAST(NULL AS {messages.name})).*
+    SELECT version, any_held, pending, settled, NULL AS found, (CAST(NULL AS {messages.name})).*
     FROM outlook
     UNION ALL
-    SELECT NULL, NULL, NULL, NULL, NULL, found, (whole).*
+    SELECT NULL, NULL, NULL, NULL, found, (whole).*
     FROM matched WHERE array_length(found, 1) = 1
 """
-_CLAIM = typed(_SQL, [*map(column, ("version", "any_held", "signalling", "pending", "settled", "found")), *messages.c])
+_CLAIM = typed(_SQL, [*map(column, ("version", "any_held", "pending", "settled", "found")), *messages.c])
 
 
 class Match(NamedTuple):
@@ -62,6 +64,7 @@ class Match(NamedTuple):
     tree: int
     waiter: int
     track: int
+    last_id: int  # The tree's, which every step raises.
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +73,6 @@ class Backlog:
     pending: list[int]
     settled: list[int]
     any_held: bool
-    signalling: bool  # Some signal is on its way.
 
 
 def claim(tx: Transaction, first: int, last: int, most: int, *, eager: bool) -> Backlog:
@@ -78,5 +80,5 @@ def claim(tx: Transaction, first: int, last: int, most: int, *, eager: bool) -> 
     [outlook] = (row for row in found if row.seq is None)
     tx.catalog.version = outlook.version
     matches = [Match(message_from(tx, row, locked=True), *row.found[0]) for row in found if row.seq is not None]
-    matches.sort(key=lambda match: match.message.seq)
-    return Backlog(matches, outlook.pending, outlook.settled, bool(outlook.any_held), outlook.signalling)
+    matches.sort(key=lambda match: match.message.position)
+    return Backlog(matches, outlook.pending, outlook.settled, bool(outlook.any_held))

@@ -83,6 +83,20 @@ def _ring(
     return len(found)
 
 
+def put_off_start(tx: Transaction, tree: int, until: datetime) -> None:
+    _put_off(tx, instances, until, instances.c.seq == tree, instances.c.step_begun == 0)
+
+
+def put_off_timers(tx: Transaction, tree: int, until: datetime) -> None:
+    _put_off(tx, waiters, until, _w.tree == tree, _IS_TIMER, _w.due_at <= tx.now)
+
+
+def _put_off(tx: Transaction, table: Table, until: datetime, *only: ColumnElement[bool]) -> None:
+    free = select(table.c.seq).where(*only, table.c.rung_at.is_not(None)).limit(BATCH)
+    free = free.with_for_update(key_share=True, skip_locked=True)
+    tx.change(update(table).where(table.c.seq.in_(free)).values(wake_at=until, rung_at=None))
+
+
 def next_deadline(tx: Transaction) -> datetime | None:
     """The next time at which something that users can see happens by itself."""
     deadlines = [

@@ -5,24 +5,26 @@ Whether one does accept is for `engine.routing` to say.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Executable, Row, bindparam, exists, select, tuple_
+from sqlalchemy import BigInteger, Executable, Row, bindparam, exists, select, tuple_
 
+from orchestrator.engine.moments import Moment
 from orchestrator.engine.routing import Candidate
 from orchestrator.engine.state import ROOT
 from orchestrator.models import rows
 from orchestrator.models.addresses import PIN_VALUES, Address
-from orchestrator.models.columns import among, digest, short_hash
-from orchestrator.models.messages import UNSETTLED, StoredMessage, load_unsettled
+from orchestrator.models.columns import Instant, among, digest, short_hash
+from orchestrator.models.messages import IN_ORDER, UNSETTLED, State, StoredMessage, load_unsettled
 from orchestrator.models.tables import BY_ROUTE, IN_TREE, instances, messages, receipts, routes, waiters
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import INSTANCES
 
 PAGE = 8
 _FEW_MESSAGES = 100
+_END_OF_TIME = Moment(datetime(9999, 1, 1, tzinfo=UTC), 0)
 
 _w, _i, _m, _r = waiters.c, instances.c, messages.c, routes.c
 
@@ -34,10 +36,13 @@ class Found(Candidate):
     pin: int
     busy: bool
     halted: bool
-    earliest_due: datetime | None
+    last_id: int  # Its tree's, which every step raises.
 
 
 _at_address = select(waiters).where(_w.key_hash == bindparam("key_hash"), _w.name_hash == bindparam("name_hash"))
+_OPEN_IN_TIME = tuple_(_w.since, _w.tick) <= tuple_(
+    bindparam("open_at", type_=Instant), bindparam("open_tick", type_=BigInteger)
+)
 _NOT_SERVED = ~exists().where(receipts.c.message == bindparam("message"), receipts.c.tree == _w.tree)
 
 
@@ -46,6 +51,7 @@ def _anywhere(*, by_age: bool, each: bool) -> Executable:
     query = _at_address.where(
         BY_ROUTE, _w.pin.between(bindparam("pin"), bindparam("last_pin")), ~among(_w.tree, "skipped")
     )
+    query = query.where(_OPEN_IN_TIME)
     if each:
         query = query.where(_NOT_SERVED, _w.tick <= bindparam("tick"))
     if by_age:
@@ -59,7 +65,7 @@ def _anywhere(*, by_age: bool, each: bool) -> Executable:
 @cache
 def _in_tree(*, one_instance: bool) -> Executable:
     query = _at_address.where(
-        IN_TREE, _w.tree == bindparam("tree"), _w.pin.between(bindparam("pin"), bindparam("last_pin"))
+        IN_TREE, _w.tree == bindparam("tree"), _w.pin.between(bindparam("pin"), bindparam("last_pin")), _OPEN_IN_TIME
     )
     if one_instance:
         query = query.where(_w.instance == bindparam("instance"))
@@ -74,12 +80,17 @@ _SERVED = select(receipts.c.tree).where(receipts.c.message == bindparam("message
 
 
 class Search:
-    """The searches for one message. `until_tick` leaves out later subscriptions, and trees that it has served."""
+    """The searches for one message. A pending one sees the subscriptions that had opened when it was accepted.
+
+    `until_tick` leaves out later subscriptions too, and trees that it has served.
+    """
 
     def __init__(self, tx: Transaction, message: StoredMessage, until_tick: int | None = None) -> None:
         self._tx = tx
         self._message = message
         self._until_tick = until_tick
+        open_by = message.moment if message.state is State.PENDING else _END_OF_TIME
+        self._open_by = {"open_at": open_by.at, "open_tick": open_by.tick}
         self._parties: dict[tuple[int, int], Row[Any]] = {}
 
     def addressees(self, *, ended_too: bool = False) -> list[tuple[int, int]]:
@@ -106,7 +117,7 @@ class Search:
             "tick": self._until_tick,
         }
         after_pin, after = address.pin, 0
-        while page := self._tx.all(query, **search, skipped=skipped, after_pin=after_pin, after=after):
+        while page := self._tx.all(query, **search, **self._open_by, skipped=skipped, after_pin=after_pin, after=after):
             yield self._found(page)
             if len(page) < PAGE:
                 return
@@ -116,7 +127,7 @@ class Search:
         """Pages of a tree's subscriptions at one route, or those of one called instance, the best first."""
         query, skip = _in_tree(one_instance=instance != ROOT), 0
         search = address._asdict() | {"last_pin": address.last_pin, "tree": tree, "instance": instance}
-        while page := self._tx.all(query, **search, skip=skip):
+        while page := self._tx.all(query, **search, **self._open_by, skip=skip):
             yield self._found([row for row in page if self._until_tick is None or row.tick <= self._until_tick])
             if len(page) < PAGE:
                 return
@@ -134,23 +145,21 @@ class Search:
         subscription = rows.waiter_from(row, lambda stored: {})
         busy = root_row.step is not None
         halted = busy and rows.step_from(root_row.step).halted
-        return Found(row.tree, row.seq, subscription, instance, root, row.pin, busy, halted, root_row.earliest_due)
+        return Found(row.tree, row.seq, subscription, instance, root, row.pin, busy, halted, root_row.last_id)
 
 
 _unsettled = select(_m.seq, _m.state, _m.accepted_at).where(_m.line.is_not(None), _m.accepted_at <= bindparam("until"))
 _SOME_UNSETTLED = _unsettled.order_by(_m.accepted_at).limit(_FEW_MESSAGES)
-_MATCHES = (
+AT_ROUTE = (
     (_w.tree == bindparam("tree"))
     & (_w.name_hash == _r.name_hash)
     & (_w.key_hash == _r.key_hash)
     & ((_w.pin == _r.pin) | (_w.pin - _w.pin % bindparam("pin_values", PIN_VALUES, type_=_w.pin.type) == _r.pin))
 )
-_FROM_MESSAGES = select(_r.message).where(among(_r.message, "messages"), exists().where(IN_TREE, _MATCHES))
-_FROM_WAITERS = select(_r.message).join_from(waiters, routes, _MATCHES).where(IN_TREE)
+_FROM_MESSAGES = select(_r.message).where(among(_r.message, "messages"), exists().where(IN_TREE, AT_ROUTE))
+_FROM_WAITERS = select(_r.message).join_from(waiters, routes, AT_ROUTE).where(IN_TREE)
 _ACCEPTED = (
-    select(_m.seq)
-    .where(among(_m.seq, "messages"), UNSETTLED, _m.accepted_at <= bindparam("until"))
-    .order_by(_m.accepted_at, _m.seq)
+    select(_m.seq).where(among(_m.seq, "messages"), UNSETTLED, _m.accepted_at <= bindparam("until")).order_by(*IN_ORDER)
 )
 
 

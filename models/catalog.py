@@ -13,9 +13,11 @@ from orchestrator.bpmn.reader import read
 from orchestrator.dmn.definitions import Decision
 from orchestrator.dmn.reader import is_dmn, read_decisions
 from orchestrator.engine.deployed import DeployedProcess
+from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import Kind
 from orchestrator.models.addresses import name_hash
 from orchestrator.models.columns import digest
+from orchestrator.models.groups import Group, Groups
 from orchestrator.models.tables import catches, definitions, resources, start_events
 from orchestrator.settings import Limits
 
@@ -23,11 +25,12 @@ T = TypeVar("T")
 
 # What was deployed stays readable, even if the limits have been lowered since.
 _NO_LIMITS = Limits(max_model_bytes=2**40, max_name_length=2**40, max_depth=2**20)
+_ALL_RESOURCES = 2**62
 
 
 @dataclass(frozen=True, slots=True)
 class Entrance:
-    """A message or signal start of a process's latest version."""
+    """A message or signal start."""
 
     deployed: DeployedProcess
     element_id: str
@@ -65,6 +68,11 @@ class Catalog:
         self._cache.version = version = self._read_version()
         return version
 
+    def saw_version(self, version: int) -> None:
+        """Some statement has read it along the way, which saves asking."""
+        if "version" not in vars(self):
+            self._cache.version = self.version = version
+
     def process(self, key: int) -> DeployedProcess:
         def find() -> DeployedProcess:
             row = self._connection.execute(select(definitions).where(definitions.c.seq == key)).one()
@@ -73,13 +81,21 @@ class Catalog:
         return _remembered(self._cache.processes, 1000, key, find)
 
     def find_process(
-        self, process_id: str, version: int | None = None, tag: str | None = None, resource: int | None = None
+        self,
+        process_id: str,
+        version: int | None = None,
+        tag: str | None = None,
+        resource: int | None = None,
+        at: Moment | None = None,
     ) -> DeployedProcess | None:
-        row = self._definition("process", process_id, version, tag, resource)
+        """With `at`, this and the other lookups leave out what was deployed after that moment."""
+        row = self._definition("process", process_id, version, tag, resource, self._last_resource(at))
         return self.process(row.seq) if row else None
 
-    def find_decision(self, decision_id: str, version: int | None, resource: int | None) -> Decision | None:
-        row = self._definition("decision", decision_id, version, None, resource)
+    def find_decision(
+        self, decision_id: str, version: int | None, resource: int | None, at: Moment | None = None
+    ) -> Decision | None:
+        row = self._definition("decision", decision_id, version, None, resource, self._last_resource(at))
         return self._file(row.resource)[row.id] if row else None
 
     def declarations(self, message_name: str) -> Sequence[MessageKeys]:
@@ -92,23 +108,60 @@ class Catalog:
 
         return self._answer(("declarations", message_name), find)
 
-    def entrances(self, kind: Kind, name: str) -> Sequence[Entrance]:
-        """Oldest process first."""
+    def entrances(self, kind: Kind, name: str, at: Moment | None = None) -> Sequence[Entrance]:
+        """Those of each process's latest version, oldest process first."""
+        last = self._last_resource(at)
 
         def find() -> list[Entrance]:
             earlier = definitions.alias()
-            age = select(func.min(earlier.c.seq)).where(earlier.c.id_digest == start_events.c.process_digest)
-            query = select(start_events).where(start_events.c.name_hash == name_hash(kind, name))
+            versions = earlier.c.id_digest == start_events.c.process_digest
+            age = select(func.min(earlier.c.seq)).where(versions)
+            latest = select(earlier.c.seq).where(versions, earlier.c.resource <= last)
+            latest = latest.order_by(earlier.c.version.desc()).limit(1)
+            query = select(start_events).where(
+                start_events.c.name_hash == name_hash(kind, name), start_events.c.definition == latest.scalar_subquery()
+            )
             rows = self._connection.execute(query.order_by(age.scalar_subquery(), start_events.c.seq)).all()
             return [Entrance(self.process(row.definition), row.element_id, row.event) for row in rows]
 
-        return self._answer((kind, name), find)
+        return self._answer((kind, name, last), find)
+
+    def group_of(self, deployed: DeployedProcess) -> Group:
+        if (group := self._groups.of_definition(deployed.key)) is None:  # Deployed since the version was read.
+            group = Groups(self._connection).of_definition(deployed.key)
+        assert group is not None
+        return group
+
+    def group_of_name(self, kind: Kind, name: str) -> Group:
+        return self._groups.of_name(kind, name)
+
+    def deployment_of(self, deployed: DeployedProcess) -> Moment:
+        return next(moment for moment, resource in self._deployments if resource == deployed.resource)
+
+    @property
+    def _groups(self) -> Groups:
+        return self._answer("groups", lambda: Groups(self._connection))
+
+    @property
+    def _deployments(self) -> list[tuple[Moment, int]]:
+        def find() -> list[tuple[Moment, int]]:
+            query = select(resources.c.seq, resources.c.deployed_at, resources.c.tick).order_by(resources.c.seq.desc())
+            return [(Moment(row.deployed_at, row.tick or 0), row.seq) for row in self._connection.execute(query)]
+
+        return self._answer("deployments", find)
+
+    def _last_resource(self, at: Moment | None) -> int:
+        """The last file that was deployed by then."""
+        if at is None:
+            return _ALL_RESOURCES
+        return next((resource for moment, resource in self._deployments if moment <= at), 0)
 
     def _definition(
-        self, kind: str, name: str, version: int | None, tag: str | None, resource: int | None
+        self, kind: str, name: str, version: int | None, tag: str | None, resource: int | None, last: int
     ) -> Row[Any] | None:
         def find() -> Row[Any] | None:
             query = select(definitions).where(definitions.c.id_digest == digest(kind, name))
+            query = query.where(definitions.c.resource <= last)
             if version is not None:
                 query = query.where(definitions.c.version == min(version, 2**31 - 1))
             if tag is not None:
@@ -117,7 +170,7 @@ class Catalog:
                 query = query.order_by((definitions.c.resource == resource).desc())
             return self._connection.execute(query.order_by(definitions.c.version.desc()).limit(1)).first()
 
-        return self._answer((kind, name, version, tag, resource), find)
+        return self._answer((kind, name, version, tag, resource, last), find)
 
     def _answer(self, question: Hashable, find: Callable[[], T]) -> T:
         return _remembered(self._cache.answers, 10_000, (self.version, question), find)

@@ -1,22 +1,15 @@
-"""Moments and ticks. A tick is a time in whole microseconds."""
+"""The clock, and ticks as times."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
-from orchestrator.engine.agenda import Moment
+from orchestrator.engine.moments import EPOCH, MICROSECOND, Moment, moment_at
 
 Clock = Callable[[], Moment]
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
-
-
-def moment_at(time: datetime) -> Moment:
-    return Moment(time, (time - _EPOCH) // _MICROSECOND)
-
 
 def time_of(tick: int) -> datetime:
-    return _EPOCH + tick * _MICROSECOND
+    return EPOCH + tick * MICROSECOND
 
 
 def system_clock() -> Moment:

@@ -1,5 +1,6 @@
 """Writing what a deployment adds, and the timers that start processes."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from orchestrator.models.transaction import Transaction
 
 
 class Latest(NamedTuple):
+    key: int
     version: int
     digest: str
 
@@ -26,6 +28,7 @@ class StartEvent(NamedTuple):
     name: str | None = None
     cycle: str | None = None
     due_at: datetime | None = None
+    armed_at: datetime | None = None  # Where a timer carries on from an earlier version.
 
 
 def lock_catalog(tx: Transaction) -> None:
@@ -36,18 +39,24 @@ def lock_catalog(tx: Transaction) -> None:
 
 def latest(tx: Transaction, kind: str, name: str) -> Latest | None:
     row = tx.first(
-        select(definitions.c.version, resources.c.digest)
+        select(definitions.c.seq, definitions.c.version, resources.c.digest)
         .join(resources, resources.c.seq == definitions.c.resource)
         .where(definitions.c.id_digest == digest(kind, name))
         .order_by(definitions.c.version.desc())
         .limit(1)
     )
-    return Latest(row.version, row.digest) if row else None
+    return Latest(row.seq, row.version, row.digest) if row else None
 
 
 def add_resource(tx: Transaction, document: Document) -> int:
     tx.change(update(catalog).values(version=catalog.c.version + 1))
-    row = {"digest": document.digest, "file": document.file, "content": document.content, "deployed_at": tx.now}
+    row: dict[str, Any] = {
+        "digest": document.digest,
+        "file": document.file,
+        "content": document.content,
+        "deployed_at": tx.now,
+    }
+    row["tick"] = tx.moment.tick
     return int(tx.scalar(insert(resources).values(row).returning(resources.c.seq)))
 
 
@@ -78,13 +87,33 @@ def processes_catching(tx: Transaction, name: str) -> list[str]:
     return [row.id for row in tx.all(query)]
 
 
-def replace_start_events(tx: Transaction, process_id: str, definition: int, events: list[StartEvent]) -> None:
-    process = digest("process", process_id)
-    tx.change(delete(start_events).where(start_events.c.process_digest == process))
-    for event in events:
-        row = event._asdict()
-        row |= {"name_hash": name_hash(row.pop("kind"), event.name), "wake_at": event.due_at, "armed_at": tx.now}
-        tx.change(insert(start_events).values(**row, process_digest=process, definition=definition))
+def earlier_version(tx: Transaction, kind: str, name: str, content_digest: str) -> int | None:
+    """The last version that had this content."""
+    query = select(func.max(definitions.c.version)).join(resources, resources.c.seq == definitions.c.resource)
+    version: int | None = tx.scalar(
+        query.where(definitions.c.id_digest == digest(kind, name), resources.c.digest == content_digest)
+    )
+    return version
+
+
+def lock_start_timers(tx: Transaction, process_id: str) -> Sequence[Row[Any]]:
+    """Those of a process's latest version, and the overdue ones of earlier versions."""
+    _e = start_events.c
+    timers = select(start_events).where(_e.name_hash == name_hash(Kind.TIMER, None))
+    return tx.all(timers.where(_e.process_digest == digest("process", process_id)).order_by(_e.seq).with_for_update())
+
+
+def end_start_timer(tx: Transaction, seq: int, *, fires_once_more: bool) -> None:
+    this = start_events.c.seq == seq
+    tx.change(
+        update(start_events).where(this).values(cycle=None) if fires_once_more else delete(start_events).where(this)
+    )
+
+
+def add_start_event(tx: Transaction, process_id: str, definition: int, event: StartEvent) -> None:
+    row = event._asdict() | {"armed_at": event.armed_at or tx.now, "wake_at": event.due_at}
+    row["name_hash"] = name_hash(row.pop("kind"), event.name)
+    tx.change(insert(start_events).values(**row, process_digest=digest("process", process_id), definition=definition))
 
 
 def lock_start_timer(tx: Transaction, seq: int) -> Row[Any] | None:

@@ -31,7 +31,7 @@ _GIVEN = (
     "instance_id",
     "on_many",
     "payload",
-    "tick",
+    "default_ttl",
     "state",
     "catalog",
     "losses",
@@ -43,12 +43,14 @@ _ROWS = Write("insert", messages, columns=_GIVEN)
 _NAMES = ", ".join(f'"{name}"' for name in _GIVEN)
 _STORE = text(f"""
     WITH given AS (
-        SELECT * FROM jsonb_to_recordset(CAST(:rows AS jsonb)) AS r({_ROWS.typed(_GIVEN)}, ttl interval, routes jsonb)
+        SELECT * FROM jsonb_to_recordset(CAST(:rows AS jsonb)) AS r({_ROWS.typed(_GIVEN)}, accepted timestamptz,
+            tick bigint, ttl interval, routes jsonb)
     ), clock AS (
         SELECT version, coalesce(CAST(:now AS timestamptz), clock_timestamp()) AS now FROM {catalog.name} WHERE id = 1
     ), stored AS (
-        INSERT INTO {messages.name} ({_NAMES}, accepted_at, expires_at, wake_at, rung_at)
-        SELECT {_NAMES}, now, now + ttl, CASE WHEN :silent THEN now END, CASE WHEN NOT :silent THEN now END
+        INSERT INTO {messages.name} ({_NAMES}, accepted_at, tick, expires_at, wake_at, rung_at)
+        SELECT {_NAMES}, coalesce(accepted, now), coalesce(tick, extract(epoch FROM now) * 1000000),
+            coalesce(accepted, now) + ttl, CASE WHEN :silent THEN now END, CASE WHEN NOT :silent THEN now END
         FROM clock, given WHERE CAST(:version AS bigint) IN (version, 0)
         ON CONFLICT DO NOTHING RETURNING seq, id_digest
     ), routed AS (
@@ -101,7 +103,8 @@ def _row(tx: Transaction, envelope: Envelope) -> Values:
         "instance_id": envelope.instance_id,
         "on_many": envelope.on_many.value,
         "payload": encode(envelope.payload),
-        "tick": tx.moment.tick,
+        "tick": None if tx.assuming else envelope.tick,
+        "default_ttl": int(envelope.default_ttl),
         "state": State.PENDING.value,
         "catalog": tx.catalog.version,
         "losses": 0,
@@ -130,7 +133,11 @@ def _store_on_postgresql(tx: Transaction, envelopes: Sequence[Envelope], replay_
     for envelope in envelopes:
         at, ttl = addresses_of(tx, envelope), envelope.expires_at - envelope.accepted_at
         seconds, rest = divmod(ttl, timedelta(seconds=1))
-        extra = {"ttl": f"{seconds // 3600} hours {seconds % 3600}.{rest.microseconds:06} seconds", "routes": at}
+        extra: Values = {
+            "ttl": f"{seconds // 3600} hours {seconds % 3600}.{rest.microseconds:06} seconds",
+            "routes": at,
+        }
+        extra["accepted"] = None if tx.assuming else envelope.accepted_at
         rows.append(_row(tx, envelope) | extra | {"line": line_of(tx, envelope), "replay_of": replay_of})
     # A transaction that has only assumed the time and the catalog's version has the statement supply and check them.
     given = {"now": None, "version": tx.catalog.version} if tx.assuming else {"now": tx.now, "version": 0}

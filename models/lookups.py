@@ -7,7 +7,7 @@ small, and so read all 100,000 rows of one that is not. These statements leave i
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnClause, Connection, Executable, Row, Table, column, select, text
+from sqlalchemy import BindParameter, ColumnClause, Connection, Executable, Row, Table, column, select, text
 
 from orchestrator.models.changes import as_json
 from orchestrator.models.tables import by_id
@@ -25,17 +25,29 @@ def probes(
     return f"json_each(:keys) k CROSS JOIN {table.name} t ON {same} AND {only}"
 
 
-def typed(sql: str, columns: Sequence[ColumnClause[Any]]) -> Executable:
+def typed(sql: str, columns: Sequence[ColumnClause[Any]], parameters: Sequence[BindParameter[Any]] = ()) -> Executable:
     """Plain SQL whose result is read as these columns. Plain SQL that returns a time needs this; see `Instant`."""
-    return select(*(column(each.name, each.type) for each in columns)).select_from(text(f"({sql}) AS result"))
+    result = text(f"({sql}) AS result").bindparams(*parameters)
+    return select(*(column(each.name, each.type) for each in columns)).select_from(result)
 
 
 class Lookup:
     """A statement in both dialects that returns rows of one table."""
 
-    def __init__(self, table: Table, *, on_postgresql: str, on_sqlite: str, returning: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        table: Table,
+        *,
+        on_postgresql: str,
+        on_sqlite: str,
+        returning: Sequence[str] = (),
+        typed_parameters: Sequence[BindParameter[Any]] = (),
+    ) -> None:
         columns = [table.c[name] for name in returning] or list(table.c)
-        self._statements = {"postgresql": typed(on_postgresql, columns), "sqlite": typed(on_sqlite, columns)}
+        self._statements = {
+            "postgresql": typed(on_postgresql, columns, typed_parameters),
+            "sqlite": typed(on_sqlite, columns, typed_parameters),
+        }
 
     def __call__(self, connection: Connection, keys: Iterable[tuple[int, ...]], **more: Any) -> Sequence[Row[Any]]:
         if not (listed := list(keys)):

@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Row, bindparam, select, tuple_, update
 
 from orchestrator.engine.envelope import Envelope, OnMany
+from orchestrator.engine.moments import Moment
 from orchestrator.engine.routing import routes_of
 from orchestrator.engine.state import Kind, Value
 from orchestrator.expressions import Environment
@@ -41,7 +42,6 @@ class State(StrEnum):
 @dataclass(slots=True, eq=False, kw_only=True)
 class StoredMessage(Envelope):
     seq: int
-    tick: int
     kind: str
     state: State
     reason: str | None
@@ -50,11 +50,16 @@ class StoredMessage(Envelope):
     line: int | None
     catalog: int
     held_at: datetime | None
-    turn_at: datetime | None
+    turn: Moment | None  # When a start event became free for it.
     queued: bool
     suspect: bool
     attempts: int
     locked: bool  # By this transaction, so its state cannot change under it.
+
+    @property
+    def position(self) -> tuple[Moment, int]:
+        """Its place in the order of triggers."""
+        return self.moment, self.seq
 
 
 _m, _r = messages.c, routes.c
@@ -66,15 +71,17 @@ _SETTLE = Write(
 )
 _BY_SEQ = select(messages).where(_THIS, UNSETTLED)
 _BY_ID = select(messages).where(_m.id_digest == bindparam("digest"))
-_NAMES = select(_m.id, _m.name).where(_m.id_digest.in_(bindparam("digests", expanding=True)))
-# By acceptance, as races with timers go, since inside a user's transaction a lower number can be accepted later.
+_BY_IDS = select(messages).where(_m.id_digest.in_(bindparam("digests", expanding=True)))
+# By acceptance, since a lower number can be accepted later: in a user's transaction, or beside a late step's throw.
+IN_ORDER = (_m.accepted_at, _m.tick, _m.seq)
+ACCEPTED_BEFORE = tuple_(*IN_ORDER) < tuple_(
+    bindparam("at", type_=Instant), bindparam("tick", type_=BigInteger), bindparam("seq", type_=BigInteger)
+)
 _FIRST_IN_LINE = (
     select(_m.seq)
     .where(_m.line == bindparam("line"), _m.state + "" == bindparam("in_state"))
-    .where(
-        tuple_(_m.accepted_at, _m.seq) < tuple_(bindparam("at", type_=Instant), bindparam("message", type_=BigInteger))
-    )
-    .order_by(_m.accepted_at, _m.seq)
+    .where(ACCEPTED_BEFORE)
+    .order_by(*IN_ORDER)
     .limit(1)
 )
 _CHANGE = update(messages).where(_THIS, _m.state == bindparam("was"))
@@ -116,7 +123,9 @@ def message_from(tx: Transaction, row: Row[Any], *, locked: bool = False) -> Sto
         line=row.line,
         catalog=row.catalog,
         held_at=row.held_at,
-        turn_at=row.turn_at,
+        turn=Moment(row.turn_at, row.turn_tick or 0) if row.turn_at else None,
+        default_ttl=bool(row.default_ttl),
+        kept=row.kept_for is not None,
         queued=bool(row.queued),
         suspect=row.losses >= SUSPECT,
         attempts=row.attempts,
@@ -129,12 +138,17 @@ def addresses_of(tx: Transaction, envelope: Envelope) -> list[Address]:
     return list(dict.fromkeys(addresses.address_of(envelope, route) for route in found))
 
 
-def line_of(tx: Transaction, envelope: Envelope) -> int:
-    derived = {
+def derived_keys(tx: Transaction, envelope: Envelope) -> set[tuple[str, str]]:
+    """The name and value of each key that some deployed version finds in the payload."""
+    return {
         pair
         for keys in tx.catalog.declarations(envelope.name)
         for pair in envelope.values(keys.conversation + (() if envelope.key else keys.iteration)).items()
     }
+
+
+def line_of(tx: Transaction, envelope: Envelope) -> int:
+    derived = derived_keys(tx, envelope)
     given = (envelope.name, envelope.key, envelope.business_key, envelope.instance_id)
     return short_hash(*given, *(part for pair in sorted(derived) for part in pair))
 
@@ -149,33 +163,46 @@ def find(tx: Transaction, message_id: str) -> StoredMessage | None:
     return message_from(tx, row) if row else None
 
 
-def names_of(tx: Transaction, message_ids: Sequence[str]) -> dict[str, str]:
-    """The name under which each of these ids was accepted, if it was."""
-    names: dict[str, str] = {}
-    for first in range(0, len(message_ids), 1000):
-        names |= {
-            row.id: row.name for row in tx.all(_NAMES, digests=list(map(digest, message_ids[first : first + 1000])))
-        }
-    return names
+def find_all(tx: Transaction, message_ids: Sequence[str]) -> Iterator[StoredMessage]:
+    for first in range(0, len(message_ids), 100):
+        for row in tx.all(_BY_IDS, digests=list(map(digest, message_ids[first : first + 100]))):
+            yield message_from(tx, row)
 
 
 def first_in_line(tx: Transaction, message: StoredMessage, state: State) -> int | None:
     """The oldest message in that state with the same name and keys, if it is older than this one."""
     seq: int | None = tx.scalar(
-        _FIRST_IN_LINE, line=message.line, at=message.accepted_at, message=message.seq, in_state=state.value
+        _FIRST_IN_LINE, line=message.line, **message.moment._asdict(), seq=message.seq, in_state=state.value
     )
     return seq
 
 
-def held_at(tx: Transaction, at: Collection[Address]) -> Iterator[StoredMessage]:
-    """The held messages that have one of these routes, oldest first."""
+def held_at(tx: Transaction, at: Collection[Address], *, thrown: bool = False) -> Iterator[StoredMessage]:
+    """The held messages that have one of these routes, oldest first.
+
+    Pages go by number. A message that a late step has `thrown` can be older than its number says, and so is fetched
+    ahead of the others of its line.
+    """
     after = 0
+    seen: set[int] = set()
     while True:
-        page = sorted(_HELD_AT(tx.connection, at, after=after), key=lambda row: row.seq)
-        yield from (message_from(tx, row) for row in page if row.state == State.HELD)
+        page = _HELD_AT(tx.connection, at, after=after)
+        held = [message_from(tx, row) for row in page if row.state == State.HELD and row.seq not in seen]
+        for message in sorted(held, key=lambda each: each.position):
+            while thrown and len(page) == HELD_PAGE and (older := _older_held(tx, message, seen)):
+                seen.add(older.seq)
+                yield older
+            if message.seq not in seen:
+                seen.add(message.seq)
+                yield message
         if len(page) < HELD_PAGE:
             return
-        after = page[-1].seq
+        after = max(row.seq for row in page)
+
+
+def _older_held(tx: Transaction, message: StoredMessage, seen: set[int]) -> StoredMessage | None:
+    seq = first_in_line(tx, message, State.HELD)
+    return load_unsettled(tx, seq) if seq and seq not in seen else None
 
 
 def ring_singly(tx: Transaction, first: int, last: int) -> None:

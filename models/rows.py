@@ -7,7 +7,8 @@ from typing import Any
 
 from sqlalchemy import Row
 
-from orchestrator.engine.agenda import Lane, Moment, Operation, Step
+from orchestrator.engine.agenda import Lane, Operation, Step
+from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import (
     Code,
     Frame,

@@ -6,10 +6,12 @@ from uuid import uuid4
 from sqlalchemy import Column, Connection, MetaData, String, Table, insert, inspect, select
 
 from orchestrator.errors import Unavailable
-from orchestrator.models.tables import catalog, metadata
+from orchestrator.models import groups
+from orchestrator.models.catalog import Catalog, CatalogCache
+from orchestrator.models.tables import catalog, definitions, metadata
 
 # Named here so that checking a database does not have to load Alembic. A test holds it equal to Alembic's head.
-HEAD = "0001"
+HEAD = "0002"
 VERSION_TABLE = "orchestrator_schema"
 MIGRATIONS = Path(__file__).parent / "migrations"
 
@@ -49,7 +51,16 @@ def upgrade(connection: Connection, place: str) -> str | None:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         command.upgrade(config, "head")
+    if found == "0001":
+        _add_links(connection)
     return found
+
+
+def _add_links(connection: Connection) -> None:
+    """It takes today's reader to find them, and so no migration can."""
+    reader = Catalog(connection, CatalogCache(), lambda: 0)
+    for key in connection.scalars(select(definitions.c.seq).where(definitions.c.kind == "process")).all():
+        groups.add(connection, key, reader.process(key).process)
 
 
 def create(connection: Connection) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, exists, literal_column, select, update
 
+from orchestrator.engine.moments import Moment, deadline
 from orchestrator.engine.state import Kind, Waiter
 from orchestrator.models.addresses import name_hash
 from orchestrator.models.columns import among, digest, insert_if_new
@@ -25,10 +26,12 @@ _THIS = _s.seq == bindparam("signal")
 _LOAD = select(signals).where(_THIS)
 _CHANGE = update(signals).where(_THIS)
 # Without a join, so that the index gives the order and a page costs the same among any number of waiters.
-_GIVEN = ("seq", "name_hash", "tick", "origin_tree", "origin_instance")
+_GIVEN = ("seq", "name_hash", "accepted_at", "tick", "origin_tree", "origin_instance")
 _OWED = (
     select(_w.seq, _w.tree)
-    .where(BY_ROUTE, is_owed({name: bindparam(name) for name in _GIVEN}), _w.seq > bindparam("after"))
+    .where(
+        BY_ROUTE, is_owed({name: bindparam(name, type_=_s[name].type) for name in _GIVEN}), _w.seq > bindparam("after")
+    )
     .order_by(_w.seq)
     .limit(bindparam("limit"))
 )
@@ -39,8 +42,8 @@ _one_pending = select(_s.seq).where(_IS_PENDING, _one_owed.correlate(signals, in
 _AWAITING_ANY = select(instances.c.seq).where(among(instances.c.seq, "trees"), _one_pending.scalar_subquery() > 0)
 _FIRST_PENDING = (
     select(_s.seq, _s.tick, _s.accepted_at)
-    .where(_IS_PENDING, _s.tick < bindparam("before"), _s.seq != bindparam("but"), _OWED_TO_TREE)
-    .order_by(_s.tick, _s.seq)
+    .where(_IS_PENDING, _s.seq != bindparam("but"), _OWED_TO_TREE)
+    .order_by(_s.accepted_at, _s.tick, _s.seq)
     .limit(1)
 )
 _SINCE = (
@@ -48,12 +51,13 @@ _SINCE = (
 )
 
 
-def add(tx: Transaction, signal_id: str, name: str, payload: Document, origin: tuple[int, int] = (0, 0)) -> int | None:
+def add(
+    tx: Transaction, signal_id: str, name: str, payload: Document, moment: Moment, origin: tuple[int, int] = (0, 0)
+) -> int | None:
     """None if the id is already taken."""
-    moment = tx.read_clock()
     row = {"id": signal_id, "id_digest": digest(signal_id), "name": name, "name_hash": name_hash(Kind.SIGNAL, name)}
     row |= {"payload": encode(payload), "accepted_at": moment.at, "tick": moment.tick, "started": 0, "pending": 1}
-    row |= {"origin_tree": origin[0], "origin_instance": origin[1], "wake_at" if tx.silent else "rung_at": moment.at}
+    row |= {"origin_tree": origin[0], "origin_instance": origin[1], "wake_at" if tx.silent else "rung_at": tx.now}
     seq: int | None = tx.scalar(insert_if_new(signals, "seq", on_postgresql=tx.postgresql), **row)
     if seq is not None:
         tx.ring(Broadcast(seq))
@@ -78,13 +82,22 @@ def owed(tx: Transaction, signal: Row[Any], after: int, limit: int) -> Sequence[
     return tx.all(_OWED, **{name: getattr(signal, name) for name in _GIVEN}, after=after, limit=limit)
 
 
-def first_pending(tx: Transaction, tree: int, before_tick: int = 2**62, but: int = 0) -> Row[Any] | None:
+def first_pending(tx: Transaction, tree: int, but: int = 0) -> Row[Any] | None:
     """The oldest signal that is still on its way to a waiter of this tree."""
-    return tx.first(_FIRST_PENDING, tree=tree, before=before_tick, but=but)
+    return tx.first(_FIRST_PENDING, tree=tree, but=but)
 
 
 def precedes(signal: Row[Any], message: StoredMessage) -> bool:
-    return bool((signal.accepted_at, signal.tick) <= (message.accepted_at, message.tick))
+    return moment_of(signal) <= message.moment
+
+
+def moment_of(signal: Row[Any]) -> Moment:
+    return Moment(signal.accepted_at, signal.tick)
+
+
+def name_of(tx: Transaction, signal_id: str) -> str | None:
+    name: str | None = tx.scalar(select(_s.name).where(_s.id_digest == digest(signal_id)))
+    return name
 
 
 def on_their_way_to(tx: Transaction, trees: Collection[int]) -> set[int]:
@@ -95,12 +108,17 @@ def on_their_way_to(tx: Transaction, trees: Collection[int]) -> set[int]:
 def missed_by(tx: Transaction, tree: int, opened: Sequence[Waiter]) -> list[int]:
     """The signals that were accepted while the step that opened these waiters was running."""
     names = {name_hash(Kind.SIGNAL, each.name) for each in opened}
-    return [row.seq for row in tx.all(_SINCE, tree=tree, names=names, tick=min(each.tick for each in opened))]
+    return [row.seq for row in tx.all(_SINCE, tree=tree, names=names, tick=_first_tick(opened))]
+
+
+def _first_tick(opened: Sequence[Waiter]) -> int:
+    """A signal that a timer's step throws has a tick before its time."""
+    return min(min(each.tick, deadline(each.since).tick) for each in opened)
 
 
 def watch_again(tx: Transaction, opened: Sequence[Waiter]) -> None:
     """Have beat look once more for the signals that were accepted since the step of these waiters began."""
-    since = update(signals).where(among(_s.name_hash, "names"), _s.tick > min(each.tick for each in opened))
+    since = update(signals).where(among(_s.name_hash, "names"), _s.tick > _first_tick(opened))
     tx.change(since.values(wake_at=tx.now), names={name_hash(Kind.SIGNAL, each.name) for each in opened})
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Row, bindparam, delete, func, select, update
+from sqlalchemy import BigInteger, Row, bindparam, delete, func, select, update
 
+from orchestrator.engine.moments import Moment
 from orchestrator.models import messages as stored
 from orchestrator.models.addresses import START_TARGET, Address
+from orchestrator.models.columns import Instant
 from orchestrator.models.messages import UNSETTLED, StoredMessage
 from orchestrator.models.tables import messages, routes
 from orchestrator.models.transaction import Transaction
@@ -14,10 +16,10 @@ from orchestrator.models.wakeups import Deliver
 
 _m, _r = messages.c, routes.c
 _FIRST = (
-    select(_m.seq, _m.accepted_at)
+    select(_m.seq, _m.accepted_at, _m.tick)
     .join_from(routes, messages, _r.message == _m.seq)
     .where(*(_r[name] == bindparam(name) for name in Address._fields), UNSETTLED)
-    .where(_m.expires_at >= func.coalesce(_m.turn_at, bindparam("now", type_=_m.turn_at.type)))
+    .where((_m.expires_at >= func.coalesce(_m.turn_at, bindparam("at", type_=Instant))) | (_m.default_ttl == 1))
     .order_by(_r.message)
     .limit(1)
 )
@@ -28,26 +30,29 @@ _LEAVE = (
 )
 
 
-def first(tx: Transaction, queue: Address) -> Row[Any] | None:
-    """The `seq` and `accepted_at` of the oldest message there that has not expired."""
-    return tx.first(_FIRST, **queue._asdict(), now=tx.now)
+def first(tx: Transaction, queue: Address, moment: Moment) -> Row[Any] | None:
+    """The oldest message there that may not have expired by then."""
+    return tx.first(_FIRST, **queue._asdict(), at=moment.at)
 
 
-def move(tx: Transaction, message: StoredMessage, queues: Collection[Address] = ()) -> None:
+def move(tx: Transaction, message: StoredMessage, moment: Moment, queues: Collection[Address] = ()) -> None:
     """Have a message stand in exactly these queues. In any that it leaves, the next gets its turn."""
     before = {Address._make(row) for row in tx.all(_LEAVE, of_message=message.seq)} if message.queued else set()
     stored.add_routes(tx, message, queues)
     for queue in before.difference(queues):
-        call_next(tx, queue)
+        call_next(tx, queue, moment)
 
 
-def call_next(tx: Transaction, queue: Address) -> bool:
-    if row := first(tx, queue):
-        give_turn(tx, row.seq)
+def call_next(tx: Transaction, queue: Address, moment: Moment) -> bool:
+    if row := first(tx, queue, moment):
+        give_turn(tx, row.seq, max(moment, Moment(row.accepted_at, row.tick)))
     return row is not None
 
 
-def give_turn(tx: Transaction, seq: int) -> None:
-    """Have a held message routed again. It has come in time, however long workers now take."""
-    turn_at = func.coalesce(_m.turn_at, bindparam("now", tx.now, type_=_m.turn_at.type))
-    tx.change(update(messages).where(_m.seq == seq, UNSETTLED).values(**tx.ring(Deliver(seq)), turn_at=turn_at))
+def give_turn(tx: Transaction, seq: int, moment: Moment) -> None:
+    """Have a held message routed again, as of that moment, however long workers now take."""
+    turn = {
+        "turn_at": func.coalesce(_m.turn_at, bindparam("at", moment.at, type_=Instant)),
+        "turn_tick": func.coalesce(_m.turn_tick, bindparam("at_tick", moment.tick, type_=BigInteger)),
+    }
+    tx.change(update(messages).where(_m.seq == seq, UNSETTLED).values(**tx.ring(Deliver(seq)), **turn))

@@ -62,6 +62,7 @@ resources = _table(
     Column("file", AnyText),
     _required("content", LargeBinary),
     _required("deployed_at", Instant),
+    Column("tick", BigInteger),
 )
 
 definitions = _table(
@@ -79,7 +80,10 @@ _index(definitions, "versions", "id_digest", "version", unique=True)
 # The message names that each process version knows. Equal signatures derive equal keys from a payload.
 catches = _table("catches", _key("name_hash"), _key("definition"), _required("name", AnyText), _required("signature"))
 
-# The message, signal and timer starts of each process's latest version.
+# What each process version awaits, starts on, throws and calls. A computed name has the hash 0.
+links = _table("links", _key("definition"), _key("use", Text), _key("kind", Text), _key("name_hash"))
+
+# The message and signal starts of each process version, and the timer starts that are the latest or still overdue.
 start_events = _table(
     "start_events",
     _seq(),
@@ -95,6 +99,7 @@ start_events = _table(
     *_bell(),
 )
 _index(start_events, "by_name", "name_hash")
+_index(start_events, "timers", "due_at", "seq", where="due_at IS NOT NULL")
 
 # Trees
 
@@ -123,11 +128,19 @@ instances = _table(
     Column("attempts", Integer),  # At a step that crashes, or whose task was lost.
     Column("attempted_at", Instant),
     *_bell(),
+    Column("step_at", Instant),  # With `step_tick`, the moment of its step, unless that is halted.
+    Column("step_tick", BigInteger),
+    Column("step_begun", Integer),
+    Column("keeps_messages", Integer),  # 1 if some message's `kept_for` may be this tree.
 )
+_index(instances, "steps", "step_at", "step_tick", "seq", where="step_at IS NOT NULL")
 _index(instances, "by_id", "id_digest", unique=True)
 _index(instances, "in_tree", "tree", "number", unique=True)
 _index(instances, "by_business_key", "business_hash", "seq", where="business_hash IS NOT NULL")
 _index(instances, "one_per_start_key", "start_slot", unique=True, where="start_slot IS NOT NULL")
+
+# The conversation values that active instances know, by the hash of key and value.
+conversations = _table("conversations", _key("value_hash"), _key("tree"), _key("instance"))
 
 # `parent_tree` repeats `tree`, so that a search for children cannot be answered from the primary key.
 tracks = _table(
@@ -172,6 +185,7 @@ _index(waiters, "by_route", "key_hash", "name_hash", "pin", "seq", where=_CHOICE
 _index(waiters, "in_tree", "tree", "name_hash", "key_hash", "instance", "id", where=_CHOICES["in_tree"])
 _index(waiters, "in_called_instance", "tree", "instance", "id", where="instance <> 1")
 _index(waiters, "timers", "tree", "due_at", "id", where="kind = 'timer'")
+_index(waiters, "all_timers", "due_at", "seq", where="kind = 'timer'")
 
 records = _table(
     "records", _key("tree"), _key("owner"), _key("shelf", Text), _key("position"), _required("state", Text)
@@ -235,7 +249,7 @@ messages = _table(
     _required("on_many", Text),
     _required("payload", Text),
     _required("accepted_at", Instant),
-    _required("tick"),  # Orders it among signals of the same time.
+    _required("tick"),  # Orders it among other triggers of the same time.
     _required("expires_at", Instant),
     _required("state", Text),
     Column("reason", AnyText),
@@ -250,10 +264,16 @@ messages = _table(
     _required("losses", Integer),  # How often the sweep has found it undone; an attempt that is counted leaves 1.
     _required("attempts", Integer),
     *_bell(),
+    Column("turn_tick", BigInteger),
+    Column("default_ttl", Integer),  # 1 if the sender gave no ttl.
+    Column("kept_for", BigInteger),  # The tree of the active instance for which it is held past `expires_at`.
 )
 _index(messages, "by_id", "id_digest", unique=True)
 _index(messages, "by_state", "state", "seq")
-_index(messages, "lines", "line", "accepted_at", "seq", where="line IS NOT NULL")
+_index(messages, "lines", "line", "accepted_at", "tick", "seq", where="line IS NOT NULL")
+_index(messages, "pending", "accepted_at", "tick", "seq", where="state = 'pending' AND line IS NOT NULL")
+_index(messages, "turns", "turn_at", "turn_tick", "seq", where="turn_at IS NOT NULL AND line IS NOT NULL")
+_index(messages, "kept", "kept_for", where="kept_for IS NOT NULL AND line IS NOT NULL")
 _index(messages, "unsettled", "accepted_at", where="line IS NOT NULL")
 
 # Where the subscriptions that may accept a pending or held message would stand.
@@ -289,7 +309,7 @@ signals = _table(
 )
 _index(signals, "by_id", "id_digest", unique=True)
 _index(signals, "by_name", "name_hash", "tick")
-_index(signals, "pending", "tick", where="pending = 1")
+_index(signals, "pending", "accepted_at", "tick", "seq", where="pending = 1")
 
 # The waiters that have had a signal and stayed open.
 signal_receipts = _table("signal_receipts", _key("signal"), _key("tree"), _key("waiter"))

@@ -6,11 +6,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Executable, Row, func, select
 
-from orchestrator.engine.agenda import Moment
+from orchestrator.engine.moments import Moment, moment_at
 from orchestrator.models import tables
 from orchestrator.models.catalog import Catalog, CatalogCache
 from orchestrator.models.changes import Changes, Values
-from orchestrator.models.clock import Clock, moment_at, system_clock
+from orchestrator.models.clock import Clock, system_clock
 from orchestrator.models.columns import Instant
 from orchestrator.models.wakeups import Wakeup
 from orchestrator.settings import Settings

@@ -14,29 +14,47 @@ from typing import Any
 from sqlalchemy import Row, bindparam, select
 
 from orchestrator.dmn.definitions import Decision
+from orchestrator.engine import moments
 from orchestrator.engine.agenda import Step
 from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.envelope import Envelope
-from orchestrator.engine.state import ROOT, Entry, Frame, Incident, Instance, Kind, Record, Shelf, Track, Waiter
+from orchestrator.engine.moments import Moment
+from orchestrator.engine.state import (
+    ROOT,
+    Entry,
+    Frame,
+    Incident,
+    Instance,
+    InstanceState,
+    Kind,
+    Record,
+    Shelf,
+    Track,
+    Waiter,
+)
 from orchestrator.models import addresses, lookups, messages, rows, signals, tables
 from orchestrator.models.addresses import Address
 from orchestrator.models.blobs import Blobs
 from orchestrator.models.changes import Values, Write, inserting
+from orchestrator.models.groups import Group
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree_records import TreeRecords
 from orchestrator.models.tree_tracks import TreeTracks
 from orchestrator.models.tree_waiters import TreeWaiters
 from orchestrator.models.wakeups import Advance
-from orchestrator.values import Document, encode
+from orchestrator.values import Document, decode, encode
 
 _instances, _incidents = tables.instances, tables.incidents
 INSTANCES = lookups.by(_instances, "tree", "number")
 _INCIDENT = select(_incidents).where(_incidents.c.tree == bindparam("tree"), _incidents.c.id == bindparam("id"))
 _CHANGING = ("state", "start_slot", "conversation", "ended_at")
-_OF_TREE = ("last_id", "step", "earliest_due", "attempts", "attempted_at")
+_OF_STEP = ("step", "step_at", "step_tick", "step_begun")
+_OF_TREE = (*_OF_STEP, "last_id", "earliest_due", "attempts", "attempted_at", "keeps_messages")
 _UPDATE_ROOT = Write("update", _instances, ("seq",), ("tree", *_CHANGING, *_OF_TREE, "wake_at", "rung_at"))
 _UPDATE_INSTANCE = Write("update", _instances, ("tree", "number"), _CHANGING)
 _INSERT_INSTANCE = inserting(_instances)
+_INSERT_CONVERSATION = inserting(tables.conversations)
+_DELETE_CONVERSATION = Write("delete", tables.conversations, ("value_hash", "tree", "instance"))
 _INSERT_INCIDENT = inserting(_incidents)
 _DELETE_INCIDENT = Write("delete", _incidents, ("tree", "id"))
 _INSERT_HISTORY = inserting(tables.history)
@@ -50,6 +68,7 @@ class Thrown:
 
     name: str
     payload: Document
+    moment: Moment
     key: str | None = None
     origin: int = 0
     served: Sequence[Waiter] = ()
@@ -62,12 +81,16 @@ class StoredTree:
         self.id = tree_id
         self.root = root
         self.step: Step | None = rows.step_from(row.step) if row and row.step else None
+        # That of its step, which has waited since then, or else of the last one in this transaction.
+        self.moment: Moment | None = Moment(row.step_at, row.step_tick) if row and row.step_at else None
+        self.keeps_messages = bool(row and row.keeps_messages)
         self.earliest_due: datetime | None = row.earliest_due if row else None
         self.attempts: int = (row and row.attempts) or 0
         self.attempted_at: datetime | None = row.attempted_at if row else None
         self.takes_held_messages = True
         self.stepped = False  # A chunk of its step has run, even if that has left its root's row as it was.
         self.offered: list[Waiter] = []  # The subscriptions that have looked for held messages.
+        self.awaits_new_signal = False
         self.messages: list[Thrown] = []
         self.signals: list[Thrown] = []
 
@@ -90,6 +113,28 @@ class StoredTree:
     @property
     def halted(self) -> bool:
         return self.step is not None and self.step.halted
+
+    @property
+    def last_id(self) -> int:
+        return self._last_id
+
+    @property
+    def group(self) -> Group:
+        return self.tx.catalog.group_of(self.root.deployed)
+
+    @property
+    def new_incidents(self) -> list[Incident]:
+        return list(self._new_incidents.values())
+
+    @property
+    def has_ended_an_instance(self) -> bool:
+        return any(
+            instance.state is not InstanceState.ACTIVE and self._stored(number).get("state") == InstanceState.ACTIVE
+            for number, instance in self._instances.items()
+        )
+
+    def _stored(self, number: int) -> Values:
+        return (self._stored_root if number == ROOT else self._stored_instances.get(number)) or {}
 
     def next_id(self) -> int:
         self._last_id += 1
@@ -161,20 +206,33 @@ class StoredTree:
 
     def has_trigger_before(self, envelope: Envelope) -> bool:
         assert isinstance(envelope, messages.StoredMessage)
-        timer, signal = next(self.due_timers(envelope.accepted_at), None), self._first_signal
-        return bool((timer and timer.due_at != envelope.accepted_at) or (signal and signals.precedes(signal, envelope)))
+        timer, signal = self.timer_before(envelope.moment, message=True), self._first_signal
+        return bool(timer or (signal and signals.precedes(signal, envelope)))
+
+    def timer_before(self, moment: Moment, *, message: bool = False) -> Waiter | None:
+        timer = next(self.due_timers(moment.at), None)
+        return timer if timer and moments.fires_before(timer, moment, message=message) else None
+
+    def forget_earliest_due(self, until: datetime) -> None:
+        """No stored timer is due by then, so the next trigger need not ask."""
+        if self.earliest_due is not None and self.earliest_due <= until:
+            self.earliest_due = self.waiters.next_stored_due(until)
 
     @cached_property
     def _first_signal(self) -> Row[Any] | None:
         return signals.first_pending(self.tx, self.id, but=self._receiving) if self._stored_root else None
 
-    def may_have_timer_before(self, moment: datetime) -> bool:
+    def may_have_timer_by(self, moment: datetime) -> bool:
         """Asks the database nothing."""
         added = self.waiters.first_added_timer()
-        return any(due_at and due_at < moment for due_at in (self.earliest_due, added and added.due_at))
+        return any(due_at and due_at <= moment for due_at in (self.earliest_due, added and added.due_at))
 
     def add_waiter(self, waiter: Waiter) -> None:
         self.waiters.add(waiter)
+        self.awaits_new_signal = self.awaits_new_signal or waiter.kind is Kind.SIGNAL
+
+    def move_timer(self, timer: Waiter, due_at: datetime) -> None:
+        self.waiters.move_timer(timer, due_at)
 
     def remove_waiter(self, waiter: Waiter, closed_by: str) -> None:
         self.waiters.remove(waiter)
@@ -224,7 +282,7 @@ class StoredTree:
     def held_for(self, subscriptions: Sequence[Waiter]) -> Iterator[Envelope]:
         self.offered += subscriptions
         if subscriptions and self.takes_held_messages:
-            yield from messages.held_at(self.tx, self.addresses_to(subscriptions))
+            yield from messages.held_at(self.tx, self.addresses_to(subscriptions), thrown=self.group.throws_to_itself)
 
     def addresses_to(self, subscriptions: Sequence[Waiter]) -> set[Address]:
         return {
@@ -242,18 +300,23 @@ class StoredTree:
         return claimed
 
     def send_message(self, name: str, key: str | None, payload: Document) -> None:
-        self.messages.append(Thrown(name, payload, key=key))
+        self.messages.append(Thrown(name, payload, self._began.following, key=key))
 
     def send_signal(self, name: str, payload: Document, origin: int, served: Sequence[Waiter]) -> None:
-        self.signals.append(Thrown(name, payload, origin=origin, served=served))
+        self.signals.append(Thrown(name, payload, self._began.following, origin=origin, served=served))
 
     def find_process(
         self, process_id: str, version: int | None, tag: str | None, resource: int | None
     ) -> DeployedProcess | None:
-        return self.tx.catalog.find_process(process_id, version, tag, resource)
+        return self.tx.catalog.find_process(process_id, version, tag, resource, self._began)
 
     def find_decision(self, decision_id: str, version: int | None, resource: int | None) -> Decision | None:
-        return self.tx.catalog.find_decision(decision_id, version, resource)
+        return self.tx.catalog.find_decision(decision_id, version, resource, self._began)
+
+    @property
+    def _began(self) -> Moment:
+        assert self.moment is not None
+        return self.moment
 
     # Writing
 
@@ -293,6 +356,7 @@ class StoredTree:
     def _flush_instances(self) -> None:
         changes = self.tx.changes
         for number, instance in self._instances.items():
+            self._flush_conversation(instance)
             if number == ROOT:
                 continue
             if number not in self._stored_instances:
@@ -301,10 +365,23 @@ class StoredTree:
                 changes.add(_UPDATE_INSTANCE, row)
 
         step = self.step and rows.step_text(self.step)
-        of_tree = (self._last_id, step, self.earliest_due, self.attempts or None, self.attempted_at)
+        of_step: tuple[object, ...] = (step, None, None, None)
+        if self.step and self.moment and not self.halted:
+            of_step = (step, *self.moment, int(self.step.began is not None))
+        keeps = 1 if self.keeps_messages else None
+        of_tree = (*of_step, self._last_id, self.earliest_due, self.attempts or None, self.attempted_at, keeps)
         row = rows.instance_changes(self.id, self.root) | dict(zip(_OF_TREE, of_tree, strict=True))
         if row != self._stored_root or (step and self.stepped):
             changes.add(_UPDATE_ROOT, row | {"seq": self.id} | self._bell())
+
+    def _flush_conversation(self, instance: Instance) -> None:
+        stored = self._stored(instance.number)
+        was_active = instance.conversation and stored.get("state") == InstanceState.ACTIVE
+        before = decode(stored["conversation"]) if was_active else {}
+        after = instance.conversation if instance.state is InstanceState.ACTIVE else {}
+        for key, value in before.items() ^ after.items():
+            row = {"value_hash": addresses.conversation_hash(key, value), "tree": self.id, "instance": instance.number}
+            self.tx.changes.add(_INSERT_CONVERSATION if key in after else _DELETE_CONVERSATION, row)
 
     def _bell(self) -> Values:
         if self.step is None or self.halted:

@@ -46,7 +46,7 @@ def is_owed(signal: Mapping[str, Any]) -> ColumnElement[bool]:
         _w.name_hash == signal["name_hash"],
         _w.key_hash == 0,
         _w.pin == 0,
-        _w.tick < signal["tick"],
+        tuple_(_w.since, _w.tick) < tuple_(signal["accepted_at"], signal["tick"]),
         (_w.tree != signal["origin_tree"]) | (_w.instance != signal["origin_instance"]),
         receipt.correlate_except(signal_receipts).scalar_subquery().is_(None),
     )
@@ -144,13 +144,21 @@ class TreeWaiters:
             last = (stored.due_at, stored.id) if stored and stored.due_at else (until, 2**63)
             while (added := self.first_added_timer()) and (added.due_at, added.id) < last:
                 yield added
-            if stored and stored.id in self.loaded:
+            if stored and stored.id in self.loaded and stored.due_at and stored.due_at <= until:
                 yield stored
 
     def first_added_timer(self) -> Waiter | None:
-        while self._added_timers and self._added_timers[0][1] not in self.added:
+        while self._added_timers:
+            due_at, timer_id = self._added_timers[0]
+            if (timer := self.added.get(timer_id)) and timer.due_at == due_at:
+                return timer
             heappop(self._added_timers)
-        return self.added[self._added_timers[0][1]] if self._added_timers else None
+        return None
+
+    def move_timer(self, timer: Waiter, due_at: datetime) -> None:
+        timer.due_at = due_at
+        if timer.id in self.added:
+            heappush(self._added_timers, (due_at, timer.id))
 
     def next_stored_due(self, after: datetime) -> datetime | None:
         found: datetime | None = self._tx.scalar(_NEXT_DUE, tree=self._tree, after=after)

@@ -5,10 +5,11 @@ from typing import Any
 
 from sqlalchemy import Executable, Row, bindparam, select
 
+from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import ROOT, Instance
 from orchestrator.models import addresses, rows
 from orchestrator.models.columns import among, digest, insert_if_new
-from orchestrator.models.tables import instances
+from orchestrator.models.tables import catalog, instances
 from orchestrator.models.transaction import DATABASE_TIME, Transaction
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.tree_tracks import LINEAGES
@@ -20,7 +21,9 @@ _ROOTS = select(instances).where(among(_i.seq, "trees")).order_by(_i.seq)
 
 def _locking(*, wait: bool) -> Executable:
     # The outer query runs as each row comes out of the inner one, so the time is read after the lock is granted.
-    return select(_ROOTS.with_for_update(key_share=True, skip_locked=not wait).subquery(), DATABASE_TIME.label("now"))
+    roots = _ROOTS.with_for_update(key_share=True, skip_locked=not wait).subquery()
+    version = select(catalog.c.version).where(catalog.c.id == 1).scalar_subquery()
+    return select(roots, DATABASE_TIME.label("now"), version.label("catalog"))
 
 
 _LOCK, _LOCK_FREE = _locking(wait=True), _locking(wait=False)
@@ -40,6 +43,8 @@ def lock_free(tx: Transaction, tree_ids: Collection[int]) -> list[StoredTree]:
 def _locked(tx: Transaction, statement: Executable, tree_ids: Iterable[int]) -> list[StoredTree]:
     found = tx.all(statement if tx.postgresql else _ROOTS, trees=tree_ids)
     tx.read_clock(found[-1].now if found and tx.postgresql else None)
+    if found and tx.postgresql:
+        tx.catalog.saw_version(found[-1].catalog)
     return _trees(tx, found)
 
 
@@ -76,14 +81,23 @@ def locate(tx: Transaction, instance_id: str) -> tuple[int, int] | None:
     return (row.tree, row.number) if row else None
 
 
+def instance(tx: Transaction, instance_id: str) -> Instance | None:
+    row = tx.first(select(instances).where(_i.id_digest == digest(instance_id)))
+    return rows.instance_from(row, tx.catalog) if row else None
+
+
 def started_with(tx: Transaction, process_id: str, start_key: str) -> int | None:
     """The active tree that a message with this key has started."""
     tree: int | None = tx.scalar(_SLOT, slot=addresses.start_slot(process_id, start_key))
     return tree
 
 
-def plant(tx: Transaction, root: Instance) -> StoredTree | None:
+def plant(tx: Transaction, root: Instance, moment: Moment) -> StoredTree | None:
     """A new tree, or None if its id or start key is taken. A unique index decides that, never an earlier look."""
     insert = insert_if_new(instances, "seq", on_postgresql=tx.postgresql)
     tree_id = tx.scalar(insert, **rows.instance_row(None, root))
-    return None if tree_id is None else StoredTree(tx, tree_id, root)
+    if tree_id is None:
+        return None
+    tree = StoredTree(tx, tree_id, root)
+    tree.moment = moment
+    return tree

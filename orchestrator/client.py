@@ -72,10 +72,13 @@ class Client(Queries):
 
     # Requests
 
-    def deploy(self, source: str | os.PathLike[str] | bytes) -> records.Deployment:
-        """Deploy a BPMN or DMN file, given as a path or as bytes. Unchanged content makes no new version."""
+    def deploy(self, source: str | os.PathLike[str] | bytes, *, rollback: bool = False) -> records.Deployment:
+        """Deploy a BPMN or DMN file, given as a path or as bytes.
+
+        Content that was deployed before makes no new version. With `rollback`, that of an older version does.
+        """
         with self._errand() as errand:
-            return deploy.deploy(errand, source)
+            return deploy.deploy(errand, source, rollback=rollback)
 
     def start(
         self,

@@ -11,9 +11,10 @@ Operations wait in lanes, and a lane runs only when those above it are empty:
 
 from collections import deque
 from dataclasses import dataclass, field
-from datetime import datetime
 from enum import StrEnum, auto
 from typing import Any, NamedTuple, Self
+
+from orchestrator.engine.moments import Moment
 
 
 class Verb(StrEnum):
@@ -74,18 +75,11 @@ class Lane(StrEnum):
     SIGNALS = auto()
 
 
-class Moment(NamedTuple):
-    """A time, and a tick that orders events even where the clock stands still. On a real clock it is the time in µs."""
-
-    at: datetime
-    tick: int
-
-
 @dataclass(slots=True, eq=False)
 class Step:
     """All that follows from one trigger. While a tree has a step, its other triggers wait."""
 
-    began: Moment | None = None  # None until a worker takes it up.
+    began: Moment | None = None  # Its trigger's moment, once a worker has taken it up.
     lanes: dict[Lane, deque[Operation]] = field(default_factory=lambda: {lane: deque() for lane in Lane})
     unoffered: list[list[int]] = field(default_factory=list)  # Id ranges of subscriptions yet to see held messages.
     offering: list[int] | None = None  # The range that is seeing them now.

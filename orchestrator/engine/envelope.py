@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from orchestrator.bpmn.definitions import KeyRule
 from orchestrator.engine.keys import derive
+from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import Value
 from orchestrator.expressions import Environment
 from orchestrator.values import Document
@@ -28,6 +29,9 @@ class Envelope:
     business_key: str | None = None
     instance_id: str | None = None
     on_many: OnMany = OnMany.REFUSE
+    tick: int = 0
+    default_ttl: bool = False  # It then outlasts `expires_at` while it belongs to an active instance.
+    kept: bool = False  # It is doing so now.
     _derived: dict[KeyRule, str | None] = field(default_factory=dict)
 
     @property
@@ -38,6 +42,10 @@ class Envelope:
     @property
     def accepted_at(self) -> datetime:
         return self.environment.now
+
+    @property
+    def moment(self) -> Moment:
+        return Moment(self.accepted_at, self.tick)
 
     @property
     def addressed(self) -> bool:

@@ -38,8 +38,8 @@ def offer(run: Run) -> Iterator[bool]:
                 return
             if full:
                 winner = _best(tree, envelope, [winner.subscription, *_same_name(tree, envelope, winner)])
-        # A message that came after a deadline or a signal waits for that, and is routed again after the commit.
-        if winner and tree.has_trigger_before(envelope):
+        # A message that came after this step's trigger, a deadline or a signal is routed again after the commit.
+        if winner and (envelope.moment > run.began or tree.has_trigger_before(envelope)):
             run.left_held = True
         elif winner and tree.claim(envelope, winner.instance):
             run.steps, around = 0, list(run.lineage(run.track(winner.subscription.track)))
@@ -53,8 +53,8 @@ def offer(run: Run) -> Iterator[bool]:
 
 
 def _best(tree: Tree, envelope: Envelope, subscriptions: list[Waiter]) -> routing.Candidate | None:
-    waiting = [each for each in subscriptions if routing.in_time(envelope, each)]
-    return next(iter(routing.winners(envelope, candidates(tree, waiting))), None)
+    waiting = [each for each in candidates(tree, subscriptions) if routing.in_time(envelope, each)]
+    return next(iter(routing.winners(envelope, waiting)), None)
 
 
 def _newest(step: Step) -> int:

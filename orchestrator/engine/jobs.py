@@ -8,7 +8,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from orchestrator.bpmn.definitions import RESERVED_PREFIXES, DecisionTask, Job, JobTask, ThrowEvent
-from orchestrator.engine import compensation, evaluation, raising, waiters
+from orchestrator.engine import compensation, evaluation, raising, timers, waiters
 from orchestrator.engine.agenda import Operation, Verb
 from orchestrator.engine.frames import Variables
 from orchestrator.engine.run import Run
@@ -32,6 +32,7 @@ def open_job(run: Run, track: Track, job: Job) -> None:
         waiter.notes["repeats"] = repeated
     compensation.job_opened(track, identity(waiter))
     waiters.add(run, track, waiter)
+    timers.count_from_offer(run, track)
 
 
 def identity(waiter: Waiter) -> tuple[int, int]:

@@ -17,6 +17,7 @@ from enum import Enum, auto
 from typing import NamedTuple, TypeVar
 
 from orchestrator.bpmn.definitions import Message, MessageKeys, events_of
+from orchestrator.engine import moments
 from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.keys import composite
@@ -81,6 +82,11 @@ def judge(envelope: Envelope, candidate: Candidate) -> Verdict:
     return Verdict.KEY_MISSING if declared and not envelope.addressed else Verdict.BY_NAME
 
 
+def names(envelope: Envelope, candidate: Candidate) -> bool:
+    """Whether an envelope picks this subscription out, by a key or an address, and not only by its name."""
+    return envelope.addressed or judge(envelope, candidate) is Verdict.SHARES_KEY
+
+
 def offered_key(envelope: Envelope, candidate: Candidate) -> str | None:
     """The envelope's side of a subscription's own key."""
     if envelope.key is not None:
@@ -92,9 +98,40 @@ def offered_key(envelope: Envelope, candidate: Candidate) -> str | None:
     return envelope.values(deployed.keys_of(envelope.name).iteration).get(message.iteration_key)
 
 
-def in_time(envelope: Envelope, subscription: Waiter) -> bool:
+def in_time(envelope: Envelope, candidate: Candidate) -> bool:
     """Whether a held message may go to this subscription: it opened before the message expired."""
-    return subscription.since <= envelope.expires_at
+    opened = moments.opening(candidate.subscription)
+    if envelope.kept or opened <= envelope.moment or opened < expiry(envelope):
+        return True
+    # Workers may not have come to its expiry yet, at which they would have kept it for this very instance.
+    declarations = [candidate.instance.deployed.keys_of(envelope.name)]
+    return (
+        envelope.default_ttl
+        and candidate.root.started_at <= envelope.expires_at
+        and any(
+            belongs_to(envelope, declarations, each, candidate.root) for each in (candidate.instance, candidate.root)
+        )
+    )
+
+
+def expiry(envelope: Envelope) -> moments.Moment:
+    """After the timers of that instant, and before its requests."""
+    return moments.moment_at(envelope.expires_at)
+
+
+def conversation_of(envelope: Envelope, declarations: Sequence[MessageKeys]) -> dict[str, str]:
+    return {key: value for keys in declarations for key, value in envelope.values(keys.conversation).items()}
+
+
+def belongs_to(envelope: Envelope, declarations: Sequence[MessageKeys], instance: Instance, root: Instance) -> bool:
+    """Whether a message names an instance by id, business key or conversation key, and contradicts it in none."""
+    if envelope.instance_id not in (None, instance.id, root.id):
+        return False
+    if envelope.business_key not in (None, instance.business_key, root.business_key):
+        return False
+    carried = conversation_of(envelope, declarations)
+    common = carried.keys() & instance.conversation.keys()
+    return bool(common or envelope.addressed) and all(carried[key] == instance.conversation[key] for key in common)
 
 
 def winners(envelope: Envelope, candidates: Iterable[C]) -> list[C]:

@@ -1,12 +1,15 @@
 """One transaction's work on one tree: the context that every operation gets."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from orchestrator.bpmn.definitions import Activity, BoundaryEvent, Contents, Node, StartEvent, SubProcess
-from orchestrator.engine.agenda import Lane, Moment, Operation, Step, Verb
+from orchestrator.engine.agenda import Lane, Operation, Step, Verb
 from orchestrator.engine.deployed import DeployedProcess
+from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import Code, Entry, Incident, Instance, Role, Track, Waiter
 from orchestrator.engine.tree import Tree
 from orchestrator.expressions import Environment
@@ -14,13 +17,18 @@ from orchestrator.settings import Settings
 
 
 class Run:
-    """Begins a step in the tree, or takes up the one that it has."""
+    """Begins a step in the tree at its trigger's `moment`, or takes up the one that it has.
 
-    def __init__(self, tree: Tree, moment: Moment, settings: Settings, budget: int | None = None) -> None:
+    `now` is the real time, which is later where workers are behind. Only jobs, user tasks and cycles go by it.
+    """
+
+    def __init__(
+        self, tree: Tree, moment: Moment, settings: Settings, budget: int | None = None, now: datetime | None = None
+    ) -> None:
         self.tree = tree
         self.step = tree.step = tree.step or Step()
         self.began = self.step.began = self.step.began or moment
-        self.now: datetime = moment.at
+        self.now: datetime = now or moment.at
         self.settings = settings
         self.limits = settings.limits
         # A chunked step acts as one, so all its expressions and timers see the time at which it began.
@@ -28,6 +36,15 @@ class Run:
         self.budget = settings.chunk_size if budget is None else budget
         self.steps = 0
         self.left_held = False  # A held message that has a taker waits for an earlier timer or signal.
+
+    @contextmanager
+    def at_real_time(self) -> Iterator[None]:
+        """Have expressions see the real time."""
+        environment, self.environment = self.environment, replace(self.environment, now=self.now)
+        try:
+            yield
+        finally:
+            self.environment = environment
 
     # The work list
 

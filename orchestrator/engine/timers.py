@@ -1,16 +1,21 @@
 """Arming timers. Every arming is a clone of the model's template with a fresh id, so a firing resumes one track."""
 
 import re
+from contextlib import suppress
 from datetime import datetime
+from typing import Any
 
 from orchestrator.bpmn.definitions import Timer, TimerKind
 from orchestrator.bpmn.durations import ScheduleError
 from orchestrator.bpmn.schedules import first_due, next_due, single_due
 from orchestrator.engine import evaluation, waiters
 from orchestrator.engine.keys import describe
+from orchestrator.engine.moments import opening
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Fault, Kind, Track, Waiter
 from orchestrator.expressions import Expression
+
+IF_OFFERED = "if_offered"  # The note with a timer's schedule, should its step offer work inside what it guards.
 
 
 def clone_id(tree: int, waiter_id: int) -> str:
@@ -20,17 +25,41 @@ def clone_id(tree: int, waiter_id: int) -> str:
 def arm(run: Run, track: Track, element_id: str, template: Timer) -> Waiter:
     waiter = waiters.new(run, track, Kind.TIMER, element_id)
     timer = template.clone(clone_id(run.tree.id, waiter.id))
-    text = evaluation.schedule(run, track, timer.expression)
+    waiter.due_at, cycle = _schedule(run, track, timer)
+    waiter.notes = {"timer": timer.id} | cycle
+    if run.now > run.began.at and run.is_guard(waiter):
+        with suppress(Fault), run.at_real_time():
+            due_at, cycle = _schedule(run, track, timer)
+            if due_at and due_at != waiter.due_at:
+                waiter.notes[IF_OFFERED] = [due_at.isoformat(), cycle]
+    return waiter
+
+
+def _schedule(run: Run, track: Track, timer: Timer) -> tuple[datetime | None, dict[str, Any]]:
+    """The first due time, and the notes from which a cycle's later ones follow."""
+    text, now = evaluation.schedule(run, track, timer.expression), run.environment.now
     if not isinstance(text, str):
         raise evaluation.failure(timer.expression, f"must be an ISO 8601 {timer.kind}, but is {describe(text)}.")
     try:
-        waiter.due_at = first_due(timer.kind, text, run.began.at, run.environment.zone)
+        due_at = first_due(timer.kind, text, now, run.environment.zone)
     except ScheduleError as error:
         raise unusable(timer.expression, error) from None
-    waiter.notes["timer"] = timer.id
-    if timer.kind is TimerKind.CYCLE:
-        waiter.notes["cycle"] = [text, run.began.at.isoformat()]
-    return waiter
+    return due_at, {"cycle": [text, now.isoformat()]} if timer.kind is TimerKind.CYCLE else {}
+
+
+def count_from_offer(run: Run, track: Track) -> None:
+    """A job or user task is being offered. The timers that this step has put around it count from now.
+
+    Otherwise an outage would use up the time for work that nobody could have begun.
+    """
+    if run.now <= run.began.at:
+        return
+    for around in run.lineage(track):
+        for timer in run.tree.waiters_of(around) if around.waiters else ():
+            if IF_OFFERED in timer.notes and opening(timer) == run.began:
+                due_at, cycle = timer.notes.pop(IF_OFFERED)
+                timer.notes |= cycle
+                run.tree.move_timer(timer, datetime.fromisoformat(due_at))
 
 
 def unusable(expression: Expression, error: ScheduleError) -> Fault:

@@ -5,6 +5,7 @@ those objects by itself. Lists come oldest first unless they say otherwise.
 """
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import Protocol
 
 from orchestrator.dmn.definitions import Decision
@@ -59,6 +60,8 @@ class Tree(Protocol):
         """Whether a timer that was due, or a signal that was accepted, before the envelope has yet to take effect."""
 
     def add_waiter(self, waiter: Waiter) -> None: ...
+
+    def move_timer(self, timer: Waiter, due_at: datetime) -> None: ...
 
     def remove_waiter(self, waiter: Waiter, closed_by: str) -> None: ...
 

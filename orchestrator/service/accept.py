@@ -8,6 +8,8 @@ from uuid import uuid4
 
 from orchestrator.engine import instances
 from orchestrator.engine.deployed import DeployedProcess
+from orchestrator.engine.envelope import Envelope
+from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import ROOT, Instance, frame_of
 from orchestrator.errors import InvalidInput, NotFound
 from orchestrator.models import inbox, messages, signals, trees
@@ -36,10 +38,11 @@ def requests_of(given: Iterable[object], limits: Limits) -> list[envelopes.Reque
 def send(work: Work, requests: Sequence[envelopes.Request]) -> None:
     """All or none. An id that was accepted before is ignored."""
     tx = work.tx
+    sealed = [envelopes.seal(tx, request) for request in requests]
     if tx.borrowed and len(requests) > 1:  # Nothing that is written could be taken back.
-        _refuse_reused_ids(tx, requests)
-    seqs = inbox.add(tx, [envelopes.seal(tx, request) for request in requests])
-    _refuse_reused_ids(tx, [request for request, seq in zip(requests, seqs, strict=True) if seq is None])
+        _refuse_reused_ids(tx, sealed)
+    seqs = inbox.add(tx, sealed)
+    _refuse_reused_ids(tx, [envelope for envelope, seq in zip(sealed, seqs, strict=True) if seq is None])
 
     def restamp(committing: Transaction) -> None:
         for seq in filter(None, seqs):
@@ -48,11 +51,26 @@ def send(work: Work, requests: Sequence[envelopes.Request]) -> None:
     tx.before_commit = restamp
 
 
-def _refuse_reused_ids(tx: Transaction, requests: Sequence[envelopes.Request]) -> None:
-    names = messages.names_of(tx, [request.id for request in requests])
-    for request in requests:
-        if (name := names.setdefault(request.id, request.name)) != request.name:
-            raise InvalidInput(f'message_id "{request.id}" belongs to a message named "{name}", not "{request.name}".')
+def _refuse_reused_ids(tx: Transaction, sent: Sequence[Envelope]) -> None:
+    """A repeat has the name, keys and address of the first. Anything else is another message, which would be lost."""
+    known = {each.id: _identity(tx, each) for each in messages.find_all(tx, [each.id for each in sent])}
+    for envelope in sent:
+        ours = _identity(tx, envelope)
+        theirs = known.setdefault(envelope.id, ours)
+        if theirs["name"] != envelope.name:
+            raise InvalidInput(
+                f'message_id "{envelope.id}" belongs to a message named "{theirs["name"]}", not "{envelope.name}".'
+            )
+        if differing := [what for what in theirs | ours if theirs.get(what) != ours.get(what)]:
+            raise InvalidInput(
+                f'message_id "{envelope.id}" belongs to a "{envelope.name}" message with another {differing[0]}. '
+                "Give each message an id of its own."
+            )
+
+
+def _identity(tx: Transaction, envelope: Envelope) -> dict[str, str | None]:
+    derived = {f'value of "{key}"': value for key, value in sorted(messages.derived_keys(tx, envelope))}
+    return {name: getattr(envelope, name) for name in ("name", "key", "business_key", "instance_id")} | derived
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,8 +90,11 @@ def signal_request(given: Mapping[str, object], limits: Limits) -> SignalRequest
 
 
 def signal(work: Work, request: SignalRequest) -> None:
-    if (seq := signals.add(work.tx, request.id, request.name, request.payload)) is not None:
-        work.tx.before_commit = lambda committing: signals.restamp(committing, seq)
+    tx = work.tx
+    if (seq := signals.add(tx, request.id, request.name, request.payload, tx.moment)) is not None:
+        tx.before_commit = lambda committing: signals.restamp(committing, seq)
+    elif (name := signals.name_of(tx, request.id)) not in (None, request.name):
+        raise InvalidInput(f'signal_id "{request.id}" belongs to a signal named "{name}", not "{request.name}".')
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,21 +123,28 @@ def start(work: Work, request: StartRequest) -> None:
     if process.entry_ids and not process.contents.start_ids:
         events = ", ".join(process.nodes[each].label for each in process.entry_ids)
         raise InvalidInput(f'Process "{process.id}" has no plain start event. Only its events start it: {events}.')
-    if tree := plant(work, deployed, instance_id=request.id, business_key=request.business_key):
+    if tree := plant(work, deployed, work.tx.moment, instance_id=request.id, business_key=request.business_key):
         instances.plant(tree, frame_of(request.variables))
+    elif first := trees.instance(work.tx, request.id):
+        taken = f'instance_id "{request.id}" belongs to an instance'
+        if first.deployed.process.id != process.id:
+            raise InvalidInput(f'{taken} of process "{first.deployed.process.id}", not "{process.id}".')
+        if first.business_key != request.business_key:
+            raise InvalidInput(f"{taken} with another business_key. Give each instance an id of its own.")
 
 
 def plant(
     work: Work,
     deployed: DeployedProcess,
+    moment: Moment,
     *,
     instance_id: str | None = None,
     business_key: str | None = None,
     start_key: str | None = None,
 ) -> StoredTree | None:
     """An empty tree, unless the id or the start key is taken."""
-    root = Instance(ROOT, instance_id or str(uuid4()), deployed, work.tx.now, business_key, start_key)
-    tree = trees.plant(work.tx, root)
+    root = Instance(ROOT, instance_id or str(uuid4()), deployed, moment.at, business_key, start_key)
+    tree = trees.plant(work.tx, root, moment)
     return tree and work.add(tree)
 
 

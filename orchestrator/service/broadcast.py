@@ -3,11 +3,12 @@
 from orchestrator.engine import instances
 from orchestrator.engine import signals as waking
 from orchestrator.engine.state import Kind, frame_of
-from orchestrator.models import signals
+from orchestrator.models import earlier, signals
 from orchestrator.models.candidates import Unsettled
-from orchestrator.models.wakeups import Broadcast, Deliver, Fire, Notify
+from orchestrator.models.wakeups import Broadcast, Deliver, Notify
 from orchestrator.service import accept, halting, matching
-from orchestrator.service.work import Again, Busy, First, Outcome, Work, next_look
+from orchestrator.service.ordering import Earlier
+from orchestrator.service.work import Again, Busy, First, Outcome, Waits, Work, next_look
 from orchestrator.values import decode
 
 PAGE = 500
@@ -18,19 +19,22 @@ def broadcast(work: Work, wakeup: Broadcast) -> Outcome:
     signal = signals.lock(tx, wakeup.signal)  # So that the end of its watch cannot overwrite a renewal.
     if signal is None:
         return None
+    moment = signals.moment_of(signal)
     if not signal.started and signals.claim_starts(tx, signal.seq):
-        for entrance in matching.entrances(tx, Kind.SIGNAL, signal.name):
-            if tree := accept.plant(work, entrance.deployed):
+        for entrance in matching.entrances(tx, Kind.SIGNAL, signal.name, moment):
+            if tree := accept.plant(work, entrance.deployed, moment):
                 instances.plant(tree, {}, (entrance.element_id, entrance.event), frame_of(decode(signal.payload)))
 
     again = wakeup.again or (bool(signal.started) and not wakeup.after)  # A later search finds whom a task has missed.
+    # An earlier trigger may yet open a waiter that the signal is owed to.
+    undone = earlier.oldest(tx, tx.catalog.group_of_name(Kind.SIGNAL, signal.name), moment)
     owed = signals.owed(tx, signal, wakeup.after, PAGE)
     trees = dict.fromkeys(row.tree for row in owed if row.tree != wakeup.notified)
     tx.wakeups += [Notify(signal.seq, tree, again) for tree in trees]
     if len(owed) == PAGE:
         tx.wakeups.append(Broadcast(signal.seq, owed[-1].seq, again, owed[-1].tree))
         signals.schedule(tx, signal.seq, pending=True, wake_at=None, rung_at=tx.now)
-    elif owed or wakeup.after:  # Search once more, behind those tasks in the queue, to see that each did its work.
+    elif owed or undone or wakeup.after:  # Search once more, behind those tasks, to see that each did its work.
         put_off(work, wakeup)
     else:
         watched = tx.now - signal.accepted_at < signals.WATCHED_FOR
@@ -46,18 +50,25 @@ def notify(work: Work, wakeup: Notify) -> Outcome:
         return None
     if tree.step:
         return Busy(tree.id)
-    if tree.may_have_timer_before(signal.accepted_at):
-        return First(Fire(tree.id))
-    if earlier := signals.first_pending(tx, tree.id, signal.tick):
-        return First(Notify(earlier.seq, tree.id))
+    moment = signals.moment_of(signal)
     if not tree.awaiting_signal(signal.seq, after=0, limit=1):
         return None
-    message = matching.first_for(tx, tree.id, Unsettled(tx, signal.accepted_at))
-    if message and not signals.precedes(signal, message):
-        return First(Deliver(message.seq))
+    before = Earlier(work, tree.group, moment)
+    if waiting := before.in_tree(tree) or before.in_group():
+        return waiting
+    if work.permit.waits is not Waits.NOTHING:
+        # Those of one moment, which one step has thrown, go by number. A held message may be on its way too.
+        if (first := signals.first_pending(tx, tree.id)) and (signals.moment_of(first), first.seq) < (
+            moment,
+            signal.seq,
+        ):
+            return First(Notify(first.seq, tree.id))
+        message = matching.first_for(tx, tree.id, Unsettled(tx, signal.accepted_at))
+        if message and not signals.precedes(signal, message):
+            return First(Deliver(message.seq))
     if halting.counted(work, tree, again=wakeup.again):
         return Again()
-    work.step(tree, lambda run: waking.receive(run, signal.seq, decode(signal.payload)))
+    work.step(tree, lambda run: waking.receive(run, signal.seq, decode(signal.payload)), moment)
     return None
 
 

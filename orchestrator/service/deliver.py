@@ -1,20 +1,22 @@
 """Routing one message: to a subscription, else to a start event, else into holding."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import takewhile
 
-from orchestrator.engine import catching, held, routing
+from orchestrator.engine import catching, held, moments, routing
 from orchestrator.engine.envelope import OnMany
-from orchestrator.engine.state import Kind, Waiter
-from orchestrator.models import messages, receipts, signals
+from orchestrator.engine.state import ROOT, Kind, Waiter
+from orchestrator.models import messages, receipts
 from orchestrator.models.candidates import Found
+from orchestrator.models.earlier import Trigger
 from orchestrator.models.messages import State, StoredMessage
 from orchestrator.models.receipts import Receipt
 from orchestrator.models.transaction import Transaction, require
 from orchestrator.models.tree import StoredTree
-from orchestrator.models.wakeups import Deliver, Fire, Notify
-from orchestrator.service import matching, suspects
-from orchestrator.service.start_or_hold import start_or_hold
+from orchestrator.models.wakeups import Deliver, Fire
+from orchestrator.service import matching, start_or_hold, suspects
+from orchestrator.service.ordering import Earlier
 from orchestrator.service.work import Again, Busy, First, Outcome, Work, next_look
 
 
@@ -27,33 +29,68 @@ def deliver(work: Work, wakeup: Deliver) -> Outcome:
         require(messages.derive_again(tx, message))
     if earlier := messages.first_in_line(tx, message, State.PENDING):
         return First(Deliver(earlier))
+    group = tx.catalog.group_of_name(Kind.MESSAGE, message.name)
+    before = Earlier(work, group, *message.position)
     if message.on_many is OnMany.EACH and message.state is State.PENDING:
-        return _deliver_to_each(work, message)
+        return _deliver_to_each(work, message, before)
 
     winners = matching.Match(tx, message).winners()
     if not winners:
-        return start_or_hold(work, message)
-    if waiting := _earlier_work(tx, message, winners):
+        return _without_receiver(work, message, before)
+    strict = message.state is State.PENDING and not (len(winners) == 1 and routing.names(message, winners[0]))
+    if waiting := _earlier_work(tx, message, winners, before, strict=strict):
         return waiting
     # A held message goes to the first subscription that opened, even if a second has opened before we looked.
     if len(winners) > 1 and message.on_many is OnMany.REFUSE and message.state is State.PENDING:
         require(messages.settle(tx, message, State.AMBIGUOUS))
         return None
-    return _serve(work, message, winners[0], last=True)
+    return _serve(work, message, winners[0], before, last=True)
 
 
-def _earlier_work(tx: Transaction, message: StoredMessage, winners: Sequence[Found]) -> Outcome:
+def _without_receiver(work: Work, message: StoredMessage, before: Earlier) -> Outcome:
+    tx = work.tx
+    group, moment = tx.catalog.group_of_name(Kind.MESSAGE, message.name), start_or_hold.moment_of(tx, message)
+    awaited = group.awaits(Kind.MESSAGE, message.name)
+    if message.state is State.PENDING:
+        waiting = before.in_group(strict=awaited)
+    elif message.turn or (message.expires_at <= tx.now and not message.kept):
+        waiting = Earlier(work, group, moment).in_group(strict=not message.turn)
+        if waiting is None and matching.Match(tx, message).winners():  # What was earlier has only just been done.
+            return Again()
+    else:
+        waiting = None
+    if waiting:
+        return waiting
+
+    free, occupied = start_or_hold.entrances(tx, message, moment)
+    if free:
+        return start_or_hold.start(work, message, free, moment)
+    if awaited and message.state is State.PENDING:
+        # A later step has run ahead. Were the message held first, the tree's next trigger could overtake it.
+        as_held = replace(message, state=State.HELD)
+        if late := matching.Match(tx, as_held).winners():
+            return _earlier_work(tx, message, late[:1], before) or _serve(work, message, late[0], before, last=True)
+    return start_or_hold.hold(work, message, occupied, moment)
+
+
+def _earlier_work(
+    tx: Transaction, message: StoredMessage, winners: Sequence[Found], before: Earlier, *, strict: bool = False
+) -> Outcome:
     """What may still change who the winners are."""
-    for winner in (each for each in winners if not each.halted):
-        if winner.busy:
+    for winner in winners:
+        if winner.busy and not winner.halted:
             return Busy(winner.tree)
-        if winner.earliest_due and winner.earliest_due < message.accepted_at:
-            return First(Fire(winner.tree))
-        if (signal := signals.first_pending(tx, winner.tree)) and signals.precedes(signal, message):
-            return First(Notify(signal.seq, winner.tree))
+
+    def is_beaten(trigger: Trigger) -> bool:
+        is_theirs = any(trigger.wakeup == Fire(each.tree) for each in winners)
+        return is_theirs and moments.is_tie(trigger.moment, message.moment)
+
+    if waiting := before.in_group(strict=strict, but=is_beaten):
+        return waiting
     earlier = messages.first_in_line(tx, message, State.HELD)
     held_one = messages.load_unsettled(tx, earlier) if earlier else None
-    return First(Deliver(held_one.seq)) if held_one and routing.judge(held_one, winners[0]).accepts else None
+    wanted = held_one and routing.in_time(held_one, winners[0]) and routing.judge(held_one, winners[0]).accepts
+    return First(Deliver(held_one.seq)) if held_one and wanted else None
 
 
 def _older_held(tx: Transaction, tree: StoredTree, message: StoredMessage, subscription: Waiter) -> int | None:
@@ -62,14 +99,15 @@ def _older_held(tx: Transaction, tree: StoredTree, message: StoredMessage, subsc
     others = [each for each in tree.waiters_of(track) if each.kind is Kind.MESSAGE] if track else []
     if len(others) < 2:
         return None
-    for older in takewhile(lambda each: each.seq < message.seq, messages.held_at(tx, tree.addresses_to(others))):
-        waiting = held.candidates(tree, [each for each in others if routing.in_time(older, each)])
-        if older.accepted_at <= message.accepted_at and routing.winners(older, waiting):
+    for older in takewhile(
+        lambda each: each.position < message.position, messages.held_at(tx, tree.addresses_to(others))
+    ):
+        if routing.winners(older, [each for each in held.candidates(tree, others) if routing.in_time(older, each)]):
             return older.seq
     return None
 
 
-def _serve(work: Work, message: StoredMessage, winner: Found, *, last: bool) -> Outcome:
+def _serve(work: Work, message: StoredMessage, winner: Found, before: Earlier, *, last: bool) -> Outcome:
     tx, tree = work.tx, work.lock(winner.tree)
     if tree is None:
         return Again()
@@ -77,8 +115,10 @@ def _serve(work: Work, message: StoredMessage, winner: Found, *, last: bool) -> 
         return _pass_over(tx, message, winner, last=last)
     if tree.step:
         return Busy(tree.id)
-    if tree.may_have_timer_before(message.accepted_at):
-        return First(Fire(tree.id))
+    if waiting := before.in_tree(tree):
+        return waiting
+    if tree.last_id != winner.last_id and _has_better(tx, message, winner):
+        return Again()
     # Match again under the lock: the subscription may have closed, or its instance learned a key.
     subscription = tree.waiter(winner.subscription.id)
     verdict = subscription and routing.judge(message, held.candidates(tree, [subscription])[0])
@@ -94,8 +134,16 @@ def _serve(work: Work, message: StoredMessage, winner: Found, *, last: bool) -> 
         require(tree.claim(message, receiver))
     else:
         _add_receipt(tx, message, winner, Receipt.SERVED, verdict)
-    work.step(tree, lambda run: catching.deliver(run, subscription, message))
+    moment = max(message.moment, moments.opening(subscription))
+    work.step(tree, lambda run: catching.deliver(run, subscription, message), moment, message.seq)
     return None if last else Again()
+
+
+def _has_better(tx: Transaction, message: StoredMessage, winner: Found) -> bool:
+    """Whether the step that was running while the winner was chosen has opened a better one."""
+    addressee = winner.instance.number if message.instance_id == winner.instance.id else ROOT
+    best = routing.winners(message, matching.Match(tx, message).in_tree(winner.tree, addressee))
+    return bool(best) and all(each.subscription.id != winner.subscription.id for each in best)
 
 
 def _add_receipt(
@@ -121,18 +169,19 @@ def _fail_at(tx: Transaction, message: StoredMessage, instance_id: str) -> None:
     require(messages.settle(tx, message, State.FAILED, reason=reason))
 
 
-def _deliver_to_each(work: Work, message: StoredMessage) -> Outcome:
+def _deliver_to_each(work: Work, message: StoredMessage, before: Earlier) -> Outcome:
     """One tree per transaction, out of those that were waiting when the first was served."""
     tx = work.tx
     first = receipts.first(tx, message.seq)
     match = matching.Match(tx, message, first.tick if first else None)
     winners = match.further(bool(first.shared_key)) if first else match.winners()
     if winners:
-        return _earlier_work(tx, message, winners[:1]) or _serve(work, message, winners[0], last=False)
+        waiting = _earlier_work(tx, message, winners[:1], before, strict=True)
+        return waiting or _serve(work, message, winners[0], before, last=False)
     if first is None:
         # Another worker may have served the only tree just now. Once the row is locked, its receipt can be seen.
         require(messages.change(tx, message, attempts=message.attempts) and not receipts.first(tx, message.seq))
-        return start_or_hold(work, message)
+        return _without_receiver(work, message, before)
     if missed := receipts.first(tx, message.seq, Receipt.HALTED):
         _fail_at(tx, message, missed.instance_id)
     else:

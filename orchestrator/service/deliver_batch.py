@@ -1,16 +1,24 @@
 """Delivering many messages in one transaction, at a few statements for all of them.
 
-Only the plain case is served here: one candidate, a free tree, no earlier timer or signal. Every other message is
-left as it was, for `deliver`. A single message takes this way too, as a batch of one.
+Only the plain case is served here: one candidate that the message names, a free tree, and no earlier trigger to wait
+for. Every other message is left as it was, for `deliver`. A single message takes this way too, as a batch of one.
 """
 
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from orchestrator.engine import catching, held, routing
-from orchestrator.models import backlog, signals, trees
+from orchestrator.engine import catching, held, moments, routing
+from orchestrator.engine.state import Kind
+from orchestrator.models import backlog, earlier, messages, signals, trees
+from orchestrator.models.addresses import Address
 from orchestrator.models.backlog import Match
+from orchestrator.models.earlier import Trigger
+from orchestrator.models.groups import Group
 from orchestrator.models.tree import StoredTree
+from orchestrator.models.wakeups import Broadcast, Notify
+from orchestrator.service.ordering import Earlier, Position, caused_by
 from orchestrator.service.work import Work
 
 LARGEST = 100
@@ -30,6 +38,7 @@ class Pace:
 
     size: int = 1
     done: set[int] = field(default_factory=set)  # Messages whose own task, when it comes, has nothing left to do.
+    hurries_until: float = 0.0  # On the monotonic clock; until then it waits only where it must.
 
     def learn(self, result: Result) -> None:
         if len(self.done) > _REMEMBERED:
@@ -43,25 +52,99 @@ class Pace:
 def deliver_batch(work: Work, first: int, last: int, most: int, *, eager: bool) -> Result:
     tx = work.tx
     found = backlog.claim(tx, first, last, most, eager=eager)
-    locked = {tree.id: work.add(tree) for tree in trees.lock_free(tx, {match.tree for match in found.matches})}
-    signalled = signals.on_their_way_to(tx, locked) if locked and found.signalling else set()
-    free = {tree.id for tree in locked.values() if not tree.step} - signalled
-    matches = [match for match in found.matches if match.tree in free]
-    trees.load_waiting(tx, [(locked[match.tree], match.track) for match in matches])
-    # With none held there is none to look for. The look after the commit finds any that is held meanwhile.
-    work.cautious = work.cautious or not found.any_held
-    served = [match.message.seq for match in matches if work.budget > 0 and _serve(work, locked[match.tree], match)]
+    by_group: dict[Group, list[Match]] = defaultdict(list)
+    for match in found.matches:
+        by_group[tx.catalog.group_of_name(Kind.MESSAGE, match.message.name)].append(match)
+    orders = [_Order(work, group, matches) for group, matches in by_group.items()]
+    ready = [match for order in orders for match in order.matches if order.allows(match)]
+    locked = {tree.id: work.add(tree) for tree in trees.lock_free(tx, {match.tree for match in ready})}
+    signalled = signals.on_their_way_to(tx, locked) if locked and any(each.signalling for each in orders) else set()
+    unchanged = {match.tree for match in ready if match.tree in locked and locked[match.tree].last_id == match.last_id}
+    free = {tree for tree in unchanged if not locked[tree].step} - signalled
+    trees.load_waiting(tx, [(locked[match.tree], match.track) for match in ready if match.tree in free])
+    work.none_held = not found.any_held  # The look after the commit finds any that is held meanwhile.
+    served = []
+    for order in orders:
+        for match in order.matches:
+            if (
+                match.tree in free
+                and work.budget > 0
+                and order.allows(match)
+                and _serve(work, locked[match.tree], match)
+            ):
+                order.served(locked[match.tree])
+                served.append(match.message.seq)
+            else:
+                order.left(match)
     return Result(served, sorted({*found.pending} - {*served}), found.settled)
+
+
+class _Order:
+    """The rules of `ordering`, for one group's messages in a batch."""
+
+    def __init__(self, work: Work, group: Group, matches: list[Match]) -> None:
+        self.matches = matches
+        self._work = work
+        self._before = Earlier(work, group, *matches[-1].message.position, messages=earlier.MANY_MESSAGES)
+        ours = {match.message.seq for match in matches}
+        self._is_ours: Callable[[Trigger], bool] = lambda trigger: trigger.message in ours
+        self._undone: Position | None = None  # The first trigger that the batch itself leaves.
+        self._opened: set[Address] = set()
+        self._names: set[str | None] = set()
+        self.signalling = any(isinstance(each.wakeup, Broadcast | Notify) for each in self._before.triggers)
+
+        pending = [each for each in self._before.triggers if each.message]
+        others = [each for each in pending if each.message not in ours]
+        work.behind = work.behind or bool(others)
+        # The first other message on its way to each tree. Under None, the first that may be for any tree.
+        self._rivals: dict[int | None, Position] = {}
+        found = earlier.destinations(work.tx, [each.message for each in others])
+        for other in others:
+            for tree in found[other.message] if len(found[other.message]) < 2 else [None]:
+                self._rivals.setdefault(tree, other.position)
+        if len(pending) == earlier.MANY_MESSAGES:
+            self._rivals.setdefault(None, pending[-1].position)
+        self._first_other = next((each.position for each in self._before.triggers if each.message not in ours), None)
+
+    def allows(self, match: Match) -> bool:
+        message, position = match.message, match.message.position
+        if any(self._rivals.get(tree, position) < position for tree in (match.tree, None)):
+            return False
+        if self._undone and self._before.must_wait(position, self._undone):
+            return False
+        # A subscription that the batch has opened in another tree makes the message ambiguous.
+        if message.name in self._names and self._opened.intersection(messages.addresses_of(self._work.tx, message)):
+            return False
+        if self._first_other and self._before.must_wait(position, self._first_other):
+            return self._before.in_group(position=position, but=self._is_ours) is None
+        return True
+
+    def served(self, tree: StoredTree) -> None:
+        self._opened |= tree.addresses_to(tree.offered)
+        self._names.update(each.name for each in tree.offered)
+        self._leave(caused_by(tree))
+
+    def left(self, match: Match) -> None:
+        position = match.message.position
+        self._rivals[match.tree] = min(position, self._rivals.get(match.tree, position))
+        self._leave(position)
+        self._work.behind = True
+
+    def _leave(self, position: Position | None) -> None:
+        self._undone = min(filter(None, (position, self._undone)), default=None)
 
 
 def _serve(work: Work, tree: StoredTree, match: Match) -> bool:
     message = match.message
-    # A subscription that an earlier message of the batch has opened could be the better one.
-    if tree.step or tree.offered or tree.may_have_timer_before(message.accepted_at):
+    # A subscription that an earlier message of the batch has opened could be the better one, or want an earlier signal.
+    if tree.step or tree.offered or tree.awaits_new_signal or tree.may_have_timer_by(message.accepted_at):
         return False
     subscription = tree.waiter(match.waiter)
-    if subscription is None or not routing.judge(message, held.candidates(tree, [subscription])[0]).accepts:
+    if subscription is None or moments.opening(subscription) > message.moment:
+        return False
+    [candidate] = held.candidates(tree, [subscription])
+    if not (routing.judge(message, candidate).accepts and routing.names(message, candidate)):
         return False
     tree.claim(message, tree.instance(subscription.instance))
-    work.step(tree, partial(catching.deliver, subscription=subscription, envelope=message))
+    work.step(tree, partial(catching.deliver, subscription=subscription, envelope=message), *message.position)
     return True

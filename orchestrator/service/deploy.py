@@ -1,30 +1,29 @@
 """Deploying a file: all its executable processes, or its decisions, or nothing."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from orchestrator.bpmn.definitions import Message, Process, Signal, Timer, TimerKind, events_of
+from orchestrator.bpmn.definitions import Process
 from orchestrator.bpmn.document import line_of
-from orchestrator.bpmn.durations import ScheduleError
-from orchestrator.bpmn.schedules import first_due
 from orchestrator.dmn.definitions import Decision
 from orchestrator.engine.deployed import DeployedProcess
-from orchestrator.engine.keys import key_text
 from orchestrator.engine.state import Kind
 from orchestrator.errors import ModelError, Problem
-from orchestrator.expressions import ExpressionError, to_json, to_schedule
-from orchestrator.models import deployments, messages, start_queues
-from orchestrator.models.deployments import StartEvent
+from orchestrator.models import deployments, groups, messages, start_queues
 from orchestrator.models.transaction import Transaction
 from orchestrator.records import Deployed, Deployment
+from orchestrator.service import start_events
 from orchestrator.service.checking import Checked, Source, examine
 from orchestrator.service.errand import Errand
 from orchestrator.service.work import Work
 
+log = logging.getLogger("orchestrator")
+
 DERIVED_AT_ONCE = 100
 
 
-def deploy(errand: Errand, source: Source) -> Deployment:
+def deploy(errand: Errand, source: Source, *, rollback: bool = False) -> Deployment:
     file = examine(source, errand.store.settings.limits)
     if errors := [problem for problem in file.problems if problem.severity == "error"]:
         raise ModelError("\n".join(map(str, errors)), file.problems)
@@ -34,7 +33,7 @@ def deploy(errand: Errand, source: Source) -> Deployment:
         raise ModelError(str(problem), [problem, *file.problems])
 
     errand.store.create_if_embedded()
-    deployment = errand.transact(partial(_store, file=file))
+    deployment = errand.transact(partial(_store, file=file, rollback=rollback))
     names = {name for process in file.processes for name in _caught_names(process)}
     after: int | None = 0 if names else None  # Also for unchanged content, whose last deployment may have died here.
     while after is not None:
@@ -42,17 +41,26 @@ def deploy(errand: Errand, source: Source) -> Deployment:
     return deployment
 
 
-def _store(work: Work, file: Checked) -> Deployment:
+def _store(work: Work, file: Checked, rollback: bool) -> Deployment:
     tx = work.tx
     deployments.lock_catalog(tx)
     resource: int | None = None
     results: dict[str, list[Deployed]] = {"process": [], "decision": []}
+    problems = list(file.problems)
     definitions: Sequence[Process | Decision] = [*file.processes, *file.decisions]
     for definition in definitions:
         kind = "process" if isinstance(definition, Process) else "decision"
         latest = deployments.latest(tx, kind, definition.id)
         if latest and latest.digest == file.document.digest:
             results[kind].append(Deployed(id=definition.id, version=latest.version, changed=False))
+            continue
+        if (
+            latest
+            and not rollback
+            and (old := deployments.earlier_version(tx, kind, definition.id, file.document.digest))
+        ):
+            results[kind].append(Deployed(id=definition.id, version=old, changed=False))
+            problems.append(_outdated(kind, definition.id, old, latest.version, file))
             continue
         resource = resource or deployments.add_resource(tx, file.document)
         version = latest.version + 1 if latest else 1
@@ -62,42 +70,29 @@ def _store(work: Work, file: Checked) -> Deployment:
             deployed = DeployedProcess(key, resource, version, definition)
             for name in _caught_names(definition):
                 deployments.add_catch(tx, key, name, deployed.keys_of(name))
-            deployments.replace_start_events(tx, definition.id, key, list(_start_events(tx, definition, file)))
-    problems = (*file.problems, *(each for process in file.processes for each in _shared_names(tx, process, file)))
-    return Deployment(processes=tuple(results["process"]), decisions=tuple(results["decision"]), problems=problems)
+            groups.add(tx.connection, key, definition)
+            start_events.replace(tx, deployed, latest.key if latest else None, file)
+    problems += (each for process in file.processes for each in _shared_names(tx, process, file))
+    return Deployment(
+        processes=tuple(results["process"]), decisions=tuple(results["decision"]), problems=tuple(problems)
+    )
+
+
+def _outdated(kind: str, name: str, version: int, latest: int, file: Checked) -> Problem:
+    """A program of the last release that restarts, and deploys as it does, must not undo this release."""
+    text = (
+        f'this file is version {version} of {kind} "{name}", and version {latest} stays the latest. '
+        "To go back to it, deploy it with rollback=True or --rollback."
+    )
+    problem = Problem("warning", name, line_of(file.document.root), text, file.document.file)
+    log.warning("%s", problem)
+    return problem
 
 
 def _caught_names(process: Process) -> list[str]:
     catches = DeployedProcess(0, 0, 0, process).catches
     computed = any(name is None for name, _ in catches)
     return sorted({name for name, _ in catches if name} | (set(process.message_keys) if computed else set()))
-
-
-def _start_events(tx: Transaction, process: Process, file: Checked) -> Iterator[StartEvent]:
-    environment = messages.environment(tx, tx.now)
-    for node in (process.nodes[each] for each in process.entry_ids):
-        for index, event in enumerate(events_of(node)):
-            if not isinstance(event, Message | Signal | Timer):
-                continue
-            try:
-                source = event.expression if isinstance(event, Timer) else event.name
-                text = key_text(
-                    (to_schedule if isinstance(event, Timer) else to_json)(
-                        source.evaluate({}, environment), environment.limits
-                    )
-                )
-                if text is None:
-                    raise ExpressionError(f"`{source.text}` gives no text, and a start event sees no variables.")
-                if isinstance(event, Timer):
-                    due_at = first_due(event.kind, text, tx.now, environment.zone)
-                    yield StartEvent(
-                        node.id, index, Kind.TIMER, None, text if event.kind is TimerKind.CYCLE else None, due_at
-                    )
-                else:
-                    yield StartEvent(node.id, index, Kind.MESSAGE if isinstance(event, Message) else Kind.SIGNAL, text)
-            except (ExpressionError, ScheduleError) as error:
-                problem = Problem("error", node.id, node.line, f"{node.label}: {error}", file.document.file)
-                raise ModelError(str(problem), [problem, *file.problems]) from None
 
 
 def _shared_names(tx: Transaction, process: Process, file: Checked) -> Iterator[Problem]:
@@ -114,6 +109,9 @@ def _derive_again(work: Work, names: set[str], after: int) -> int | None:
     """The new version may derive other keys from messages that are already here, or start with them."""
     page = messages.outdated(work.tx, names, after, DERIVED_AT_ONCE)
     for message in page:
-        if messages.derive_again(work.tx, message) and work.tx.catalog.entrances(Kind.MESSAGE, message.name):
-            start_queues.give_turn(work.tx, message.seq)
+        catalog = work.tx.catalog
+        if messages.derive_again(work.tx, message) and (entrances := catalog.entrances(Kind.MESSAGE, message.name)):
+            deployed = max(catalog.deployment_of(each.deployed) for each in entrances)
+            if deployed > message.moment:
+                start_queues.give_turn(work.tx, message.seq, deployed.following)
     return page[-1].seq if len(page) == DERIVED_AT_ONCE else None

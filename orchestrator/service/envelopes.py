@@ -6,6 +6,7 @@ from datetime import timedelta
 from uuid import uuid4
 
 from orchestrator.engine.envelope import Envelope, OnMany
+from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import Value
 from orchestrator.errors import InvalidInput
 from orchestrator.models import messages
@@ -55,25 +56,28 @@ def request_of(given: Mapping[str, object], limits: Limits) -> Request:
     )
 
 
-def seal(tx: Transaction, request: Request) -> Envelope:
-    """The envelope, as accepted now."""
+def seal(tx: Transaction, request: Request, moment: Moment | None = None) -> Envelope:
+    """The envelope, as accepted at that moment or else now."""
+    moment = moment or tx.moment
     envelope = Envelope(
         id=request.id,
         name=request.name,
         body=Value(request.payload),
-        environment=messages.environment(tx, tx.now),
-        expires_at=tx.now,
+        environment=messages.environment(tx, moment.at),
+        expires_at=moment.at,
         key=request.key,
         business_key=request.business_key,
         instance_id=request.instance_id,
         on_many=request.on_many,
+        tick=moment.tick,
+        default_ttl=request.ttl is None,
     )
-    ttl = default_ttl(tx, envelope) if request.ttl is None else request.ttl
-    envelope.expires_at = arguments.shifted(tx.now, ttl, "ttl", tx.settings.zone)
+    ttl = _default_ttl(tx, envelope) if request.ttl is None else request.ttl
+    envelope.expires_at = arguments.shifted(moment.at, ttl, "ttl", tx.settings.zone)
     return envelope
 
 
-def default_ttl(tx: Transaction, envelope: Envelope) -> timedelta:
+def _default_ttl(tx: Transaction, envelope: Envelope) -> timedelta:
     declarations = tx.catalog.declarations(envelope.name)
     if envelope.addressed or envelope.key or not declarations:
         return LONG_TTL

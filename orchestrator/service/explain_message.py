@@ -35,7 +35,8 @@ def _reason(tx: Transaction, message: StoredMessage) -> str:
     if message.state is State.AMBIGUOUS:
         return f"{subject} could have gone to more than one receiver, so none was guessed."
     if message.state is State.HELD:
-        return f"{subject} is held until {when(message.expires_at)}, because {_obstacle(tx, message)}."
+        until = "the instance that it belongs to ends" if message.kept else when(message.expires_at)
+        return f"{subject} is held until {until}, because {_obstacle(tx, message)}."
     if message.state is State.EXPIRED:
         return f"{subject} expired at {when(message.expires_at)}, because no subscription accepted it until then."
     return message.reason or f"{subject} is {message.state}."

@@ -1,24 +1,18 @@
 """Firing timers. Time decides races: what was accepted before a timer's due time takes effect before it."""
 
-from datetime import datetime
 from functools import partial
-from typing import NamedTuple
 
 from orchestrator.bpmn.durations import ScheduleError
 from orchestrator.bpmn.schedules import next_due
-from orchestrator.engine import catching, instances
-from orchestrator.models import deployments, signals
+from orchestrator.engine import catching, instances, moments
+from orchestrator.engine.state import Waiter
+from orchestrator.models import bells, deployments, signals
 from orchestrator.models.candidates import Unsettled
-from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
-from orchestrator.models.wakeups import Deliver, Fire, Notify, StartByTimer, Wakeup
+from orchestrator.models.wakeups import Deliver, Fire, Notify, StartByTimer
 from orchestrator.service import accept, halting, matching
-from orchestrator.service.work import Again, First, Outcome, Work
-
-
-class _Rival(NamedTuple):
-    accepted_at: datetime
-    wakeup: Wakeup
+from orchestrator.service.ordering import Earlier
+from orchestrator.service.work import PAUSE, Again, First, Outcome, Waits, Work
 
 
 def fire(work: Work, wakeup: Fire) -> Outcome:
@@ -28,36 +22,59 @@ def fire(work: Work, wakeup: Fire) -> Outcome:
         return None
     if tree.earliest_due is None or tree.earliest_due > tx.now:
         return None
-    unsettled = Unsettled(tx, tx.now)
-    rival = _first_rival(tx, tree, unsettled)
-    subscribed = False
+    before = Earlier(work, tree.group, tx.moment, but_tree=tree.id)
+    rivals = _Rivals(work, tree)
     for timer in tree.due_timers(tx.now):
         assert timer.due_at is not None
-        if rival and rival.accepted_at <= timer.due_at:
-            tree.earliest_due = timer.due_at
-            return First(rival.wakeup)
-        # A subscription that an earlier firing has opened may have a rival of its own.
-        contested = subscribed and (work.left_held or unsettled.may_have_pending(timer.due_at))
-        if tree.step or work.budget <= 0 or contested:
-            tree.earliest_due = timer.due_at
+        tree.earliest_due, moment = timer.due_at, moments.firing(timer)
+        if work.permit.until and timer.due_at > work.permit.until.at:  # It has a task of its own.
+            return None
+        if tree.step or work.budget <= 0 or rivals.may_have_grown(timer, before):
             tx.wakeups += [] if tree.step else [Fire(tree.id)]
             return None
+        if waiting := rivals.first(timer) or before.in_group(position=(moment, 0)):
+            return waiting
         if not tree.stepped and halting.counted(work, tree, again=wakeup.again):
             return Again()
-        work.step(tree, partial(catching.trigger, waiter=timer, payload={}))
-        subscribed = bool(tree.offered)
+        work.step(tree, partial(catching.trigger, waiter=timer, payload={}), moment)
     tree.earliest_due = tree.waiters.next_stored_due(tx.now)
     return None
 
 
-def _first_rival(tx: Transaction, tree: StoredTree, unsettled: Unsettled) -> _Rival | None:
-    """The oldest message or signal that is on its way to this tree."""
-    rivals = []
-    if message := matching.first_for(tx, tree.id, unsettled):
-        rivals.append(_Rival(message.accepted_at, Deliver(message.seq)))
-    if signal := signals.first_pending(tx, tree.id):
-        rivals.append(_Rival(signal.accepted_at, Notify(signal.seq, tree.id)))
-    return min(rivals, key=lambda rival: rival.accepted_at, default=None)
+class _Rivals:
+    """The oldest message and the oldest signal that are on their way to a tree."""
+
+    def __init__(self, work: Work, tree: StoredTree) -> None:
+        self._work, self._tree = work, tree
+        self._unsettled = self._message = self._signal = None
+        if not (tree.group.isolated or work.permit.waits is Waits.NOTHING):
+            self._unsettled = Unsettled(work.tx, work.tx.now)
+            self._message = matching.first_for(work.tx, tree.id, self._unsettled)
+            self._signal = signals.first_pending(work.tx, tree.id)
+
+    def first(self, timer: Waiter) -> Outcome:
+        message, signal, tree = self._message, self._signal, self._tree
+        if signal and not moments.fires_before(timer, signals.moment_of(signal)):
+            return First(Notify(signal.seq, tree.id))
+        if message is None or moments.fires_before(timer, message.moment, message=True):
+            return None
+        if moments.fires_before(timer, message.moment) and not matching.Match(self._work.tx, message).in_tree(tree.id):
+            return None  # Only a message that the tree accepts wins a tie.
+        return First(Deliver(message.seq))
+
+    def may_have_grown(self, timer: Waiter, before: Earlier) -> bool:
+        """Whether the firings so far have thrown something, or opened a wait that has a rival of its own."""
+        tree = self._tree
+        assert timer.due_at is not None
+        thrown = [(each.moment, 0) for each in (*tree.messages[:1], *tree.signals[:1])]
+        if tree.awaits_new_signal or any(before.must_wait((moments.firing(timer), 0), each) for each in thrown):
+            return True
+        pending = self._unsettled is not None and self._unsettled.may_have_pending(timer.due_at)
+        return bool(tree.offered) and (self._work.left_held or pending)
+
+
+def put_off(work: Work, wakeup: Fire) -> None:
+    bells.put_off_timers(work.tx, wakeup.tree, work.tx.now + PAUSE)
 
 
 def start_by_timer(work: Work, wakeup: StartByTimer) -> Outcome:
@@ -70,6 +87,8 @@ def start_by_timer(work: Work, wakeup: StartByTimer) -> Outcome:
     except ScheduleError:  # Past the end of the calendar.
         following = None
     deployments.move_start_timer(tx, timer.seq, following)
-    if tree := accept.plant(work, tx.catalog.process(timer.definition)):
+    deployed = tx.catalog.process(timer.definition)
+    moment = max(moments.deadline(timer.due_at), tx.catalog.deployment_of(deployed).following)
+    if tree := accept.plant(work, deployed, moment):
         instances.plant(tree, {}, (timer.element_id, timer.event))
     return None

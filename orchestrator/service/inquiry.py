@@ -74,14 +74,13 @@ class _Inquiry:
         closed = near_misses.closed(self._tx, message.name, at, self._trees)
         closed = [each for each in closed if routing.judge(message, each).accepts]
         closed.sort(key=lambda each: each.closed_at, reverse=True)
-        winners = matching.Match(self._tx, replace(message, state=State.PENDING)).winners()
+        winners = matching.Match(self._tx, replace(message, state=State.HELD, kept=True)).winners()
         if message.state is State.AMBIGUOUS:
             yield from self._rivals(winners, closed)
             return
-        yield from (self._too_late(each) for each in winners if not routing.in_time(message, each.subscription))
+        yield from (self._too_late(each) for each in winners if not routing.in_time(message, each))
         yield from (
-            self._too_late(each) if not routing.in_time(message, each.subscription) else self._closed(each)
-            for each in closed
+            self._too_late(each) if not routing.in_time(message, each) else self._closed(each) for each in closed
         )
         yield from filter(None, map(self._mismatch, self._same_name()))
         yield from self._other_names()

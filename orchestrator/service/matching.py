@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from orchestrator.engine import routing
 from orchestrator.engine.envelope import OnMany
+from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import ROOT, Kind
 from orchestrator.models import candidates, messages
 from orchestrator.models.candidates import Found, Search, Unsettled
@@ -65,9 +66,7 @@ class Match:
 
     def _accepting(self, page: Iterable[Found]) -> list[Found]:
         message = self._message
-        eligible = (
-            each for each in page if message.state is not State.HELD or routing.in_time(message, each.subscription)
-        )
+        eligible = (each for each in page if message.state is not State.HELD or routing.in_time(message, each))
         return [each for each in eligible if routing.judge(message, each).accepts]
 
 
@@ -77,9 +76,9 @@ def first_for(tx: Transaction, tree: int, unsettled: Unsettled) -> StoredMessage
     return next((each for each in meant if each.state is State.PENDING or Match(tx, each).in_tree(tree)), None)
 
 
-def entrances(tx: Transaction, kind: Kind, name: str) -> list[Entrance]:
+def entrances(tx: Transaction, kind: Kind, name: str, at: Moment | None = None) -> list[Entrance]:
     """One start event for each process that this message or signal can start."""
     found: dict[int, Entrance] = {}
-    for entrance in tx.catalog.entrances(kind, name):
+    for entrance in tx.catalog.entrances(kind, name, at):
         found.setdefault(entrance.deployed.key, entrance)
     return list(found.values())

@@ -5,8 +5,9 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
+from orchestrator.engine.moments import moment_at
 from orchestrator.models import retention
-from orchestrator.models.clock import moment_at, time_of
+from orchestrator.models.clock import time_of
 from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.wakeups import Prune

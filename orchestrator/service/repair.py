@@ -11,8 +11,10 @@ from orchestrator.errors import InvalidInput, NotFound
 from orchestrator.models import addresses, trees
 from orchestrator.models.store import Store
 from orchestrator.models.tree import StoredTree
+from orchestrator.models.wakeups import Advance
+from orchestrator.service import ordering
 from orchestrator.service.errand import Errand
-from orchestrator.service.work import Work
+from orchestrator.service.work import First, Outcome, Waits, Work
 from orchestrator.values import Document
 
 
@@ -38,20 +40,30 @@ def cancel(errand: Errand, instance_id: str) -> None:
     """Cancelling an instance that has ended changes nothing."""
     tree_id, number = locate(errand.store, instance_id)
 
-    def begin(work: Work) -> bool:
-        tree = work.lock(tree_id)
+    unfinished = False
+
+    def begin(work: Work) -> Outcome:
+        nonlocal unfinished
+        tree, unfinished = work.lock(tree_id), False
         if tree is None or tree.instance(number).state is not InstanceState.ACTIVE:
-            return False
+            return None
         if number != ROOT:
             raise InvalidInput(
                 f'Instance "{instance_id}" was called by another, which would wait for it for ever. '
                 f'Cancel the outermost caller, "{tree.root.id}".'
             )
+        # It overtakes a long step, and one that may be crashing its workers.
+        if tree.step is None and not tree.attempts and (waiting := ordering.before_repair(work, tree)):
+            return waiting
+        if tree.step and not (tree.step.began or tree.halted or tree.attempts or work.permit.waits is Waits.NOTHING):
+            return First(Advance(tree.id))
         work.step(tree, repairs.cancel)
-        return tree.step is not None
+        unfinished = tree.step is not None
+        return None
 
-    if errand.transact(begin):
-        errand.on_tree(tree_id, lambda work, tree: None, no_instance(instance_id))
+    errand.in_turn(begin, overtaking=True)
+    if unfinished:
+        errand.on_tree(tree_id, lambda work, tree: None, no_instance(instance_id), first=None)
 
 
 def set_variables(errand: Errand, instance_id: str, variables: Document, track_id: object) -> None:
@@ -113,7 +125,7 @@ def cancel_iteration(errand: Errand, track_id: object) -> None:
         return tree.step is not None
 
     if errand.on_tree(tree_id, apply, missing):
-        errand.on_tree(tree_id, lambda work, tree: None, missing)
+        errand.on_tree(tree_id, lambda work, tree: None, missing, first=None)
 
 
 def _on_waiter(errand: Errand, waiter_id: object, kind: Kind, repair: Callable[[Run, Waiter], None]) -> None:

@@ -34,7 +34,7 @@ def replay(work: Work, message_id: str, changes: Mapping[str, object]) -> str:
         "key": original.key,
         "business_key": original.business_key,
         "instance_id": original.instance_id,
-        "ttl": None if ttl == envelopes.default_ttl(tx, original) else ttl,  # A default follows the new keys.
+        "ttl": None if original.default_ttl else ttl,  # A default follows the new keys.
         "on_many": original.on_many,
     }
     request = envelopes.request_of(copied | dict(changes), tx.settings.limits)

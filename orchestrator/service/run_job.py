@@ -21,10 +21,10 @@ from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import RunJob
-from orchestrator.service import arguments
+from orchestrator.service import arguments, ordering
 from orchestrator.service.errand import Errand, Halted
 from orchestrator.service.handlers import Handler, Job, running
-from orchestrator.service.work import Work, next_look
+from orchestrator.service.work import PAUSE, Outcome, Work, next_look
 from orchestrator.settings import Limits
 from orchestrator.values import Document, checked, exported
 
@@ -46,16 +46,25 @@ class _Claim:
 def run_job(errand: Errand, wakeup: RunJob, handler: Handler | None, *, decimals: bool = False) -> None:
     """Without a handler the job stays open, for a worker that has one."""
     load = partial(_variables, errand.store, wakeup, decimals)
-    claim = errand.transact(partial(_claim, wakeup=wakeup, handler=handler, load=load), patient=False)
-    if claim is None or handler is None:
+    claims: list[_Claim] = []
+    if not errand.try_in_turn(partial(_claim, wakeup=wakeup, handler=handler, load=load, claims=claims)):
+        errand.transact(
+            lambda work: bells.put_off_job(work.tx, wakeup.tree, wakeup.waiter, work.tx.now + PAUSE), patient=False
+        )
         return
+    if not claims or handler is None:
+        return
+    [claim] = claims
     errand.publish()
     with _leased(errand.store, wakeup, claim.job.attempt):
         report = _call(handler, claim, errand.store.settings.limits)
         _report(errand, wakeup, claim.job.attempt, report)
 
 
-def _claim(work: Work, wakeup: RunJob, handler: Handler | None, load: Callable[[], Document]) -> _Claim | None:
+def _claim(
+    work: Work, wakeup: RunJob, handler: Handler | None, load: Callable[[], Document], claims: list[_Claim]
+) -> Outcome:
+    claims.clear()  # The transaction may be running for the second time.
     tx, tree = work.tx, work.lock(wakeup.tree)
     waiter = tree.waiter(wakeup.waiter) if tree else None
     if tree is None or waiter is None:
@@ -68,11 +77,13 @@ def _claim(work: Work, wakeup: RunJob, handler: Handler | None, load: Callable[[
         work.step(tree, lambda run: jobs.lapse(run, waiter))
     elif handler is None:
         bells.put_off_job(tx, tree.id, waiter.id, next_look(waiter.since, tx.now, 0.2, 600))
+    elif waiting := ordering.before_attempt(work, tree):
+        return waiting
     else:
         work.step(tree, lambda run: jobs.claim(run, waiter))
         wanted, job = handler.wanted, jobs.job_of(tree.instance(waiter.instance), waiter)
         variables = {name: value.get() for name, value in waiter.frame.items() if wanted is None or name in wanted}
-        return _Claim(_describe(tree, waiter, load), variables, bool(job and job.result_variable))
+        claims.append(_Claim(_describe(tree, waiter, load), variables, bool(job and job.result_variable)))
     return None
 
 
@@ -193,11 +204,12 @@ def _store_outcome(errand: Errand, wakeup: RunJob, attempt: int, report: Report,
             work.cautious = work.cautious or attempt > 1  # A held message may have killed the last attempt's worker.
             work.step(tree, lambda run: report(run, waiter))
 
+    first = partial(ordering.before_result, waiter_id=wakeup.waiter, from_outside=False)
     deadline = monotonic() + REPORT_PATIENCE
     while True:
         try:
             with suppress(NotFound, Halted):  # In a halted tree the lease runs out, and the job runs again.
-                errand.on_tree(wakeup.tree, apply, "")
+                errand.on_tree(wakeup.tree, apply, "", first)
             return
         except Unavailable:
             if monotonic() > deadline:
@@ -226,4 +238,4 @@ def report_from_outside(
             raise InvalidInput(f"Waiter {public_id(*place)} is a {waiter.kind.replace('_', ' ')}, not a {wanted}.")
         work.step(tree, lambda run: report(run, waiter))
 
-    errand.on_tree(place[0], apply, missing)
+    errand.on_tree(place[0], apply, missing, partial(ordering.before_result, waiter_id=place[1], from_outside=True))

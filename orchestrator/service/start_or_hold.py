@@ -1,9 +1,12 @@
-"""A message that no subscription accepts: it starts an instance, or else is held."""
+"""A message that no subscription accepts: it starts an instance, or else is held until it expires."""
+
+from dataclasses import replace
 
 from orchestrator.engine import instances, routing
 from orchestrator.engine.envelope import OnMany
-from orchestrator.engine.state import Kind
-from orchestrator.models import addresses, messages, receipts, start_queues, trees
+from orchestrator.engine.moments import Moment
+from orchestrator.engine.state import InstanceState, Kind
+from orchestrator.models import addresses, messages, owners, receipts, start_queues, trees
 from orchestrator.models.addresses import Address
 from orchestrator.models.catalog import Entrance
 from orchestrator.models.messages import State, StoredMessage
@@ -16,29 +19,21 @@ from orchestrator.service.work import Again, First, Outcome, Work, next_look
 FIRST_RECHECK = 5.0
 
 
-def start_or_hold(work: Work, message: StoredMessage) -> Outcome:
-    tx = work.tx
-    free, occupied = _entrances(tx, message)
-    if not free:
-        _hold(work, message, occupied)
-        return None
-    if earlier := _earlier(tx, message, free):
-        return First(Deliver(earlier))
-    if len(free) > 1 and message.on_many is OnMany.REFUSE:
-        require(messages.settle(tx, message, State.AMBIGUOUS))
-        return None
-    if suspects.counted(work, message):
-        return Again()
-    _start(work, message, free if message.on_many is OnMany.EACH else free[:1])
-    return None
+def moment_of(tx: Transaction, message: StoredMessage) -> Moment:
+    """When a message meets the start events: as it is accepted, at its turn, or else now or as it expires."""
+    if message.state is State.PENDING:
+        return message.moment
+    return message.turn or (tx.moment if message.kept else min(tx.moment, routing.expiry(message)))
 
 
-def _entrances(tx: Transaction, message: StoredMessage) -> tuple[list[Entrance], list[Address]]:
+def entrances(tx: Transaction, message: StoredMessage, moment: Moment) -> tuple[list[Entrance], list[Address]]:
     """The start events that can take the message, and the queues in which it waits for the others' key."""
     free, occupied = [], []
-    expired = message.state is State.HELD and message.expires_at < (message.turn_at or tx.now)
-    for entrance in [] if message.instance_id or expired else matching.entrances(tx, Kind.MESSAGE, message.name):
+    expired = message.state is State.HELD and moment > routing.expiry(message) and not message.kept
+    for entrance in [] if message.instance_id else matching.entrances(tx, Kind.MESSAGE, message.name, moment):
         process_id, key = entrance.deployed.process.id, routing.start_key(message, entrance.deployed)
+        if expired and not _was_kept_in_queue(message, entrance):
+            continue
         if key is not None and trees.started_with(tx, process_id, key):
             occupied.append(addresses.start_address(process_id, key))
         else:
@@ -46,21 +41,43 @@ def _entrances(tx: Transaction, message: StoredMessage) -> tuple[list[Entrance],
     return free, occupied
 
 
-def _earlier(tx: Transaction, message: StoredMessage, free: list[Entrance]) -> int | None:
+def _was_kept_in_queue(message: StoredMessage, entrance: Entrance) -> bool:
+    """A start key that is a conversation key makes the message belong to the instance that it has waited for."""
+    conversation = routing.conversation_of(message, [entrance.deployed.keys_of(message.name)])
+    return message.default_ttl and message.queued and message.key is None and bool(conversation)
+
+
+def start(work: Work, message: StoredMessage, free: list[Entrance], moment: Moment) -> Outcome:
+    tx = work.tx
+    if earlier := _earlier(tx, message, free, moment):
+        return First(Deliver(earlier))
+    if len(free) > 1 and message.on_many is OnMany.REFUSE:
+        require(messages.settle(tx, message, State.AMBIGUOUS))
+        return None
+    if suspects.counted(work, message):
+        return Again()
+    _plant(work, message, free if message.on_many is OnMany.EACH else free[:1], moment)
+    return None
+
+
+def _earlier(tx: Transaction, message: StoredMessage, free: list[Entrance], moment: Moment) -> int | None:
     """An older held message that has a better claim to one of these start events."""
     for entrance in free:
         key = routing.start_key(message, entrance.deployed)
-        first = start_queues.first(tx, addresses.start_address(entrance.deployed.process.id, key)) if key else None
-        if first and (first.accepted_at, first.seq) < (message.accepted_at, message.seq):
+        queue = key and addresses.start_address(entrance.deployed.process.id, key)
+        first = start_queues.first(tx, queue, moment) if queue else None
+        if first and (Moment(first.accepted_at, first.tick), first.seq) < message.position:
             return int(first.seq)
-    return messages.first_in_line(tx, message, State.HELD)
+    seq = messages.first_in_line(tx, message, State.HELD)
+    older = messages.load_unsettled(tx, seq) if seq else None
+    return seq if older and entrances(tx, older, moment_of(tx, older))[0] else None
 
 
-def _start(work: Work, message: StoredMessage, entrances: list[Entrance]) -> None:
+def _plant(work: Work, message: StoredMessage, chosen: list[Entrance], moment: Moment) -> None:
     tx, planted = work.tx, []
-    for entrance in entrances:
+    for entrance in chosen:
         key = routing.start_key(message, entrance.deployed)
-        tree = accept.plant(work, entrance.deployed, business_key=message.business_key, start_key=key)
+        tree = accept.plant(work, entrance.deployed, moment, business_key=message.business_key, start_key=key)
         if tree is None:
             raise Conflict
         instances.plant(tree, {}, (entrance.element_id, entrance.event))
@@ -72,25 +89,52 @@ def _start(work: Work, message: StoredMessage, entrances: list[Entrance]) -> Non
         for tree in planted:
             receipts.add(tx, message.seq, tree.id, tree.root.id, Receipt.SERVED, shared_key=False, tick=tx.moment.tick)
     for tree in planted:
-        work.step(tree, lambda run: instances.start_by_message(run, message))
+        work.step(tree, lambda run: instances.start_by_message(run, message), moment, message.seq)
 
 
-def _hold(work: Work, message: StoredMessage, occupied: list[Address]) -> None:
-    tx = work.tx
-    if message.expires_at <= tx.now:
-        require(messages.settle(tx, message, State.EXPIRED))
-        return
+def hold(work: Work, message: StoredMessage, occupied: list[Address], moment: Moment) -> Outcome:
+    """`moment` is how far the message's group is known to have come, so it expires only if that is far enough."""
+    tx, kept_for = work.tx, None
+    if message.expires_at <= moment.at:
+        kept_for = _owner(work, message)
+        if kept_for is None:
+            require(messages.settle(tx, message, State.EXPIRED))
+            return None
+    # A later deployment has given it a turn, or its time is over: it is routed again, as of that moment.
+    turn = message.turn if message.state is State.PENDING else None
+    unfinished = turn is not None or (kept_for is None and message.expires_at <= tx.now)
     # Looked at again now and then, in case a worker died between opening a subscription and looking for this.
     held_at = message.held_at or tx.now
-    wake_at = min(message.expires_at, next_look(held_at, tx.now, FIRST_RECHECK, 86_400, factor=4))
-    times = {"held_at": held_at, "turn_at": None, "wake_at": wake_at, "rung_at": None}
+    wake_at = next_look(held_at, tx.now, FIRST_RECHECK, 86_400, factor=4)
+    wake_at = tx.now if unfinished else wake_at if kept_for else min(message.expires_at, wake_at)
+    times = {"held_at": held_at, "turn_at": turn and turn.at, "turn_tick": turn and turn.tick, "wake_at": wake_at}
     counts = {"queued": len(occupied), "losses": 0, "attempts": 0}
-    require(messages.change(tx, message, state=State.HELD.value, **times, **counts))
-    start_queues.move(tx, message, occupied)
-    message.state, message.turn_at = State.HELD, None
+    require(messages.change(tx, message, state=State.HELD.value, rung_at=None, kept_for=kept_for, **times, **counts))
+    start_queues.move(tx, message, moment, occupied)
+    if unfinished:
+        return Again()
+    held = replace(message, state=State.HELD, turn=None, kept=kept_for is not None)
 
     def look(later: Transaction) -> list[Wakeup]:
-        wanted = matching.Match(later, message).winners() or _entrances(later, message)[0]
-        return [Deliver(message.seq)] if wanted else []
+        wanted = matching.Match(later, held).winners() or entrances(later, held, moment_of(later, held))[0]
+        return [Deliver(held.seq)] if wanted else []
 
     work.looks.append(look)
+    return None
+
+
+def _owner(work: Work, message: StoredMessage) -> int | None:
+    """The tree of an active instance for which the message outlasts its default ttl. It is told so, under its lock."""
+    if not message.default_ttl:
+        return None
+    declarations = work.tx.catalog.declarations(message.name)
+    conversation = routing.conversation_of(message, declarations)
+    for tree_id, instance, root in owners.candidates(work.tx, message, conversation):
+        in_time = message.kept or root.started_at <= message.expires_at
+        if in_time and routing.belongs_to(message, declarations, instance, root):
+            tree = work.lock(tree_id)
+            if tree is None or tree.instance(instance.number).state is not InstanceState.ACTIVE:
+                raise Conflict
+            tree.keeps_messages = True
+            return tree_id
+    return None

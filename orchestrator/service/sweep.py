@@ -8,9 +8,10 @@ However long a backlog is, it is never copied.
 import logging
 from datetime import timedelta
 
+from orchestrator.engine.moments import moment_at
 from orchestrator.errors import InvalidInput
 from orchestrator.models import bells, pulses
-from orchestrator.models.clock import moment_at, time_of
+from orchestrator.models.clock import time_of
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.wakeups import Prune, Sweep
 from orchestrator.service import arguments

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from threading import RLock
+from time import time_ns
 from typing import Any
 
 from orchestrator import records
 from orchestrator.client import Client
-from orchestrator.engine.agenda import Moment
+from orchestrator.engine.moments import Moment
 from orchestrator.errors import OrchestratorError
 from orchestrator.models import bells
-from orchestrator.models.clock import moment_at
 from orchestrator.models.store import Store
 from orchestrator.models.wakeups import Advance, RunJob, Wakeup
 from orchestrator.queries import Span
@@ -83,7 +83,8 @@ class Sandbox(Client):
         return super().wait(instance_id, 0)
 
     def _read_clock(self) -> Moment:
-        self._tick = max(self._tick + 1, moment_at(self._now).tick)
+        # Ticks leave room for all that a request causes, and go on rising in a later sandbox on the same database.
+        self._tick = max(self._tick + MAX_ROUNDS, time_ns())
         return Moment(self._now, self._tick)
 
     def _enqueue(self, wakeups: list[Wakeup]) -> None:

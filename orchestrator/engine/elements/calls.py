@@ -28,7 +28,7 @@ def begin_call(run: Run, track: Track, node: CallActivity) -> None:
         number=run.tree.next_id(),
         id=str(uuid4()),
         deployed=called,
-        started_at=run.now,
+        started_at=run.began.at,
         business_key=evaluation.optional_text(run, track, node.business_key) or inherited,
         caller_id=caller.id,
         call_depth=caller.call_depth + 1,

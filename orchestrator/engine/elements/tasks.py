@@ -59,6 +59,7 @@ def begin_user_task(run: Run, track: Track, node: UserTask) -> None:
         "candidate_groups": _names(run, track, node.candidate_groups),
     }
     waiters.add(run, track, waiter)
+    timers.count_from_offer(run, track)
 
 
 def _names(run: Run, track: Track, expression: Expression | None) -> list[str]:
@@ -77,6 +78,6 @@ def _due(run: Run, track: Track, expression: Expression) -> datetime | None:
     if not isinstance(text, str):
         raise evaluation.failure(expression, f"must be an ISO 8601 date or duration, but is {describe(text)}.")
     try:
-        return first_due(due_date_kind(text), text, run.began.at, run.environment.zone)
+        return first_due(due_date_kind(text), text, run.now, run.environment.zone)
     except ScheduleError as error:
         raise timers.unusable(expression, error) from None

@@ -98,15 +98,19 @@ class Catalog:
         row = self._definition("decision", decision_id, version, None, resource, self._last_resource(at))
         return self._file(row.resource)[row.id] if row else None
 
-    def declarations(self, message_name: str) -> Sequence[MessageKeys]:
+    def declarations(self, message_name: str, at: Moment | None = None) -> Sequence[MessageKeys]:
         """Each way in which a deployed version derives keys from this message. Empty if none knows the name."""
+        last = self._last_resource(at)
 
         def find() -> list[MessageKeys]:
             query = select(func.max(catches.c.definition)).group_by(catches.c.signature)
+            query = query.join(definitions, definitions.c.seq == catches.c.definition).where(
+                definitions.c.resource <= last
+            )
             keys = self._connection.scalars(query.where(catches.c.name_hash == name_hash(Kind.MESSAGE, message_name)))
             return [self.process(key).keys_of(message_name) for key in sorted(keys)]
 
-        return self._answer(("declarations", message_name), find)
+        return self._answer(("declarations", message_name, last), find)
 
     def entrances(self, kind: Kind, name: str, at: Moment | None = None) -> Sequence[Entrance]:
         """Those of each process's latest version, oldest process first."""

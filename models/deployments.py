@@ -1,10 +1,9 @@
 """Writing what a deployment adds, and the timers that start processes."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Row, delete, func, insert, select, update
+from sqlalchemy import delete, func, insert, select, update
 
 from orchestrator.bpmn.definitions import MessageKeys
 from orchestrator.bpmn.document import Document
@@ -29,6 +28,19 @@ class StartEvent(NamedTuple):
     cycle: str | None = None
     due_at: datetime | None = None
     armed_at: datetime | None = None  # Where a timer carries on from an earlier version.
+
+
+class StartTimer(NamedTuple):
+    seq: int
+    definition: int
+    element_id: str
+    event: int
+    cycle: str | None
+    armed_at: datetime
+    due_at: datetime | None
+
+
+_START_TIMERS = select(*(start_events.c[name] for name in StartTimer._fields)).with_for_update()
 
 
 def lock_catalog(tx: Transaction) -> None:
@@ -96,11 +108,11 @@ def earlier_version(tx: Transaction, kind: str, name: str, content_digest: str) 
     return version
 
 
-def lock_start_timers(tx: Transaction, process_id: str) -> Sequence[Row[Any]]:
+def lock_start_timers(tx: Transaction, process_id: str) -> list[StartTimer]:
     """Those of a process's latest version, and the overdue ones of earlier versions."""
     _e = start_events.c
-    timers = select(start_events).where(_e.name_hash == name_hash(Kind.TIMER, None))
-    return tx.all(timers.where(_e.process_digest == digest("process", process_id)).order_by(_e.seq).with_for_update())
+    timers = _START_TIMERS.where(_e.name_hash == name_hash(Kind.TIMER, None)).order_by(_e.seq)
+    return [StartTimer._make(row) for row in tx.all(timers.where(_e.process_digest == digest("process", process_id)))]
 
 
 def end_start_timer(tx: Transaction, seq: int, *, fires_once_more: bool) -> None:
@@ -116,10 +128,10 @@ def add_start_event(tx: Transaction, process_id: str, definition: int, event: St
     tx.change(insert(start_events).values(**row, process_digest=digest("process", process_id), definition=definition))
 
 
-def lock_start_timer(tx: Transaction, seq: int) -> Row[Any] | None:
-    row = tx.first(select(start_events).where(start_events.c.seq == seq).with_for_update())
+def lock_start_timer(tx: Transaction, seq: int) -> StartTimer | None:
+    row = tx.first(_START_TIMERS.where(start_events.c.seq == seq))
     tx.read_clock()
-    return row
+    return StartTimer._make(row) if row else None
 
 
 def move_start_timer(tx: Transaction, seq: int, due_at: datetime | None) -> None:

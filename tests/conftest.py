@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from orchestrator import apps
+from orchestrator.service import ordering
 from orchestrator.testing import Sandbox
 from tests.support.servers import MissingProgram, Postgres
 
@@ -72,3 +73,9 @@ def box(request):
     url = request.getfixturevalue("postgres_url") if request.param == "postgresql" else "sqlite://"
     with Sandbox(now=NOW, database_url=url) as sandbox:
         yield sandbox
+
+
+@pytest.fixture
+def with_slack(monkeypatch):
+    """A sandbox lets trees run ahead of each other as far as workers on PostgreSQL do."""
+    monkeypatch.setattr(ordering, "slack", lambda tx: ordering.SLACK)

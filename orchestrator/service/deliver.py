@@ -17,7 +17,7 @@ from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import Deliver, Fire
 from orchestrator.service import matching, start_or_hold, suspects
 from orchestrator.service.ordering import Earlier
-from orchestrator.service.work import Again, Busy, First, Outcome, Work, next_look
+from orchestrator.service.work import Again, Busy, First, Outcome, Waits, Work, next_look
 
 
 def deliver(work: Work, wakeup: Deliver) -> Outcome:
@@ -53,6 +53,9 @@ def _without_receiver(work: Work, message: StoredMessage, before: Earlier) -> Ou
     awaited = group.awaits(Kind.MESSAGE, message.name)
     if message.state is State.PENDING:
         waiting = before.in_group(strict=awaited)
+    elif work.permit.waits is Waits.NOTHING and not message.turn:  # Whoever sent us here may be about to want it.
+        put_off(work, Deliver(message.seq))
+        return None
     elif message.turn or (message.expires_at <= tx.now and not message.kept):
         waiting = Earlier(work, group, moment).in_group(strict=not message.turn)
         if waiting is None and matching.Match(tx, message).winners():  # What was earlier has only just been done.
@@ -70,7 +73,8 @@ def _without_receiver(work: Work, message: StoredMessage, before: Earlier) -> Ou
         as_held = replace(message, state=State.HELD)
         if late := matching.Match(tx, as_held).winners():
             return _earlier_work(tx, message, late[:1], before) or _serve(work, message, late[0], before, last=True)
-    return start_or_hold.hold(work, message, occupied, moment)
+    start_or_hold.hold(work, message, occupied, moment)
+    return None
 
 
 def _earlier_work(

@@ -56,9 +56,9 @@ def request_of(given: Mapping[str, object], limits: Limits) -> Request:
     )
 
 
-def seal(tx: Transaction, request: Request, moment: Moment | None = None) -> Envelope:
-    """The envelope, as accepted at that moment or else now."""
-    moment = moment or tx.moment
+def seal(tx: Transaction, request: Request, thrown: Moment | None = None) -> Envelope:
+    """The envelope, as accepted now, or else at the moment when a step has thrown it."""
+    moment = thrown or tx.moment
     envelope = Envelope(
         id=request.id,
         name=request.name,
@@ -72,13 +72,13 @@ def seal(tx: Transaction, request: Request, moment: Moment | None = None) -> Env
         tick=moment.tick,
         default_ttl=request.ttl is None,
     )
-    ttl = _default_ttl(tx, envelope) if request.ttl is None else request.ttl
+    ttl = _default_ttl(tx, envelope, thrown=thrown is not None) if request.ttl is None else request.ttl
     envelope.expires_at = arguments.shifted(moment.at, ttl, "ttl", tx.settings.zone)
     return envelope
 
 
-def _default_ttl(tx: Transaction, envelope: Envelope) -> timedelta:
-    declarations = tx.catalog.declarations(envelope.name)
+def _default_ttl(tx: Transaction, envelope: Envelope, *, thrown: bool) -> timedelta:
+    declarations = tx.catalog.declarations(envelope.name, envelope.moment if thrown else None)
     if envelope.addressed or envelope.key or not declarations:
         return LONG_TTL
     return LONG_TTL if any(envelope.values(keys.iteration + keys.conversation) for keys in declarations) else SHORT_TTL

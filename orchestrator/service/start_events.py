@@ -3,9 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
-
-from sqlalchemy import Row
 
 from orchestrator.bpmn.definitions import Message, Process, Signal, Timer, TimerKind, events_of
 from orchestrator.bpmn.durations import ScheduleError
@@ -16,7 +13,7 @@ from orchestrator.engine.state import Kind
 from orchestrator.errors import ModelError, Problem
 from orchestrator.expressions import ExpressionError, to_json, to_schedule
 from orchestrator.models import deployments, messages
-from orchestrator.models.deployments import StartEvent
+from orchestrator.models.deployments import StartEvent, StartTimer
 from orchestrator.models.transaction import Transaction
 from orchestrator.service.checking import Checked
 
@@ -45,7 +42,7 @@ def replace(tx: Transaction, deployed: DeployedProcess, previous: int | None, fi
         deployments.add_start_event(tx, process.id, deployed.key, event)
 
 
-def _unchanged(tx: Transaction, process: Process, event: StartEvent, running: list[Row[Any]]) -> Row[Any] | None:
+def _unchanged(tx: Transaction, process: Process, event: StartEvent, running: list[StartTimer]) -> StartTimer | None:
     wanted = _definition(process, event.element_id, event.event)
     same = [
         row
@@ -61,10 +58,9 @@ def _definition(process: Process, element_id: str, index: int) -> tuple[TimerKin
     return timer.kind, timer.expression.text.strip()
 
 
-def _next_due(tx: Transaction, timer: Row[Any]) -> datetime | None:
-    due_at: datetime | None = timer.due_at
-    if due_at is None or due_at > tx.now:
-        return due_at
+def _next_due(tx: Transaction, timer: StartTimer) -> datetime | None:
+    if timer.due_at is None or timer.due_at > tx.now:
+        return timer.due_at
     with suppress(ScheduleError):  # Past the end of the calendar.
         return next_due(timer.cycle, timer.armed_at, tx.settings.zone, tx.now) if timer.cycle else None
     return None

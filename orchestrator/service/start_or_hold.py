@@ -92,35 +92,33 @@ def _plant(work: Work, message: StoredMessage, chosen: list[Entrance], moment: M
         work.step(tree, lambda run: instances.start_by_message(run, message), moment, message.seq)
 
 
-def hold(work: Work, message: StoredMessage, occupied: list[Address], moment: Moment) -> Outcome:
+def hold(work: Work, message: StoredMessage, occupied: list[Address], moment: Moment) -> None:
     """`moment` is how far the message's group is known to have come, so it expires only if that is far enough."""
     tx, kept_for = work.tx, None
     if message.expires_at <= moment.at:
         kept_for = _owner(work, message)
         if kept_for is None:
             require(messages.settle(tx, message, State.EXPIRED))
-            return None
+            return
     # A later deployment has given it a turn, or its time is over: it is routed again, as of that moment.
     turn = message.turn if message.state is State.PENDING else None
     unfinished = turn is not None or (kept_for is None and message.expires_at <= tx.now)
     # Looked at again now and then, in case a worker died between opening a subscription and looking for this.
     held_at = message.held_at or tx.now
     wake_at = next_look(held_at, tx.now, FIRST_RECHECK, 86_400, factor=4)
-    wake_at = tx.now if unfinished else wake_at if kept_for else min(message.expires_at, wake_at)
-    times = {"held_at": held_at, "turn_at": turn and turn.at, "turn_tick": turn and turn.tick, "wake_at": wake_at}
+    later = {"wake_at": wake_at if kept_for else min(message.expires_at, wake_at), "rung_at": None}
+    times = {"held_at": held_at, "turn_at": turn and turn.at, "turn_tick": turn and turn.tick}
+    times |= tx.ring(Deliver(message.seq)) if unfinished else later
     counts = {"queued": len(occupied), "losses": 0, "attempts": 0}
-    require(messages.change(tx, message, state=State.HELD.value, rung_at=None, kept_for=kept_for, **times, **counts))
+    require(messages.change(tx, message, state=State.HELD.value, kept_for=kept_for, **times, **counts))
     start_queues.move(tx, message, moment, occupied)
-    if unfinished:
-        return Again()
     held = replace(message, state=State.HELD, turn=None, kept=kept_for is not None)
 
-    def look(later: Transaction) -> list[Wakeup]:
-        wanted = matching.Match(later, held).winners() or entrances(later, held, moment_of(later, held))[0]
+    def look(after: Transaction) -> list[Wakeup]:
+        wanted = matching.Match(after, held).winners() or entrances(after, held, moment_of(after, held))[0]
         return [Deliver(held.seq)] if wanted else []
 
     work.looks.append(look)
-    return None
 
 
 def _owner(work: Work, message: StoredMessage) -> int | None:

@@ -227,7 +227,7 @@ def test_the_timers_of_a_halted_start_count_from_its_retry(either_stack, monkeyp
 def test_many_tasks_of_one_sweep_count_as_one_attempt(either_stack, monkeypatch):
     stack = either_stack
     poison_element(monkeypatch, Death)
-    set_off(stack, TRIGGERS["timer"], job("poison"))
+    set_off(stack, catch("first", timer("PT9S")), job("poison"))
     stack.advance(10)
     stack.beat()
     tree = stack.take(Fire).tree

@@ -5,6 +5,8 @@ from sqlalchemy import create_engine
 
 from orchestrator.models.engines import parse_url
 from orchestrator.models.wakeups import Advance, Broadcast, Deliver, Fire, RunJob
+from orchestrator.service import ordering
+from orchestrator.service.work import Work
 from tests.support.drawing import (
     boundary,
     bpmn,
@@ -55,57 +57,65 @@ def alone(stack, wakeup):
 
 
 class TestTheLostWakeup:
+    """A job's completion opens the subscription, and until its commit nobody can know that it is under way."""
+
     @pytest.fixture
     def racers(self, stack):
-        stack.deploy(PAYMENT)
-        instance, sent = stack.start("payment", {"id": 1}), stack.send("paid", key=1)
-        return instance, sent, stack.take(Advance), stack.take(Deliver)
+        waiting = row(job("prepare"), receive("wait", "paid"), job("ship"))
+        late = chain(boundary("late", "wait", timer("PT1H")), job("give_up"), end())
+        stack.deploy(bpmn(PAID, process("payment", waiting, late)))
+        stack.started("payment", {"id": 1})
+        [preparing] = stack.waiters()
+
+        def hold():
+            stack.send("paid", key=1, message_id="sent")
+            stack.run(stack.take(Deliver))
+
+        return lambda: stack.complete(preparing.id), hold
 
     def test_the_opener_finds_a_message_that_was_held_before_its_commit(self, stack, racers):
-        instance, sent, opening, holding = racers
-        with stack.before("COMMIT", lambda: stack.run(holding)):
-            stack.run(opening)
-        assert stack.message(sent).state == "held"
+        opening, holding = racers
+        with stack.before("COMMIT", holding):
+            opening()
+        assert stack.message("sent").state == "held"
         stack.work()
-        assert stack.message(sent).receivers == (instance,)
+        assert jobs(stack) == ["ship"]
 
-    def test_the_holder_finds_a_subscription_that_opened_before_its_commit(self, stack, racers):
-        instance, sent, opening, holding = racers
-        with stack.before("held_at=", lambda: stack.run(opening)):
-            stack.run(holding)
-        assert stack.message(sent).state == "held"
+    def test_the_holder_finds_a_subscription_that_opened_before_its_commit(self, stack, racers, monkeypatch):
+        opening, holding = racers
+        monkeypatch.setattr(ordering, "before_result", lambda *arguments, **options: None)  # It has looked already.
+        with stack.before("held_at=", opening):
+            holding()
+        assert stack.message("sent").state == "held"
         stack.work()
-        assert stack.message(sent).receivers == (instance,)
+        assert jobs(stack) == ["ship"]
 
     def test_beat_finds_them_when_the_later_one_dies_before_it_looks(self, stack, racers):
-        instance, sent, opening, holding = racers
+        opening, holding = racers
 
         def hold_then_doom_the_opener():
-            stack.run(holding)
+            holding()
             stack._hooks.append(("READ ONLY", die))
 
         with stack.before("COMMIT", hold_then_doom_the_opener), pytest.raises(Death):
-            stack.run(opening)
-        assert (stack.queue, stack.message(sent).state) == ([], "held")
+            opening()
+        assert (stack.queue, stack.message("sent").state) == ([], "held")
         stack.pass_time(5)
-        assert stack.state(instance) == "completed"
+        assert jobs(stack) == ["ship"]
 
     def test_a_message_whose_waiter_came_in_time_does_not_expire_while_workers_are_down(self, stack, racers):
-        instance, sent, opening, holding = racers
-        with stack.before("COMMIT", lambda: stack.run(holding)):
-            stack.run(opening)
+        opening, holding = racers
+        with stack.before("COMMIT", holding):
+            opening()
         stack.queue.clear()
         stack.advance("P9D")
         stack.pass_time(5)
-        assert stack.message(sent).receivers == (instance,)
+        assert jobs(stack) == ["ship"]
 
-    def test_a_message_that_was_held_unseen_still_beats_the_deadline(self, stack):
-        stack.deploy(DEADLINE)
-        stack.start("payment", {"id": 1})
-        stack.send("paid", key=1)
-        holding = stack.take(Deliver)
-        with stack.before("COMMIT", lambda: stack.run(holding)):
-            stack.run(stack.take(Advance))
+    def test_a_message_that_was_held_unseen_still_beats_the_deadline(self, stack, racers):
+        opening, holding = racers
+        with stack.before("COMMIT", holding):
+            opening()
         stack.queue.clear()
         stack.advance("PT2H")
         stack.beat()
@@ -139,6 +149,15 @@ class TestTheLostWakeup:
         assert [each.state for each in stack.instances()] == ["completed", "active"]
 
 
+@pytest.fixture
+def repairs_came_first(monkeypatch):
+    """As if each repair had begun before the message was accepted, and so had not let it go first."""
+    monkeypatch.setattr(ordering.Earlier, "in_tree", lambda *arguments, **options: None)
+    monkeypatch.setattr(ordering.Earlier, "in_group", lambda *arguments, **options: None)
+    monkeypatch.setattr(Work, "_refuse_overtaking", lambda *arguments: None)
+
+
+@pytest.mark.usefixtures("repairs_came_first")
 @pytest.mark.parametrize("in_batch", [True, False])
 def test_a_message_stays_available_when_its_waiter_closes_between_match_and_lock(stack, in_batch):
     stack.deploy(PAYMENT)
@@ -151,6 +170,7 @@ def test_a_message_stays_available_when_its_waiter_closes_between_match_and_lock
     assert stack.message(sent).receivers == (second,)
 
 
+@pytest.mark.usefixtures("repairs_came_first")
 def test_a_key_learned_between_match_and_lock_turns_the_message_away(stack):
     keys = correlation_key("order", {"paid": "order"})
     stack.deploy(bpmn(keys, process("payment", row(receive("wait", "paid")), learns("order", "id"))))
@@ -161,6 +181,7 @@ def test_a_key_learned_between_match_and_lock_turns_the_message_away(stack):
     assert (stack.message(sent).state, stack.state(instance)) == ("held", "active")
 
 
+@pytest.mark.usefixtures("with_slack")
 def test_two_trees_cannot_take_one_held_message(stack):
     stack.deploy(PAYMENT)
     sent = stack.send("paid", key=1)
@@ -183,6 +204,7 @@ def test_one_message_cannot_be_delivered_by_two_workers(stack):
     assert [each.element_id for each in stack.waiters()] == ["second"]
 
 
+@pytest.mark.usefixtures("with_slack")
 def test_two_messages_with_one_key_cannot_both_start_an_instance(stack):
     either = [chain(start(name, on("message", name)), "sort") for name in ("scan", "label")]
     stack.deploy(bpmn(process("parcel", either, chain(job("sort"), end()))))
@@ -308,7 +330,7 @@ class TestAChunkedStepActsAsOne:
         sent = [stack.send("confirm", key=key) for key in (1, 300)]
         stack.run(stack.take(Deliver))
         stack.run(stack.take(Deliver))
-        assert [stack.message(each).state for each in sent] == ["pending", "held"]
+        assert [stack.message(each).state for each in sent] == ["pending", "pending"]
         stack.pass_time(5)
         stack.pass_time(5)
         assert [stack.message(each).state for each in sent] == ["delivered", "delivered"]

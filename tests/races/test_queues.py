@@ -6,6 +6,7 @@ from sqlalchemy import create_engine, event
 from orchestrator import InvalidInput
 from orchestrator.models.engines import parse_url
 from orchestrator.models.wakeups import Advance, Deliver
+from orchestrator.service.deliver import deliver
 from tests.support.drawing import (
     boundary,
     bpmn,
@@ -158,7 +159,7 @@ class TestForEachTree:
 
         def serve_the_one_tree():
             with stack._errand() as errand:
-                errand._attempt(delivery)
+                errand.transact(lambda work: deliver(work, delivery))
 
         with stack.before("FROM orchestrator_receipts", "FROM orchestrator_waiters", serve_the_one_tree):
             stack.run(delivery)
@@ -172,7 +173,7 @@ class TestForEachTree:
         stack.started("payment", {"id": 1})
         sent = stack.send("paid", key=1, on_many="each")
         with stack._errand() as errand:
-            errand._attempt(stack.queue[0])
+            errand.transact(lambda work: deliver(work, stack.queue[0]))
         with pytest.raises(InvalidInput, match="count it twice"):
             stack.replay(sent)
         stack.work()

@@ -72,7 +72,7 @@ def test_all_that_waits_resumes(stack, revision):
     stack.pass_time(60)
     stack.pass_time(86_400, step=7200)
 
-    stack.send("confirm", {"order": "Zoë 07", "sku": "b", "status": "again"}, message_id="delivered")
+    stack.send("confirm", {"order": "Zoë 07", "sku": "a", "status": "again"}, message_id="delivered")
     stack.send("confirm", {"order": "Zoë 07", "sku": "b", "status": "second"})
     stack.send("round", {"word": "three"})
     stack.send("poke", instance_id="everything")

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from alembic import op
 
 from orchestrator.models.addresses import conversation_hash
+from orchestrator.models.columns import Instant
 
 revision = "0002"
 down_revision = "0001"
@@ -19,14 +20,14 @@ PAGE = 1000
 instances = sa.table(
     "orchestrator_instances",
     *map(sa.column, ("seq", "tree", "number", "state", "conversation", "step", "step_tick", "step_begun")),
-    sa.column("started_at", TIME),
-    sa.column("step_at", TIME),
+    sa.column("started_at", Instant),
+    sa.column("step_at", Instant),
 )
 messages = sa.table(
     "orchestrator_messages",
     *map(sa.column, ("seq", "state", "default_ttl")),
-    sa.column("accepted_at", TIME),
-    sa.column("expires_at", TIME),
+    sa.column("accepted_at", Instant),
+    sa.column("expires_at", Instant),
 )
 
 
@@ -83,10 +84,10 @@ def _date_steps() -> None:
             step = json.loads(row.step)
             if step.get("halted"):
                 continue
-            at = row.started_at.astimezone(UTC) if row.started_at.tzinfo else row.started_at.replace(tzinfo=UTC)
+            at = row.started_at
             tick = (at - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
             if began := step.get("began"):
-                at, tick = datetime.fromisoformat(began[0]).astimezone(UTC), began[1]
+                at, tick = datetime.fromisoformat(began[0]), began[1]
             dated = sa.update(instances).values(step_at=at, step_tick=tick, step_begun=int(bool(began)))
             op.execute(dated.where(instances.c.seq == row.seq))
 

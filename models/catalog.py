@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Row, func, select
@@ -141,6 +142,9 @@ class Catalog:
 
     def deployment_of(self, deployed: DeployedProcess) -> Moment:
         return next(moment for moment, resource in self._deployments if resource == deployed.resource)
+
+    def deployments_after(self, moment: Moment) -> list[Moment]:
+        return sorted(takewhile(lambda each: each > moment, (each for each, _ in self._deployments)))
 
     @property
     def _groups(self) -> Groups:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cache
 from typing import Any
 
@@ -49,22 +50,41 @@ _IN_ORDER = (_m.accepted_at, _m.tick, _m.seq)
 _ACCEPTED_BEFORE = tuple_(*_IN_ORDER) < tuple_(_AT, _TICK, _SEQ)
 
 
+class Source(IntEnum):
+    """In the order in which the triggers of one moment are taken up."""
+
+    TURN = 1  # A held message for which a start event has become free.
+    SIGNAL = 2
+    START_TIMER = 3
+    STEP = 4
+    TIMER = 5
+    MESSAGE = 6
+
+
 @dataclass(frozen=True, slots=True)
 class Trigger:
     moment: Moment
     wakeup: Wakeup
-    message: int = 0  # The number of a pending message, which orders those of one moment.
+    source: Source
+    seq: int  # Of its row.
     tree: int = 0
     begun: bool = False  # A long step, which some worker is taking through its chunks.
+
+    @property
+    def message(self) -> int:
+        """The number of a pending message. At one moment, messages go by it, and after all else."""
+        return self.seq if self.source is Source.MESSAGE else 0
 
     @property
     def position(self) -> tuple[Moment, int]:
         return self.moment, self.message
 
 
-def _part(kind: str, number: Any, at: Any, tick: Any, *, tree: Any = _ZERO, since: Any = None) -> Select[Any]:
+def _part(source: Source, number: Any, at: Any, tick: Any, *, tree: Any = _ZERO, since: Any = None) -> Select[Any]:
     columns = {"number": number, "tree": tree, "at": at, "tick": tick, "since": at if since is None else since}
-    return select(literal_column(f"'{kind}'").label("kind"), *(each.label(name) for name, each in columns.items()))
+    return select(
+        literal_column(str(source.value)).label("source"), *(each.label(name) for name, each in columns.items())
+    )
 
 
 def _named(column: ColumnElement[int], *, any_name: bool) -> list[ColumnElement[bool]]:
@@ -79,25 +99,31 @@ def _of_root(tree: ColumnElement[int], *conditions: ColumnElement[bool]) -> Colu
 @cache
 def _oldest(*, any_name: bool, ready_only: bool) -> Executable:
     named = _named(_m.name_hash, any_name=any_name)
-    pending = _part("message", _m.seq, _m.accepted_at, _m.tick).where(_PENDING, _ACCEPTED_BEFORE, *named)
-    turns = _part("turn", _m.seq, _m.turn_at, _m.turn_tick).where(_m.turn_at.is_not(None), _m.line.is_not(None), *named)
-    turns = turns.where(tuple_(_m.turn_at, _m.turn_tick) < _MOMENT, _m.state + "" == "held")
-    steps = _part("step", _i.step_begun + _ZERO, _i.step_at, _i.step_tick, tree=_i.seq).where(_i.step_at.is_not(None))
-    steps = steps.where(tuple_(_i.step_at, _i.step_tick) < _MOMENT, among(_i.definition + 0, "definitions"))
+    pending = _part(Source.MESSAGE, _m.seq, _m.accepted_at, _m.tick).where(_PENDING, _ACCEPTED_BEFORE, *named)
+    turns = _part(Source.TURN, _m.seq, _m.turn_at, _m.turn_tick).where(
+        _m.turn_at.is_not(None), _m.line.is_not(None), *named
+    )
+    turns = turns.where(tuple_(_m.turn_at, _m.turn_tick) <= _MOMENT, _m.state + "" == "held")
+    steps = _part(Source.STEP, _i.step_begun + _ZERO, _i.step_at, _i.step_tick, tree=_i.seq).where(
+        _i.step_at.is_not(None)
+    )
+    steps = steps.where(tuple_(_i.step_at, _i.step_tick) <= _MOMENT, among(_i.definition + 0, "definitions"))
     if ready_only:
         pending = pending.where(_m.wake_at.is_(None) | (_m.wake_at <= _m.accepted_at))
         steps = steps.where(_i.step_begun == 0)
 
-    timers = _part("timer", _w.seq, _w.due_at, _w.tick, tree=_w.tree, since=_w.since)
+    timers = _part(Source.TIMER, _w.seq, _w.due_at, _w.tick, tree=_w.tree, since=_w.since)
     timers = timers.where(_IS_TIMER, _w.due_at <= _AT, _w.since <= _AT, _w.tree != bindparam("but_tree"))
     timers = timers.where(_of_root(_w.tree, _i.step.is_(None), among(_i.definition + 0, "definitions")))
-    starts = _part("start", _e.seq, _e.due_at, _ZERO).where(_e.due_at <= _AT, among(_e.definition + 0, "definitions"))
+    starts = _part(Source.START_TIMER, _e.seq, _e.due_at, _ZERO).where(
+        _e.due_at <= _AT, among(_e.definition + 0, "definitions")
+    )
 
     can_take = _i.step.is_(None) if ready_only else _i.step.is_(None) | _i.step_at.is_not(None)
     owed = select(_w.tree).where(BY_ROUTE, is_owed(dict(_s.items())), _of_root(_w.tree, can_take))
     first_owed = owed.order_by(_w.seq).limit(1).correlate(signals).scalar_subquery()
-    flying = _part("signal", _s.seq, _s.accepted_at, _s.tick, tree=first_owed * _s.started)
-    flying = flying.where(_s.pending == literal_column("1"), tuple_(_s.accepted_at, _s.tick) < _MOMENT)
+    flying = _part(Source.SIGNAL, _s.seq, _s.accepted_at, _s.tick, tree=first_owed * _s.started)
+    flying = flying.where(_s.pending == literal_column("1"), tuple_(_s.accepted_at, _s.tick) <= _MOMENT)
     flying = flying.where(*_named(_s.name_hash, any_name=any_name), (_s.started == 0) | (first_owed > 0))
 
     parts = [
@@ -121,7 +147,7 @@ def oldest(
     but_tree: int = 0,
     ready_only: bool = False,
 ) -> list[Trigger]:
-    """A group's oldest trigger of each kind, oldest first, with as many pending messages as are asked for.
+    """A group's oldest trigger of each kind up to a moment, oldest first. Of pending `messages` there may be more.
 
     `ready_only` leaves out long steps and what has been put off for them. `but_tree` leaves out one tree's timers.
     """
@@ -136,27 +162,26 @@ def oldest(
         messages=messages,
         but_tree=but_tree,
     )
-    triggers = [_trigger(tx, row) for row in found]
-    return sorted((each for each in triggers if each.position < (before, message)), key=lambda each: each.position)
+    triggers = (each for each in map(_trigger, found) if each.moment <= before)
+    return sorted(triggers, key=lambda each: (each.moment, each.source, each.seq))
 
 
-def _trigger(tx: Transaction, row: Row[Any]) -> Trigger:
-    moment = Moment(row.at, row.tick)
-    match row.kind:
-        case "message":
-            return Trigger(moment, Deliver(row.number), message=row.number)
-        case "turn":
-            return Trigger(moment, Deliver(row.number))
-        case "step":
-            return Trigger(moment, Advance(row.tree), tree=row.tree, begun=bool(row.number))
-        case "signal":
-            return Trigger(moment, Notify(row.number, row.tree) if row.tree else Broadcast(row.number))
-        case "timer":
+def _trigger(row: Row[Any]) -> Trigger:
+    moment, source = Moment(row.at, row.tick), Source(row.source)
+    match source:
+        case Source.MESSAGE | Source.TURN:
+            return Trigger(moment, Deliver(row.number), source, row.number)
+        case Source.STEP:
+            return Trigger(moment, Advance(row.tree), source, row.tree, row.tree, begun=bool(row.number))
+        case Source.SIGNAL:
             return Trigger(
-                max(moments.deadline(row.at), Moment(row.since, row.tick).following), Fire(row.tree), tree=row.tree
+                moment, Notify(row.number, row.tree) if row.tree else Broadcast(row.number), source, row.number
             )
-        case _:
-            return Trigger(moments.deadline(row.at), StartByTimer(row.number))
+        case Source.TIMER:
+            fired = max(moments.deadline(row.at), Moment(row.since, row.tick).following)
+            return Trigger(fired, Fire(row.tree), source, row.number, row.tree)
+        case Source.START_TIMER:
+            return Trigger(moments.deadline(row.at), StartByTimer(row.number), source, row.number)
 
 
 # Pending messages and the trees that they are on their way to

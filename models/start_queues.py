@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import BigInteger, Row, bindparam, delete, func, select, update
+from sqlalchemy import BigInteger, Row, bindparam, case, delete, select, tuple_, update
 
 from orchestrator.engine.moments import Moment
 from orchestrator.models import messages as stored
@@ -19,7 +19,7 @@ _FIRST = (
     select(_m.seq, _m.accepted_at, _m.tick)
     .join_from(routes, messages, _r.message == _m.seq)
     .where(*(_r[name] == bindparam(name) for name in Address._fields), UNSETTLED)
-    .where((_m.expires_at >= func.coalesce(_m.turn_at, bindparam("at", type_=Instant))) | (_m.default_ttl == 1))
+    .where((_m.expires_at >= bindparam("at", type_=Instant)) | (_m.expires_at >= _m.turn_at) | (_m.default_ttl == 1))
     .order_by(_r.message)
     .limit(1)
 )
@@ -51,8 +51,10 @@ def call_next(tx: Transaction, queue: Address, moment: Moment) -> bool:
 
 def give_turn(tx: Transaction, seq: int, moment: Moment) -> None:
     """Have a held message routed again, as of that moment, however long workers now take."""
+    at, tick = bindparam("at", moment.at, type_=Instant), bindparam("at_tick", moment.tick, type_=BigInteger)
+    has_earlier = tuple_(_m.turn_at, _m.turn_tick) < tuple_(at, tick)
     turn = {
-        "turn_at": func.coalesce(_m.turn_at, bindparam("at", moment.at, type_=Instant)),
-        "turn_tick": func.coalesce(_m.turn_tick, bindparam("at_tick", moment.tick, type_=BigInteger)),
+        "turn_at": case((has_earlier, _m.turn_at), else_=at),
+        "turn_tick": case((has_earlier, _m.turn_tick), else_=tick),
     }
     tx.change(update(messages).where(_m.seq == seq, UNSETTLED).values(**tx.ring(Deliver(seq)), **turn))

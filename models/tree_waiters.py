@@ -102,6 +102,7 @@ class TreeWaiters:
         self.gone: set[int] = set()
         self.added: dict[int, Waiter] = {}
         self._stored: dict[int, tuple[str, str, datetime | None]] = {}
+        self._seqs: dict[int, int] = {}
         self._added_by_name: dict[Hashable, dict[int, Waiter]] = defaultdict(dict)
         self._added_timers: list[tuple[datetime, int]] = []
         self._pages: dict[Hashable, list[int]] = {}
@@ -155,6 +156,10 @@ class TreeWaiters:
             heappop(self._added_timers)
         return None
 
+    def seq_of(self, waiter: Waiter) -> int:
+        """Its age among all trees' waiters. One that is not stored yet is the youngest."""
+        return self._seqs.get(waiter.id, 2**63)
+
     def move_timer(self, timer: Waiter, due_at: datetime) -> None:
         timer.due_at = due_at
         if timer.id in self.added:
@@ -185,6 +190,7 @@ class TreeWaiters:
         for row in found:
             if row.id not in self._stored:
                 self._stored[row.id] = (row.state, row.kind, row.due_at)
+                self._seqs[row.id] = row.seq
                 self.loaded[row.id] = rows.waiter_from(row, self._unpack)
 
     def flush(self, pack: rows.Pack, *, withhold_jobs: bool) -> list[Waiter]:

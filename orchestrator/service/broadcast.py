@@ -5,6 +5,7 @@ from orchestrator.engine import signals as waking
 from orchestrator.engine.state import Kind, frame_of
 from orchestrator.models import earlier, signals
 from orchestrator.models.candidates import Unsettled
+from orchestrator.models.earlier import Source, Trigger
 from orchestrator.models.wakeups import Broadcast, Deliver, Notify
 from orchestrator.service import accept, halting, matching
 from orchestrator.service.ordering import Earlier
@@ -27,7 +28,8 @@ def broadcast(work: Work, wakeup: Broadcast) -> Outcome:
 
     again = wakeup.again or (bool(signal.started) and not wakeup.after)  # A later search finds whom a task has missed.
     # An earlier trigger may yet open a waiter that the signal is owed to.
-    undone = earlier.oldest(tx, tx.catalog.group_of_name(Kind.SIGNAL, signal.name), moment)
+    group = tx.catalog.group_of_name(Kind.SIGNAL, signal.name)
+    undone = any(each.moment < moment for each in earlier.oldest(tx, group, moment))
     owed = signals.owed(tx, signal, wakeup.after, PAGE)
     trees = dict.fromkeys(row.tree for row in owed if row.tree != wakeup.notified)
     tx.wakeups += [Notify(signal.seq, tree, again) for tree in trees]
@@ -53,8 +55,11 @@ def notify(work: Work, wakeup: Notify) -> Outcome:
     moment = signals.moment_of(signal)
     if not tree.awaiting_signal(signal.seq, after=0, limit=1):
         return None
-    before = Earlier(work, tree.group, moment)
-    if waiting := before.in_tree(tree) or before.in_group():
+    before, own = (
+        Earlier(work, tree.group, moment),
+        Trigger(moment, Notify(signal.seq, tree.id), Source.SIGNAL, signal.seq),
+    )
+    if waiting := before.in_tree(tree) or before.in_group_for(own):
         return waiting
     if work.permit.waits is not Waits.NOTHING:
         # Those of one moment, which one step has thrown, go by number. A held message may be on its way too.

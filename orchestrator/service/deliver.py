@@ -9,7 +9,7 @@ from orchestrator.engine.envelope import OnMany
 from orchestrator.engine.state import ROOT, Kind, Waiter
 from orchestrator.models import messages, receipts
 from orchestrator.models.candidates import Found
-from orchestrator.models.earlier import Trigger
+from orchestrator.models.earlier import Source, Trigger
 from orchestrator.models.messages import State, StoredMessage
 from orchestrator.models.receipts import Receipt
 from orchestrator.models.transaction import Transaction, require
@@ -57,7 +57,8 @@ def _without_receiver(work: Work, message: StoredMessage, before: Earlier) -> Ou
         put_off(work, Deliver(message.seq))
         return None
     elif message.turn or (message.expires_at <= tx.now and not message.kept):
-        waiting = Earlier(work, group, moment).in_group(strict=not message.turn)
+        until, turn = Earlier(work, group, moment), Trigger(moment, Deliver(message.seq), Source.TURN, message.seq)
+        waiting = until.in_group_for(turn) if message.turn else until.in_group(strict=True)
         if waiting is None and matching.Match(tx, message).winners():  # What was earlier has only just been done.
             return Again()
     else:

@@ -8,6 +8,7 @@ from orchestrator.engine import catching, instances, moments
 from orchestrator.engine.state import Waiter
 from orchestrator.models import bells, deployments, signals
 from orchestrator.models.candidates import Unsettled
+from orchestrator.models.earlier import Source, Trigger
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import Deliver, Fire, Notify, StartByTimer
 from orchestrator.service import accept, halting, matching
@@ -32,7 +33,8 @@ def fire(work: Work, wakeup: Fire) -> Outcome:
         if tree.step or work.budget <= 0 or rivals.may_have_grown(timer, before):
             tx.wakeups += [] if tree.step else [Fire(tree.id)]
             return None
-        if waiting := rivals.first(timer) or before.in_group(position=(moment, 0)):
+        own = Trigger(moment, Fire(tree.id), Source.TIMER, tree.waiters.seq_of(timer))
+        if waiting := rivals.first(timer) or before.in_group_for(own):
             return waiting
         if not tree.stepped and halting.counted(work, tree, again=wakeup.again):
             return Again()

@@ -17,11 +17,11 @@ from orchestrator.engine import moments
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import Kind
 from orchestrator.models import earlier, signals
-from orchestrator.models.earlier import Trigger
+from orchestrator.models.earlier import Source, Trigger
 from orchestrator.models.groups import Group
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
-from orchestrator.models.wakeups import Broadcast, Deliver, Fire, Notify
+from orchestrator.models.wakeups import Advance, Broadcast, Deliver, Fire, Notify
 from orchestrator.service.work import Busy, First, Outcome, Waits, Work
 
 SLACK = timedelta(seconds=1)
@@ -63,6 +63,19 @@ class Earlier:
         if first.begun:
             return Busy(first.tree)
         return First(first.wakeup, position[0], optional)
+
+    def in_group_for(self, own: Trigger) -> Outcome:
+        """The same for a trigger that is no pending message, and so may share its moment with other trees'.
+
+        Workers take those side by side. A single writer takes them in one fixed order, so that its runs repeat.
+        """
+        if waiting := self.in_group(position=own.position):
+            return waiting
+        if slack(self._work.tx) or self._work.permit.waits is not Waits.ALL:
+            return None
+        first = next((each for each in self.triggers if each.moment == own.moment and not each.begun), own)
+        goes_first = first.wakeup != own.wakeup and (first.source, first.seq) <= (own.source, own.seq)
+        return First(first.wakeup, own.moment, optional=True) if goes_first else None
 
     def must_wait(self, position: Position, other: Position, *, strict: bool = False) -> bool:
         if other >= position or self._work.permit.waits is Waits.NOTHING:
@@ -109,7 +122,8 @@ def before_start(work: Work, tree: StoredTree) -> Outcome:
     """A step that has begun waits for nothing, so whatever waits for it cannot be waited for in turn."""
     if tree.moment is None or (tree.step and tree.step.began):
         return None
-    return Earlier(work, tree.group, tree.moment).in_group()
+    own = Trigger(tree.moment, Advance(tree.id), Source.STEP, tree.id)
+    return Earlier(work, tree.group, tree.moment).in_group_for(own)
 
 
 def before_repair(work: Work, tree: StoredTree) -> Outcome:

@@ -29,7 +29,7 @@ def moment_of(tx: Transaction, message: StoredMessage) -> Moment:
 def entrances(tx: Transaction, message: StoredMessage, moment: Moment) -> tuple[list[Entrance], list[Address]]:
     """The start events that can take the message, and the queues in which it waits for the others' key."""
     free, occupied = [], []
-    expired = message.state is State.HELD and moment > routing.expiry(message) and not message.kept
+    expired = message.state is State.HELD and (message.turn or tx.moment) > routing.expiry(message) and not message.kept
     for entrance in [] if message.instance_id else matching.entrances(tx, Kind.MESSAGE, message.name, moment):
         process_id, key = entrance.deployed.process.id, routing.start_key(message, entrance.deployed)
         if expired and not _was_kept_in_queue(message, entrance):
@@ -100,8 +100,8 @@ def hold(work: Work, message: StoredMessage, occupied: list[Address], moment: Mo
         if kept_for is None:
             require(messages.settle(tx, message, State.EXPIRED))
             return
-    # A later deployment has given it a turn, or its time is over: it is routed again, as of that moment.
-    turn = message.turn if message.state is State.PENDING else None
+    # If something has been deployed since, or its time is over, it is routed again as of that moment.
+    turn = _next_deployment(tx, message, moment)
     unfinished = turn is not None or (kept_for is None and message.expires_at <= tx.now)
     # Looked at again now and then, in case a worker died between opening a subscription and looking for this.
     held_at = message.held_at or tx.now
@@ -119,6 +119,12 @@ def hold(work: Work, message: StoredMessage, occupied: list[Address], moment: Mo
         return [Deliver(held.seq)] if wanted else []
 
     work.looks.append(look)
+
+
+def _next_deployment(tx: Transaction, message: StoredMessage, after: Moment) -> Moment | None:
+    """The first since then, in the message's lifetime, after which there was a start event for it."""
+    turns = (each.following for each in tx.catalog.deployments_after(after) if each < routing.expiry(message))
+    return next((each for each in turns if tx.catalog.entrances(Kind.MESSAGE, message.name, each)), None)
 
 
 def _owner(work: Work, message: StoredMessage) -> int | None:

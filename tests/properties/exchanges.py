@@ -52,7 +52,7 @@ class Scenario:
             return "deploy", (self._file(),), {}
         name, key = pick([*self._focus * 3, "text", "begin"]), pick(self._keys)
         options = {"message_id": f"m{number}", "ttl": pick([None, None, 0, 30.5, 200.5])}
-        options["on_many"] = pick(["refuse", "refuse", "oldest", *["each"] * self._ties])
+        options["on_many"] = pick(["refuse", "refuse", *["oldest"] * self._rivals, *["each"] * self._ties])
         if name in [*KEYED, "begin"]:
             options["key"] = key
         elif name in KEYLESS:

@@ -73,10 +73,11 @@ def _verdict(report: records.Report) -> str:
 
 @click.command()
 @click.argument("files", nargs=-1, required=True)
+@click.option("--rollback", is_flag=True, help="Make the content of an older version the latest again.")
 @options.as_json
 @options.with_client
-def deploy(client: "Client", files: tuple[str, ...], as_json: bool) -> None:
-    """Deploy BPMN or DMN files. Unchanged content makes no new version.
+def deploy(client: "Client", files: tuple[str, ...], rollback: bool, as_json: bool) -> None:
+    """Deploy BPMN or DMN files. Content that was deployed before makes no new version.
 
     If any file has an error, none is deployed.
     """
@@ -87,7 +88,7 @@ def deploy(client: "Client", files: tuple[str, ...], as_json: bool) -> None:
             raise ModelError("Nothing was deployed.", chain.from_iterable(report.problems for report in broken))
     deployments = []
     for source in sources:
-        deployments.append(deployment := client.deploy(source))
+        deployments.append(deployment := client.deploy(source, rollback=rollback))
         if not as_json:
             _describe(deployment)
     if as_json:

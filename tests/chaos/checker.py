@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from orchestrator import records
 from tests.chaos.ledger import Attempt
-from tests.chaos.processes import NUDGES
+from tests.chaos.processes import NUDGES, RIVALS
 
 
 @dataclass
@@ -75,7 +75,9 @@ def every_message_has_one_fate(ledger, found):
     # Also for cancelled instances: a message is delivered if and only if a catch completed with it.
     delivered = _grouped((each for each in found.messages if each.receivers), lambda each: each.receivers[0])
     for instance_id in found.instances:
-        caught = sum(len(found.times(instance_id, each, "completed")) for each in ("first", "second", "answered"))
+        caught = sum(
+            len(found.times(instance_id, each, "completed")) for each in ("first", "second", "answered", *RIVALS)
+        )
         if caught != len(delivered[instance_id]):
             yield f"{instance_id} caught {caught} messages, and {len(delivered[instance_id])} were delivered to it"
 
@@ -83,7 +85,7 @@ def every_message_has_one_fate(ledger, found):
 def _fates(sent, ledger, found):
     if sent.stray:
         return {"expired"}
-    if sent.instance_id in ledger.cancelled:
+    if sent.instance_id in ledger.cancelled or sent.name in RIVALS:
         return {"delivered", "held"}
     timed_out = sent.instance_id in found.instances and found.times(sent.instance_id, "timeout", "completed")
     return {"held"} if timed_out else {"delivered"}
@@ -118,13 +120,21 @@ def equal_keys_kept_their_order(ledger, found):
             yield f"{later[0]} overtook {earlier}"
 
 
+def different_names_kept_their_order(ledger, found):
+    lines, states = _lines(ledger), {each.id: each.state for each in found.messages}
+    for offer in found.completed("offer"):
+        earlier, later = lines[offer.id, offer.id]
+        if (offer.variables.get("id"), states.get(earlier), states.get(later)) != (earlier, "delivered", "held"):
+            yield f"{later} overtook {earlier}"
+
+
 def due_time(ledger, found, race_id):
-    return found.times(race_id, "answered", "started")[0] + ledger.instances[race_id].variables["seconds"]
+    return found.instances[race_id].started_at.timestamp() + ledger.instances[race_id].variables["seconds"]
 
 
 def no_timer_fired_early_or_twice(ledger, found):
     for race in found.completed("race"):
-        armed_at, due_at = found.times(race.id, "answered", "started")[0], due_time(ledger, found, race.id)
+        armed_at, due_at = race.started_at.timestamp(), due_time(ledger, found, race.id)
         timeouts, nudges = (found.times(race.id, each, "completed") for each in ("timeout", "nudge"))
         if len(timeouts) + len(found.times(race.id, "answered", "completed")) != 1 or len(nudges) > NUDGES:
             yield f"{race.id} timed out {len(timeouts)} times and was nudged {len(nudges)} times"
@@ -146,15 +156,16 @@ def each_signal_woke_those_who_waited(ledger, found):
     for listener in found.completed("listener"):
         if listener.variables["heard"] == listener.variables["heard_again"]:
             yield f"{listener.id} heard {listener.variables['heard']} twice"
+        # However late workers are, it waits from its start's acceptance, and then from that of the first signal.
+        opened_from = opened_by = listener.started_at.timestamp()
         for turn in ("heard", "heard_again"):
-            opened_at, heard = (
-                found.times(listener.id, turn, "started")[0],
-                ledger.signals.get(listener.variables[turn]),
-            )
-            if heard is None or heard.returned_at < opened_at:
+            heard = ledger.signals.get(listener.variables[turn])
+            if heard is None or heard.returned_at < opened_from:
                 yield f"{listener.id} heard {listener.variables[turn]}, which was not sent while it waited"
-            elif missed := [each.id for each in ledger.signals.values() if opened_at < each.sent_at < heard.sent_at]:
+                break
+            if missed := [each.id for each in ledger.signals.values() if opened_by < each.sent_at < heard.sent_at]:
                 yield f"{listener.id} missed {missed[0]}"
+            opened_from, opened_by = heard.sent_at, heard.returned_at
 
 
 def each_jobs_result_counted_once(ledger, found):
@@ -187,6 +198,7 @@ CHECKS = (
     every_message_has_one_fate,
     no_payload_reached_another_track,
     equal_keys_kept_their_order,
+    different_names_kept_their_order,
     no_timer_fired_early_or_twice,
     time_decided_every_race,
     each_signal_woke_those_who_waited,

@@ -13,8 +13,9 @@ from redis import RedisError
 
 from orchestrator import Unavailable
 from tests.chaos.ledger import Sent, Started
+from tests.chaos.processes import RIVALS
 
-SMALL_ORDERS, LARGE_ORDERS, RACES, LISTENERS, SIGNALS = 0.5, 0.4, 0.8, 0.3, 0.3  # Per second.
+SMALL_ORDERS, LARGE_ORDERS, RACES, OFFERS, LISTENERS, SIGNALS = 0.5, 0.4, 0.8, 0.5, 0.3, 0.3  # Per second.
 SMALL, LARGE = (2, 7), (60, 85)  # Items in an order.
 LONGEST_OUTAGE = 120
 
@@ -43,9 +44,10 @@ class _Envelope:
     instance_id: str
     key: str
     stray: bool = False
+    padding: int = 0
 
     def arguments(self):
-        payload = {"id": self.id}
+        payload = {"id": self.id} | ({"padding": " " * self.padding} if self.padding else {})
         keys = {"key": self.key}
         if self.name == "confirm":  # Its keys are derived from its payload.
             payload, keys = payload | {"order": self.instance_id, "sku": self.key}, {}
@@ -63,6 +65,7 @@ class Load:
             (SMALL_ORDERS, self._small_order),
             (LARGE_ORDERS, self._large_order),
             (RACES, self._race),
+            (OFFERS, self._offers),
             (LISTENERS, self._listener),
         ):
             for number in range(round(rate * seconds)):
@@ -127,11 +130,23 @@ class Load:
             self._at(at + self._random.uniform(0, 3), self._send_again, envelopes)
 
     def _race(self, number, at):
-        """An answer that comes about when its timer is due. A busy engine arms timers late, so some come later."""
+        """An answer that comes about when its timer is due."""
         race, seconds = f"race-{number}", self._random.randint(1, 3)
         self._at(at, self.start, "race", race, {"seconds": seconds})
-        delay = seconds + self._random.gauss(0, 0.3) + self._random.choice([0, 0, 1, 3])
+        delay = seconds + self._random.gauss(0, 0.3) + self._random.choice([0, 0, 0, 1])
         self._at(at + delay, self._send, [_Envelope(f"{race}/1", "answer", race, race)])
+
+    def _offers(self, number, at):
+        """Each gets two messages of different names, one right after the other: singly, or in a batch for each name."""
+        offers = [f"offer-{number}-{each}" for each in range(self._random.choice([1, 1, 6]))]
+        for offer in offers:
+            self._at(at, self.start, "offer", offer, {})
+        sent_at, large = at + self._random.choice([0, 1]), self._random.random() < 0.2
+        for place, name in enumerate(self._random.sample(RIVALS, 2)):
+            padding = 70_000 * (large and place == 0)  # Too large for a batch.
+            self._at(
+                sent_at, self._send, [_Envelope(f"{each}/{name}", name, each, each, padding=padding) for each in offers]
+            )
 
     def _listener(self, number, at):
         self._at(at + self._random.random(), self.start, "listener", f"listener-{number}", {})

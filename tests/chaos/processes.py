@@ -4,6 +4,7 @@ from tests.support import drawing as d
 
 ATTEMPTS = 100  # Every fault may use one up.
 NUDGES = 3
+RIVALS = ("withdrawn", "paid")
 
 # An item takes a message that is bound whole. If `twice`, it first takes one with equal keys, through a mapping.
 _ITEMS = d.scope(
@@ -32,5 +33,11 @@ MODEL = d.bpmn(
         "listener",
         d.row(*(d.catch(turn, d.on("signal", "bell"), outputs={turn: "=id"}) for turn in ("heard", "heard_again"))),
     ),
+    d.process(
+        "offer",
+        d.chain(d.start("offered"), d.gateway("eventBased", "either")),
+        [d.chain("either", d.catch(name, d.on("message", name)), d.end()) for name in RIVALS],
+    ),
+    [d.message(name, "=number") for name in RIVALS],
     d.process("chore", d.row(d.job("work_alone", type="work", retries=ATTEMPTS))),
 )

@@ -74,10 +74,15 @@ def _swap_the_messages_of_one_item(ledger, found):
     item["first"], item["second"] = item["second"], item["first"]
 
 
+def _let_the_later_name_win(ledger, found):
+    offer = found.completed("offer")[0]
+    offer.variables["id"] = [each.id for each in ledger.messages.values() if each.instance_id == offer.id][1]
+
+
 def _add_firing(found, element_id, after):
-    history = found.histories[found.completed("race")[0].id]
-    armed = next(each for each in history if (each.element_id, each.event) == ("answered", "started"))
-    history.append(replace(armed, element_id=element_id, event="completed", at=armed.at + timedelta(seconds=after)))
+    race = found.completed("race")[0]
+    history, at = found.histories[race.id], race.started_at + timedelta(seconds=after)
+    history.append(replace(history[0], element_id=element_id, event="completed", at=at))
 
 
 def _fire_a_timer_early(ledger, found):
@@ -116,6 +121,7 @@ def test_each_check_notices_its_own_kind_of_damage(outcome):
         (_deliver_a_message_twice, checker.every_message_has_one_fate),
         (_swap_the_payloads_of_two_items, checker.no_payload_reached_another_track),
         (_swap_the_messages_of_one_item, checker.equal_keys_kept_their_order),
+        (_let_the_later_name_win, checker.different_names_kept_their_order),
         (_fire_a_timer_early, checker.no_timer_fired_early_or_twice),
         (_fire_a_timer_again, checker.no_timer_fired_early_or_twice),
         (_give_a_race_to_the_later, checker.time_decided_every_race),

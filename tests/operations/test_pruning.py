@@ -13,7 +13,7 @@ MODEL = bpmn(
     process("line", row(receive("wait", "confirm"))),
     process("slow", row(receive("wait", "confirm"), job("for_ever"))),
 )
-DEPLOYED = {"catalog", "resources", "definitions", "catches", "pulses"}
+DEPLOYED = {"catalog", "resources", "definitions", "catches", "links", "pulses"}
 
 
 def used_tables(box):

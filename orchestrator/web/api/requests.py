@@ -35,9 +35,9 @@ class AllAccepted:
 
 
 @router.post("/deployments", response_model=records.Deployment, openapi_extra=bodies.MODEL)
-def deploy(client: TheClient, model: RawBody) -> Response:
-    """Deploy a file. Unchanged content makes no new version."""
-    return Json(client.deploy(model))
+def deploy(client: TheClient, model: RawBody, rollback: bool = False) -> Response:
+    """Deploy a file. Content that was deployed before makes no new version, except as a `rollback`."""
+    return Json(client.deploy(model, rollback=rollback))
 
 
 @router.post("/checks", response_model=records.Report, openapi_extra=bodies.MODEL)

@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 
 def lowest_versions():
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    return [each.replace(">=", "==") for each in declared]
+    return [each.partition(",")[0].replace(">=", "==") for each in declared]
 
 
 def passes(python, requirements, pytest_arguments):

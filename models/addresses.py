@@ -8,11 +8,11 @@ from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.routing import Route
 from orchestrator.engine.state import Instance, Kind, Pin, Waiter
 from orchestrator.models.columns import digest, short_hash
-from orchestrator.models.folding import folded
+from orchestrator.models.key_normalisation import normalised
 
 # A pin's high bits stand for its key and its low bits for the value, so "any value of this key" is one index range.
 PIN_VALUES = 2**44
-# Likewise a key's high bits stand for its folded form, so that its other spellings are one range.
+# Likewise a key's high bits stand for its normalised form, so that its other spellings are one range.
 KEY_SPELLINGS = 2**24
 START_TARGET = -1  # Marks a route as a place in a start queue.
 
@@ -24,7 +24,7 @@ def name_hash(kind: Kind, name: str | None) -> int:
 
 @lru_cache(maxsize=1024)
 def key_hash(key: str | None) -> int:
-    return 0 if key is None else _in_group(short_hash(folded(key)), short_hash(key), KEY_SPELLINGS)
+    return 0 if key is None else _in_group(short_hash(normalised(key)), short_hash(key), KEY_SPELLINGS)
 
 
 @lru_cache(maxsize=1024)

@@ -11,7 +11,7 @@ from sqlalchemy import column
 
 from orchestrator.models.addresses import PIN_VALUES
 from orchestrator.models.lookups import typed
-from orchestrator.models.messages import SUSPECT, StoredMessage, message_from
+from orchestrator.models.messages import POISON_LOSSES, StoredMessage, message_from
 from orchestrator.models.tables import BY_ROUTE, catalog, instances, messages, routes, waiters
 from orchestrator.models.transaction import Transaction
 
@@ -30,7 +30,7 @@ _SQL = f"""
     ), claimed AS (
         SELECT m.whole, m.seq, m.line FROM outlook, unnest(pending) AS candidate, LATERAL (
             SELECT whole, seq, line FROM {messages.name} whole WHERE seq = candidate AND state || '' = 'pending'
-                AND losses < {SUSPECT} AND attempts = 0 AND on_many <> 'each' AND catalog = version
+                AND losses < {POISON_LOSSES} AND attempts = 0 AND on_many <> 'each' AND catalog = version
                 AND octet_length(payload) <= {LARGEST_PAYLOAD}
             FOR NO KEY UPDATE SKIP LOCKED
         ) m

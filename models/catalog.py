@@ -30,7 +30,7 @@ _ALL_RESOURCES = 2**62
 
 
 @dataclass(frozen=True, slots=True)
-class Entrance:
+class StartPoint:
     """A message or signal start."""
 
     deployed: DeployedProcess
@@ -113,11 +113,11 @@ class Catalog:
 
         return self._answer(("declarations", message_name, last), find)
 
-    def entrances(self, kind: Kind, name: str, at: Moment | None = None) -> Sequence[Entrance]:
+    def start_points(self, kind: Kind, name: str, at: Moment | None = None) -> Sequence[StartPoint]:
         """Those of each process's latest version, oldest process first."""
         last = self._last_resource(at)
 
-        def find() -> list[Entrance]:
+        def find() -> list[StartPoint]:
             earlier = definitions.alias()
             versions = earlier.c.id_digest == start_events.c.process_digest
             age = select(func.min(earlier.c.seq)).where(versions)
@@ -127,7 +127,7 @@ class Catalog:
                 start_events.c.name_hash == name_hash(kind, name), start_events.c.definition == latest.scalar_subquery()
             )
             rows = self._connection.execute(query.order_by(age.scalar_subquery(), start_events.c.seq)).all()
-            return [Entrance(self.process(row.definition), row.element_id, row.event) for row in rows]
+            return [StartPoint(self.process(row.definition), row.element_id, row.event) for row in rows]
 
         return self._answer((kind, name, last), find)
 

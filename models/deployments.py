@@ -135,4 +135,6 @@ def lock_start_timer(tx: Transaction, seq: int) -> StartTimer | None:
 
 
 def move_start_timer(tx: Transaction, seq: int, due_at: datetime | None) -> None:
-    tx.change(update(start_events).where(start_events.c.seq == seq).values(due_at=due_at, wake_at=due_at, rung_at=None))
+    tx.change(
+        update(start_events).where(start_events.c.seq == seq).values(due_at=due_at, wake_at=due_at, enqueued_at=None)
+    )

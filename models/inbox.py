@@ -17,7 +17,7 @@ from orchestrator.models.transaction import Conflict, Transaction
 from orchestrator.models.wakeups import Deliver, DeliverRange
 from orchestrator.values import encode
 
-RANGE = 100  # How many messages one task is rung for.
+RANGE = 100  # How many messages one task stands for.
 _AT_ONCE = 2000
 
 _GIVEN = (
@@ -48,7 +48,7 @@ _STORE = text(f"""
     ), clock AS (
         SELECT version, coalesce(CAST(:now AS timestamptz), clock_timestamp()) AS now FROM {catalog.name} WHERE id = 1
     ), stored AS (
-        INSERT INTO {messages.name} ({_NAMES}, accepted_at, tick, expires_at, wake_at, rung_at)
+        INSERT INTO {messages.name} ({_NAMES}, accepted_at, tick, expires_at, wake_at, enqueued_at)
         SELECT {_NAMES}, coalesce(accepted, now), coalesce(tick, extract(epoch FROM now) * 1000000),
             coalesce(accepted, now) + ttl, CASE WHEN :silent THEN now END, CASE WHEN NOT :silent THEN now END
         FROM clock, given WHERE CAST(:version AS bigint) IN (version, 0)
@@ -72,7 +72,7 @@ def add(tx: Transaction, envelopes: Sequence[Envelope], replay_of: str | None = 
         store = _store_on_postgresql if tx.postgresql else _store_on_sqlite
         stored |= store(tx, new[first : first + _AT_ONCE], replay_of)
     if not tx.silent:
-        _ring(tx, sorted(stored.values()))
+        _enqueue(tx, sorted(stored.values()))
     return [stored.pop(digest(envelope.id), None) for envelope in envelopes]
 
 
@@ -81,7 +81,7 @@ def add_rejected(tx: Transaction, kind: str, envelope: Envelope, reason: str) ->
     tx.change(insert_if_new(messages, on_postgresql=tx.postgresql), **row)
 
 
-def _ring(tx: Transaction, seqs: list[int]) -> None:
+def _enqueue(tx: Transaction, seqs: list[int]) -> None:
     ranges: list[list[int]] = []
     for seq in seqs:
         if ranges and seq < ranges[-1][0] + RANGE:
@@ -118,7 +118,7 @@ def _times(envelope: Envelope) -> Values:
 
 def _store_on_sqlite(tx: Transaction, envelopes: Sequence[Envelope], replay_of: str | None) -> dict[bytes, int]:
     at = {digest(each.id): addresses_of(tx, each) for each in envelopes}
-    shared = {"replay_of": replay_of, "wake_at" if tx.silent else "rung_at": tx.now}
+    shared = {"replay_of": replay_of, "wake_at" if tx.silent else "enqueued_at": tx.now}
     rows = [_row(tx, each) | _times(each) | shared | {"line": line_of(tx, each)} for each in envelopes]
     insert = insert_if_new(messages, "seq", "id_digest", on_postgresql=False)
     stored = {row.id_digest: row.seq for row in tx.connection.execute(insert, rows)}

@@ -25,7 +25,7 @@ from orchestrator.values import decode
 HELD_PAGE = 32  # Small, since each may have a payload of megabytes.
 # The losses after which a message may be what kills its workers. One says little: a broker loses a whole backlog at
 # once, and that must still drain in batches.
-SUSPECT = 2
+POISON_LOSSES = 2
 
 
 class State(StrEnum):
@@ -52,7 +52,7 @@ class StoredMessage(Envelope):
     held_at: datetime | None
     turn: Moment | None  # When a start event became free for it.
     queued: bool
-    suspect: bool
+    was_lost: bool  # Often enough that it may be a poison message.
     attempts: int
     locked: bool  # By this transaction, so its state cannot change under it.
 
@@ -67,7 +67,7 @@ _THIS = _m.seq == bindparam("message")
 UNSETTLED = (_m.line + 0).is_not(None)  # For rows found by number: it must not suggest the indexes of all unsettled.
 _DELETE_ROUTES = Write("delete", routes, ("message",))
 _SETTLE = Write(
-    "update", messages, ("seq",), ("state", "receiver_tree", "receiver", "reason", "line", "wake_at", "rung_at")
+    "update", messages, ("seq",), ("state", "receiver_tree", "receiver", "reason", "line", "wake_at", "enqueued_at")
 )
 _BY_SEQ = select(messages).where(_THIS, UNSETTLED)
 _BY_ID = select(messages).where(_m.id_digest == bindparam("digest"))
@@ -127,7 +127,7 @@ def message_from(tx: Transaction, row: Row[Any], *, locked: bool = False) -> Sto
         default_ttl=bool(row.default_ttl),
         kept=row.kept_for is not None,
         queued=bool(row.queued),
-        suspect=row.losses >= SUSPECT,
+        was_lost=row.losses >= POISON_LOSSES,
         attempts=row.attempts,
         locked=locked,
     )
@@ -205,13 +205,13 @@ def _older_held(tx: Transaction, message: StoredMessage, seen: set[int]) -> Stor
     return load_unsettled(tx, seq) if seq and seq not in seen else None
 
 
-def ring_singly(tx: Transaction, first: int, last: int) -> None:
-    """Give each pending message of a range a task of its own. Its row must say so, or the sweep would ring it too."""
+def enqueue_singly(tx: Transaction, first: int, last: int) -> None:
+    """Give each pending message of a range a task of its own. Its row must say so, or the sweep would send one too."""
     pending = select(_m.seq).where(_m.seq.between(first, last), _m.state + "" == State.PENDING.value).order_by(_m.seq)
     tx.wakeups += [Deliver(row.seq) for row in tx.all(pending)]
     free = pending.where(_m.wake_at.is_(None)).with_for_update(key_share=True, skip_locked=True)
     tx.change(
-        update(messages).where(among(_m.seq, "seqs")).values(rung_at=tx.now), seqs=[row.seq for row in tx.all(free)]
+        update(messages).where(among(_m.seq, "seqs")).values(enqueued_at=tx.now), seqs=[row.seq for row in tx.all(free)]
     )
 
 
@@ -220,10 +220,12 @@ def change(tx: Transaction, message: StoredMessage, **columns: Any) -> bool:
     return bool(tx.change(_CHANGE, message=message.seq, was=message.state.value, **columns))
 
 
-def count_suspicion(tx: Transaction, message: StoredMessage) -> None:
+def count_lost_attempt(tx: Transaction, message: StoredMessage) -> None:
     """One attempt per sweep, however many workers take the message up at once."""
     tx.change(
-        update(messages).where(_m.seq == message.seq, _m.losses >= SUSPECT).values(losses=1, attempts=_m.attempts + 1)
+        update(messages)
+        .where(_m.seq == message.seq, _m.losses >= POISON_LOSSES)
+        .values(losses=1, attempts=_m.attempts + 1)
     )
 
 
@@ -243,7 +245,7 @@ def settle(
         "reason": reason,
         "line": None,
         "wake_at": None,
-        "rung_at": None,
+        "enqueued_at": None,
     }
     if message.locked:
         tx.changes.add(_SETTLE, done | {"seq": message.seq})

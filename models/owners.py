@@ -40,4 +40,4 @@ def candidates(
 
 def release(tx: Transaction, tree: int) -> None:
     """An instance of the tree has ended. Each message that was kept for it expires, or is kept for another."""
-    tx.change(_RELEASE, tree=tree, kept_for=None, wake_at=tx.now, rung_at=None)
+    tx.change(_RELEASE, tree=tree, kept_for=None, wake_at=tx.now, enqueued_at=None)

@@ -42,7 +42,7 @@ def old_messages(tx: Transaction, before: datetime, after: int) -> Sequence[Row[
 
 
 def old_signals(tx: Transaction, before: datetime, after: int) -> Sequence[Row[Any]]:
-    prunable = _s.wake_at.is_(None) & _s.rung_at.is_(None) & (_s.accepted_at <= before)
+    prunable = _s.wake_at.is_(None) & _s.enqueued_at.is_(None) & (_s.accepted_at <= before)
     query = select(_s.seq, prunable.label("prunable"), (_s.accepted_at > before).label("recent"))
     return tx.all(query.where(_s.seq > after).order_by(_s.seq).limit(BATCH))
 

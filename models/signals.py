@@ -57,10 +57,10 @@ def add(
     """None if the id is already taken."""
     row = {"id": signal_id, "id_digest": digest(signal_id), "name": name, "name_hash": name_hash(Kind.SIGNAL, name)}
     row |= {"payload": encode(payload), "accepted_at": moment.at, "tick": moment.tick, "started": 0, "pending": 1}
-    row |= {"origin_tree": origin[0], "origin_instance": origin[1], "wake_at" if tx.silent else "rung_at": tx.now}
+    row |= {"origin_tree": origin[0], "origin_instance": origin[1], "wake_at" if tx.silent else "enqueued_at": tx.now}
     seq: int | None = tx.scalar(insert_if_new(signals, "seq", on_postgresql=tx.postgresql), **row)
     if seq is not None:
-        tx.ring(Broadcast(seq))
+        tx.enqueue(Broadcast(seq))
     return seq
 
 
@@ -122,8 +122,10 @@ def watch_again(tx: Transaction, opened: Sequence[Waiter]) -> None:
     tx.change(since.values(wake_at=tx.now), names={name_hash(Kind.SIGNAL, each.name) for each in opened})
 
 
-def schedule(tx: Transaction, seq: int, *, pending: bool, wake_at: datetime | None, rung_at: datetime | None) -> None:
-    tx.change(_CHANGE, signal=seq, pending=int(pending), wake_at=wake_at, rung_at=rung_at)
+def schedule(
+    tx: Transaction, seq: int, *, pending: bool, wake_at: datetime | None, enqueued_at: datetime | None
+) -> None:
+    tx.change(_CHANGE, signal=seq, pending=int(pending), wake_at=wake_at, enqueued_at=enqueued_at)
 
 
 def restamp(tx: Transaction, seq: int) -> None:

@@ -57,4 +57,4 @@ def give_turn(tx: Transaction, seq: int, moment: Moment) -> None:
         "turn_at": case((has_earlier, _m.turn_at), else_=at),
         "turn_tick": case((has_earlier, _m.turn_tick), else_=tick),
     }
-    tx.change(update(messages).where(_m.seq == seq, UNSETTLED).values(**tx.ring(Deliver(seq)), **turn))
+    tx.change(update(messages).where(_m.seq == seq, UNSETTLED).values(**tx.enqueue(Deliver(seq)), **turn))

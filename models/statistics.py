@@ -65,7 +65,7 @@ def last_beat_failure(tx: Transaction) -> datetime | None:
 
 def engine_backlog(tx: Transaction) -> Pile:
     """Steps, deliveries, broadcasts and firings that are due and not done."""
-    piles = (_due(tx, table, *([~_IS_JOB] if table is tables.waiters else [])) for table in tables.RINGING)
+    piles = (_due(tx, table, *([~_IS_JOB] if table is tables.waiters else [])) for table in tables.OUTBOX_TABLES)
     return sum(piles, Pile())
 
 
@@ -103,8 +103,8 @@ def messages_by_state(tx: Transaction, states: Iterable[str]) -> dict[str, int]:
 
 
 def _due(tx: Transaction, table: Table, *only: ColumnElement[bool]) -> Pile:
-    rung, wake = table.c.rung_at, table.c.wake_at
-    return _pile(tx, rung, rung.is_not(None), *only) + _pile(tx, wake, wake <= tx.now, *only)
+    enqueued, wake = table.c.enqueued_at, table.c.wake_at
+    return _pile(tx, enqueued, enqueued.is_not(None), *only) + _pile(tx, wake, wake <= tx.now, *only)
 
 
 def _pile(tx: Transaction, since: ColumnElement[Any], *only: ColumnElement[bool]) -> Pile:

@@ -1,7 +1,7 @@
 """The tables. Every name begins with `orchestrator_`, so they can share a database with the user's own.
 
-A row with work still to be done has `wake_at`, when beat should ring for it, or else `rung_at`, when its Celery task
-was published; the sweep rings again for those that stay undone.
+A row with work still to be done has `wake_at`, when beat should enqueue its task, or else `enqueued_at`, when its Celery task
+was published; the sweep enqueues it again if the work stays undone. These rows are the outbox.
 
 A tree is known by the `seq` of its root instance, and all its rows are written under that row's lock and deleted
 together. So there are no foreign keys, which would only slow each write. JSON is stored as text, because `jsonb`
@@ -41,8 +41,8 @@ def _seq() -> Column[int]:
     return Column("seq", Serial, primary_key=True)
 
 
-def _bell() -> tuple[Column[Any], Column[Any]]:
-    return Column("wake_at", Instant), Column("rung_at", Instant)
+def _outbox_columns() -> tuple[Column[Any], Column[Any]]:
+    return Column("wake_at", Instant), Column("enqueued_at", Instant)
 
 
 def by_id(table: Table) -> str:
@@ -96,7 +96,7 @@ start_events = _table(
     Column("cycle", AnyText),
     _required("armed_at", Instant),
     Column("due_at", Instant),
-    *_bell(),
+    *_outbox_columns(),
 )
 _index(start_events, "by_name", "name_hash")
 _index(start_events, "timers", "due_at", "seq", where="due_at IS NOT NULL")
@@ -127,7 +127,7 @@ instances = _table(
     Column("earliest_due", Instant),  # No timer is due before this. It may be too early, never too late.
     Column("attempts", Integer),  # At a step that crashes, or whose task was lost.
     Column("attempted_at", Instant),
-    *_bell(),
+    *_outbox_columns(),
     Column("step_at", Instant),  # With `step_tick`, the moment of its step, unless that is halted.
     Column("step_tick", BigInteger),
     Column("step_begun", Integer),
@@ -173,7 +173,7 @@ waiters = _table(
     Column("due_at", Instant),
     Column("lease", Integer),  # The attempt of a job that is running.
     _required("state", Text),
-    *_bell(),
+    *_outbox_columns(),
 )
 # Statistics cannot tell the planner that one tree, or one key, has 100,000 waiters where all others have one. So these
 # three indexes each have a condition that is always true, and a query names the one it means by repeating it.
@@ -263,7 +263,7 @@ messages = _table(
     Column("turn_at", Instant),  # When a start event became free for it.
     _required("losses", Integer),  # How often the sweep has found it undone; an attempt that is counted leaves 1.
     _required("attempts", Integer),
-    *_bell(),
+    *_outbox_columns(),
     Column("turn_tick", BigInteger),
     Column("default_ttl", Integer),  # 1 if the sender gave no ttl.
     Column("kept_for", BigInteger),  # The tree of the active instance for which it is held past `expires_at`.
@@ -305,7 +305,7 @@ signals = _table(
     _required("origin_instance"),
     _required("started", Integer),  # 1 once the signal start events have had it.
     _required("pending", Integer),  # 1 until a search finds no waiter that it is owed to.
-    *_bell(),
+    *_outbox_columns(),
 )
 _index(signals, "by_id", "id_digest", unique=True)
 _index(signals, "by_name", "name_hash", "tick")
@@ -317,7 +317,7 @@ signal_receipts = _table("signal_receipts", _key("signal"), _key("tree"), _key("
 # When beat last ticked ("beat"), and when pruning last began ("prune").
 pulses = _table("pulses", _key("name", Text), _required("at", Instant))
 
-RINGING = (instances, messages, signals, waiters, start_events)
-for _ringing in RINGING:
-    _index(_ringing, "to_wake", "wake_at", where="wake_at IS NOT NULL")
-    _index(_ringing, "rung", "rung_at", where="rung_at IS NOT NULL")
+OUTBOX_TABLES = (instances, messages, signals, waiters, start_events)
+for _outbox_table in OUTBOX_TABLES:
+    _index(_outbox_table, "to_wake", "wake_at", where="wake_at IS NOT NULL")
+    _index(_outbox_table, "enqueued", "enqueued_at", where="enqueued_at IS NOT NULL")

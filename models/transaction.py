@@ -87,12 +87,12 @@ class Transaction:
         self.catalog.version = catalog_version
         self._moment = system_clock()
 
-    def ring(self, wakeup: Wakeup) -> Values:
+    def enqueue(self, wakeup: Wakeup) -> Values:
         """Have a task published after the commit, and return the columns that record it on its row."""
         if self.silent:  # Beat will see the row.
-            return {"wake_at": self.now, "rung_at": None}
+            return {"wake_at": self.now, "enqueued_at": None}
         self.wakeups.append(wakeup)
-        return {"wake_at": None, "rung_at": self.now}
+        return {"wake_at": None, "enqueued_at": self.now}
 
     def _catalog_version(self) -> int:
         if self.clock or self._moment:

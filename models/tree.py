@@ -50,7 +50,7 @@ _INCIDENT = select(_incidents).where(_incidents.c.tree == bindparam("tree"), _in
 _CHANGING = ("state", "start_slot", "conversation", "ended_at")
 _OF_STEP = ("step", "step_at", "step_tick", "step_begun")
 _OF_TREE = (*_OF_STEP, "last_id", "earliest_due", "attempts", "attempted_at", "keeps_messages")
-_UPDATE_ROOT = Write("update", _instances, ("seq",), ("tree", *_CHANGING, *_OF_TREE, "wake_at", "rung_at"))
+_UPDATE_ROOT = Write("update", _instances, ("seq",), ("tree", *_CHANGING, *_OF_TREE, "wake_at", "enqueued_at"))
 _UPDATE_INSTANCE = Write("update", _instances, ("tree", "number"), _CHANGING)
 _INSERT_INSTANCE = inserting(_instances)
 _INSERT_CONVERSATION = inserting(tables.conversations)
@@ -372,7 +372,7 @@ class StoredTree:
         of_tree = (*of_step, self._last_id, self.earliest_due, self.attempts or None, self.attempted_at, keeps)
         row = rows.instance_changes(self.id, self.root) | dict(zip(_OF_TREE, of_tree, strict=True))
         if row != self._stored_root or (step and self.stepped):
-            changes.add(_UPDATE_ROOT, row | {"seq": self.id} | self._bell())
+            changes.add(_UPDATE_ROOT, row | {"seq": self.id} | self._outbox_columns())
 
     def _flush_conversation(self, instance: Instance) -> None:
         stored = self._stored(instance.number)
@@ -383,8 +383,8 @@ class StoredTree:
             row = {"value_hash": addresses.conversation_hash(key, value), "tree": self.id, "instance": instance.number}
             self.tx.changes.add(_INSERT_CONVERSATION if key in after else _DELETE_CONVERSATION, row)
 
-    def _bell(self) -> Values:
+    def _outbox_columns(self) -> Values:
         if self.step is None or self.halted:
             return {}
         # The task that has counted an attempt goes on to make it, and a second one would make it uncounted.
-        return {"rung_at": self.tx.now} if self.attempts and not self.stepped else self.tx.ring(Advance(self.id))
+        return {"enqueued_at": self.tx.now} if self.attempts and not self.stepped else self.tx.enqueue(Advance(self.id))

@@ -81,11 +81,13 @@ _NEXT_DUE = (
 _RELEASE = (
     update(waiters)
     .where(BY_ID, _w.tree == bindparam("in_tree"), _w.id.between(bindparam("first"), bindparam("last")))
-    .where(_w.kind == Kind.JOB.value, _w.wake_at.is_(None), _w.rung_at.is_(None))
+    .where(_w.kind == Kind.JOB.value, _w.wake_at.is_(None), _w.enqueued_at.is_(None))
     .values(wake_at=bindparam("now"))
 )
 _INSERT = inserting(waiters)
-_UPDATE = Write("update", waiters, ("tree", "id"), ("kind", "pin", "due_at", "lease", "state", "wake_at", "rung_at"))
+_UPDATE = Write(
+    "update", waiters, ("tree", "id"), ("kind", "pin", "due_at", "lease", "state", "wake_at", "enqueued_at")
+)
 _DELETE = Write("delete", waiters, ("tree", "id"))
 _ANY_KEY = object()
 
@@ -199,18 +201,18 @@ class TreeWaiters:
         for waiter in self.loaded.values():
             state = rows.waiter_state(waiter, pack)
             if (state, waiter.kind, waiter.due_at) != self._stored.get(waiter.id):
-                row = rows.waiter_row(self._tree, waiter, state) | self._bell(waiter, withhold_jobs)
+                row = rows.waiter_row(self._tree, waiter, state) | self._outbox_columns(waiter, withhold_jobs)
                 self._tx.changes.add(_UPDATE if waiter.id in self._stored else _INSERT, row)
                 written.append(waiter)
         for waiter_id in self._stored.keys() - self.loaded.keys():
             self._tx.changes.add(_DELETE, {"tree": self._tree, "id": waiter_id})
         return written
 
-    def _bell(self, waiter: Waiter, withhold_jobs: bool) -> Values:
+    def _outbox_columns(self, waiter: Waiter, withhold_jobs: bool) -> Values:
         if waiter.kind is Kind.TIMER and waiter.due_at and waiter.due_at <= self._tx.now:
-            return self._tx.ring(Fire(self._tree))
+            return self._tx.enqueue(Fire(self._tree))
         if waiter.kind is Kind.JOB and waiter.due_at is None and not withhold_jobs:
-            return self._tx.ring(RunJob(self._tree, waiter.id, waiter.name or ""))
+            return self._tx.enqueue(RunJob(self._tree, waiter.id, waiter.name or ""))
         return {"wake_at": None if waiter.kind is Kind.USER_TASK else waiter.due_at}
 
     def _indexes(self, waiter: Waiter) -> list[dict[int, Waiter]]:

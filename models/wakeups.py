@@ -69,7 +69,7 @@ class RunJob:
 
 @dataclass(frozen=True, slots=True)
 class Sweep:
-    """Ring again for what was rung before a tick and is still undone: the jobs of one type, or else all other work."""
+    """Enqueue again what was enqueued before a tick and is still undone: one job type, or else all other work."""
 
     before: int
     job_type: str | None = None

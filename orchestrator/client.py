@@ -14,8 +14,9 @@ from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
 from orchestrator.queries import Key, Queries, Span
 from orchestrator.service import accept, arguments, deploy, envelopes, prune, repair, replay, run_job
-from orchestrator.service.errand import Errand, Publish
-from orchestrator.service.work import Work
+from orchestrator.service.dispatcher import Dispatcher
+from orchestrator.service.transactions import Publish
+from orchestrator.service.unit_of_work import UnitOfWork
 from orchestrator.values import checked
 
 if TYPE_CHECKING:
@@ -77,8 +78,8 @@ class Client(Queries):
 
         Content that was deployed before makes no new version. With `rollback`, that of an older version does.
         """
-        with self._errand() as errand:
-            return deploy.deploy(errand, source, rollback=rollback)
+        with self._dispatcher() as dispatcher:
+            return deploy.deploy(dispatcher, source, rollback=rollback)
 
     def start(
         self,
@@ -158,61 +159,63 @@ class Client(Queries):
 
     def cancel(self, instance_id: str) -> None:
         """Cancel an instance, with every process that it has called."""
-        with self._errand() as errand:
-            repair.cancel(errand, self._text(instance_id, "instance_id"))
+        with self._dispatcher() as dispatcher:
+            repair.cancel(dispatcher, self._text(instance_id, "instance_id"))
 
     def cancel_iteration(self, track_id: str) -> None:
         """Cancel the multi-instance iteration that a track is in. It publishes nothing, and the others go on."""
-        with self._errand() as errand:
-            repair.cancel_iteration(errand, track_id)
+        with self._dispatcher() as dispatcher:
+            repair.cancel_iteration(dispatcher, track_id)
 
     def set_variables(self, instance_id: str, variables: Json, *, track_id: str | None = None) -> None:
         """Set variables of an active instance, or with `track_id` write them as that track would write a payload."""
         values = checked(variables, "The variables object", self._limits)
-        with self._errand() as errand:
-            repair.set_variables(errand, self._text(instance_id, "instance_id"), values, track_id)
+        with self._dispatcher() as dispatcher:
+            repair.set_variables(dispatcher, self._text(instance_id, "instance_id"), values, track_id)
 
     def retry(self, incident_id: str) -> None:
         """Resume the track that an incident has stopped."""
-        with self._errand() as errand:
-            repair.retry(errand, incident_id)
+        with self._dispatcher() as dispatcher:
+            repair.retry(dispatcher, incident_id)
 
     def reschedule(self, waiter_id: str, due_at: datetime | str) -> None:
         """Move one timer. A time in the past fires it at once."""
-        with self._errand() as errand:
-            repair.reschedule(errand, waiter_id, arguments.moment(due_at, "due_at", self._store.settings.zone))
+        with self._dispatcher() as dispatcher:
+            repair.reschedule(dispatcher, waiter_id, arguments.moment(due_at, "due_at", self._store.settings.zone))
 
     def rekey(self, waiter_id: str) -> None:
         """Evaluate a subscription's key again, over the variables as they are now. It gets a new id."""
-        with self._errand() as errand:
-            repair.rekey(errand, waiter_id)
+        with self._dispatcher() as dispatcher:
+            repair.rekey(dispatcher, waiter_id)
 
     def replay(self, message_id: str, /, **changes: Any) -> str:
         """Send a copy of a message that was not delivered, with any of `send`'s arguments changed; return its id."""
         original = self._text(message_id, "message_id")
-        with self._errand() as errand:
-            return errand.transact(partial(replay.replay, message_id=original, changes=changes))
+        with self._dispatcher() as dispatcher:
+            return dispatcher.transact(partial(replay.replay, message_id=original, changes=changes))
 
     def prune(self, older_than: Span, *, dry_run: bool = False) -> records.Pruned:
         """Delete the trees that ended longer ago than this, and the messages and signals that are done with."""
         return prune.prune_all(self._store, self._ago(older_than, "older_than"), dry_run=dry_run)
 
-    def _errand(self) -> Errand:
-        return Errand(self._store, self._publish)
+    def _dispatcher(self) -> Dispatcher:
+        return Dispatcher(self._store, self._publish)
 
-    def _accept(self, function: Callable[[Work], None], connection: object, *, one_statement: bool = False) -> None:
+    def _accept(
+        self, function: Callable[[UnitOfWork], None], connection: object, *, one_statement: bool = False
+    ) -> None:
         if connection is None:
-            with self._errand() as errand:
-                errand.transact(function, one_statement=one_statement)
+            with self._dispatcher() as dispatcher:
+                dispatcher.transact(function, one_statement=one_statement)
             return
 
         def joined(tx: Transaction) -> None:
-            function(work := Work(tx))
+            function(work := UnitOfWork(tx))
             work.finish()
 
         self._store.join(connection, joined)
 
     def _report(self, waiter_id: str, report: run_job.Report, kinds: tuple[Kind, ...]) -> None:
         place, missing = repair.place_of(waiter_id, "job or user task")
-        with self._errand() as errand:
-            run_job.report_from_outside(errand, place, report, kinds, missing)
+        with self._dispatcher() as dispatcher:
+            run_job.report_from_outside(dispatcher, place, report, kinds, missing)

@@ -49,7 +49,7 @@ class Ticker:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         # One part that fails does not stop the other. Each returns the seconds until its next turn.
-        self._turns: dict[Callable[[], float], float] = {self._patrol: 0.0, self._publish_due: 0.0}
+        self._turns: dict[Callable[[], float], float] = {self._housekeeping: 0.0, self._publish_due: 0.0}
         self._failures: dict[Callable[[], float], Exception] = {}
 
     def tick(self) -> float:
@@ -78,20 +78,20 @@ class Ticker:
         self._failures.pop(part, None)
         return pause
 
-    def _patrol(self) -> float:
-        with self._runtime.errand() as errand:
-            errand.transact(sweep.patrol)
-        return errand.store.settings.sweep_interval
+    def _housekeeping(self) -> float:
+        with self._runtime.dispatcher() as dispatcher:
+            dispatcher.transact(sweep.housekeeping)
+        return dispatcher.store.settings.sweep_interval
 
     def _publish_due(self) -> float:
         store = self._runtime.store
         due_in = store.peek(sweep.seconds_until_due)
         if due_in is None or due_in > 0:
             return min(due_in or store.settings.beat_interval, store.settings.beat_interval)
-        with self._runtime.errand() as errand:
-            errand.transact(sweep.ring_due)
+        with self._runtime.dispatcher() as dispatcher:
+            dispatcher.transact(sweep.enqueue_due)
             # If nothing was claimed, the due rows are locked by a worker or by another beat.
-            return 0 if errand.wakeups else store.settings.beat_interval / 5
+            return 0 if dispatcher.wakeups else store.settings.beat_interval / 5
 
 
 def _trouble(error: Exception) -> str:

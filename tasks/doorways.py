@@ -55,11 +55,11 @@ def _engine_task(kind: type[Wakeup]) -> Callable[..., None]:
             runtime.publisher([wakeup], forwarded=True)
             return
         try:
-            with runtime.errand() as errand:
+            with runtime.dispatcher() as dispatcher:
                 if isinstance(wakeup, RunJob):
-                    run_job(errand, wakeup, runtime.handler(wakeup.type))
+                    run_job(dispatcher, wakeup, runtime.handler(wakeup.type))
                 else:
-                    errand.perform(wakeup)
+                    dispatcher.perform(wakeup)
         except Unavailable as error:
             log.warning("%s The work is stored, and will be done when it is back.", error)
         except Exception as error:  # Celery would log its text, which may quote a payload.

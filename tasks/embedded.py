@@ -1,6 +1,6 @@
 """A Celery worker and beat inside this process, on a broker that lives in its memory.
 
-Other processes share only the database. What they store is due at once, and beat rings for it.
+Other processes share only the database. What they store is due at once, and beat enqueues it.
 """
 
 import os

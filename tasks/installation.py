@@ -7,7 +7,7 @@ from celery import Celery, signals
 
 from orchestrator import apps, brokers
 from orchestrator.errors import InvalidInput, Unavailable
-from orchestrator.models import bells
+from orchestrator.models import outbox
 from orchestrator.tasks import beat, doorways, queues
 from orchestrator.tasks.reconnection import OutliveBroker
 from orchestrator.tasks.runtime import Runtime, runtime_of
@@ -73,7 +73,7 @@ def _take_up_known_jobs(sender: Any, **_: object) -> None:
     if _has_engine(sender.app):
         runtime = runtime_of(sender.app)
         try:
-            while runtime.store.write(lambda tx: bells.hasten_jobs(tx, runtime.job_types())) == bells.BATCH:
+            while runtime.store.write(lambda tx: outbox.hasten_jobs(tx, runtime.job_types())) == outbox.BATCH:
                 pass
         except Unavailable as error:
             log.error("%s", error)

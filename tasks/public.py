@@ -15,8 +15,8 @@ from orchestrator.errors import InvalidInput, NotFound, Unavailable
 from orchestrator.logs import described
 from orchestrator.models.wakeups import Advance, Deliver
 from orchestrator.service import accept, envelopes
-from orchestrator.service.errand import Errand
-from orchestrator.service.work import Work
+from orchestrator.service.dispatcher import Dispatcher
+from orchestrator.service.unit_of_work import UnitOfWork
 from orchestrator.settings import Limits
 from orchestrator.tasks.runtime import runtime_of
 from orchestrator.tasks.sealing import Sealed
@@ -33,7 +33,7 @@ class PublicTask:
     kind: str
     positional: tuple[str, str]  # The name, and the JSON object.
     id_argument: str
-    prepare: Callable[[Mapping[str, object], Limits], Callable[[Work], None]]
+    prepare: Callable[[Mapping[str, object], Limits], Callable[[UnitOfWork], None]]
 
 
 PUBLIC_TASKS = {
@@ -63,13 +63,13 @@ def doorway(public: PublicTask) -> Callable[..., None]:
         # Only what a worker has received is sealed, not an eager or direct call.
         sealed = positional[0] if positional and isinstance(positional[0], Sealed) else None
         arguments = sealed.arguments if sealed else lambda: (list(positional), named)
-        with runtime_of(task.app).errand() as errand:
-            _outlast_outage(partial(_store, errand, public, arguments, task.request.id))
+        with runtime_of(task.app).dispatcher() as dispatcher:
+            _outlast_outage(partial(_store, dispatcher, public, arguments, task.request.id))
             # Going straight on saves a trip through the queue. A redelivered task accepts nothing new and stops here.
             try:
-                for wakeup in [each for each in errand.wakeups if isinstance(each, Deliver | Advance)]:
-                    errand.wakeups.remove(wakeup)
-                    errand.perform(wakeup)
+                for wakeup in [each for each in dispatcher.wakeups if isinstance(each, Deliver | Advance)]:
+                    dispatcher.wakeups.remove(wakeup)
+                    dispatcher.perform(wakeup)
             except Unavailable as error:
                 log.warning("%s The request is stored, and will be served when it is back.", error)
             except Exception as error:  # Celery would log its text, which may quote the payload.
@@ -78,8 +78,8 @@ def doorway(public: PublicTask) -> Callable[..., None]:
     return take
 
 
-def _store(errand: Errand, public: PublicTask, arguments: Callable[[], Arguments], task_id: str | None) -> None:
-    limits, body = errand.store.settings.limits, public.positional[1]
+def _store(dispatcher: Dispatcher, public: PublicTask, arguments: Callable[[], Arguments], task_id: str | None) -> None:
+    limits, body = dispatcher.store.settings.limits, public.positional[1]
     given: dict[str, Any] = {}
     try:
         positional, named = arguments()
@@ -89,7 +89,7 @@ def _store(errand: Errand, public: PublicTask, arguments: Callable[[], Arguments
         if isinstance(given.get(body), str):
             given[body] = values.parse(given[body], f"The {body} text", limits)
         identity = {public.id_argument: task_id} if given.get(public.id_argument) is None else {}
-        errand.transact(public.prepare(given | identity, limits))
+        dispatcher.transact(public.prepare(given | identity, limits))
         return
     except (Unavailable, SoftTimeLimitExceeded):
         raise
@@ -101,7 +101,7 @@ def _store(errand: Errand, public: PublicTask, arguments: Callable[[], Arguments
     if task_id is None:  # A direct call, whose caller can be told.
         raise InvalidInput(reason)
     record_id = str(task_id)[: limits.max_name_length]
-    errand.transact(partial(accept.reject, kind=public.kind, given=given, task_id=record_id, reason=reason))
+    dispatcher.transact(partial(accept.reject, kind=public.kind, given=given, task_id=record_id, reason=reason))
     # The reason may quote a part of the payload, so it is only stored.
     log.warning("Task %s is rejected. `orchestrator messages --state rejected` has the reason.", record_id)
 

@@ -9,7 +9,7 @@ from orchestrator.bpmn.definitions import RESERVED_PREFIXES
 from orchestrator.models.store import Store
 from orchestrator.publishing import Publisher
 from orchestrator.routes import Routes, task_of
-from orchestrator.service.errand import Errand
+from orchestrator.service.dispatcher import Dispatcher
 from orchestrator.service.handlers import Handler
 from orchestrator.settings import Settings
 
@@ -31,8 +31,8 @@ class Runtime:
     def publisher(self) -> Publisher:
         return Publisher(brokers.connection_of(self.app), self.routes.placement, brokers.serializer_of(self.app))
 
-    def errand(self) -> Errand:
-        return Errand(self.store, self.publisher)
+    def dispatcher(self) -> Dispatcher:
+        return Dispatcher(self.store, self.publisher)
 
     def job_types(self) -> list[str]:
         return [name for name in self.app.tasks if not name.startswith(RESERVED_PREFIXES)]

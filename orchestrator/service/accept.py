@@ -16,7 +16,7 @@ from orchestrator.models import inbox, messages, signals, trees
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
 from orchestrator.service import arguments, envelopes
-from orchestrator.service.work import Work
+from orchestrator.service.unit_of_work import UnitOfWork
 from orchestrator.settings import Limits
 from orchestrator.values import Document, checked
 
@@ -35,7 +35,7 @@ def requests_of(given: Iterable[object], limits: Limits) -> list[envelopes.Reque
     return requests
 
 
-def send(work: Work, requests: Sequence[envelopes.Request]) -> None:
+def send(work: UnitOfWork, requests: Sequence[envelopes.Request]) -> None:
     """All or none. An id that was accepted before is ignored."""
     tx = work.tx
     sealed = [envelopes.seal(tx, request) for request in requests]
@@ -89,7 +89,7 @@ def signal_request(given: Mapping[str, object], limits: Limits) -> SignalRequest
     )
 
 
-def signal(work: Work, request: SignalRequest) -> None:
+def signal(work: UnitOfWork, request: SignalRequest) -> None:
     tx = work.tx
     if (seq := signals.add(tx, request.id, request.name, request.payload, tx.moment)) is not None:
         tx.before_commit = lambda committing: signals.restamp(committing, seq)
@@ -115,7 +115,7 @@ def start_request(given: Mapping[str, object], limits: Limits) -> StartRequest:
     )
 
 
-def start(work: Work, request: StartRequest) -> None:
+def start(work: UnitOfWork, request: StartRequest) -> None:
     deployed = work.tx.catalog.find_process(request.process_id)
     if deployed is None:
         raise NotFound(f'Process "{request.process_id}" is not deployed.')
@@ -134,7 +134,7 @@ def start(work: Work, request: StartRequest) -> None:
 
 
 def plant(
-    work: Work,
+    work: UnitOfWork,
     deployed: DeployedProcess,
     moment: Moment,
     *,
@@ -148,7 +148,7 @@ def plant(
     return tree and work.add(tree)
 
 
-def reject(work: Work, kind: str, given: Mapping[str, Any], task_id: str, reason: str) -> None:
+def reject(work: UnitOfWork, kind: str, given: Mapping[str, Any], task_id: str, reason: str) -> None:
     """Keep a malformed request from the broker, with every argument that is sound, since nobody can be told."""
     limits, sound = work.tx.settings.limits, {"name": f"({kind} without a name)", "message_id": task_id}
     aliases = {"process_id": "name", "variables": "payload"}

@@ -1,12 +1,13 @@
 """Running a tree's first step, or the next chunk of a long one."""
 
-from orchestrator.models import bells
+from orchestrator.models import outbox
 from orchestrator.models.wakeups import Advance
-from orchestrator.service import halting, ordering
-from orchestrator.service.work import PAUSE, Again, Busy, Outcome, Work
+from orchestrator.service import failures, ordering
+from orchestrator.service.outcomes import Again, Busy, Outcome
+from orchestrator.service.unit_of_work import PAUSE, UnitOfWork
 
 
-def advance(work: Work, wakeup: Advance) -> Outcome:
+def advance(work: UnitOfWork, wakeup: Advance) -> Outcome:
     tree = work.lock(wakeup.tree)
     if tree is None or tree.step is None:
         return None
@@ -14,11 +15,11 @@ def advance(work: Work, wakeup: Advance) -> Outcome:
         return Busy(None)
     if waiting := ordering.before_start(work, tree):
         return waiting
-    if halting.counted(work, tree, again=wakeup.again):
+    if failures.counted_first(work, tree, lost=wakeup.again):
         return Again()
     work.step(tree)
     return None
 
 
-def put_off(work: Work, wakeup: Advance) -> None:
-    bells.put_off_start(work.tx, wakeup.tree, work.tx.now + PAUSE)
+def put_off(work: UnitOfWork, wakeup: Advance) -> None:
+    outbox.put_off_start(work.tx, wakeup.tree, work.tx.now + PAUSE)

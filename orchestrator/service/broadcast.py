@@ -7,24 +7,25 @@ from orchestrator.models import earlier, signals
 from orchestrator.models.candidates import Unsettled
 from orchestrator.models.earlier import Source, Trigger
 from orchestrator.models.wakeups import Broadcast, Deliver, Notify
-from orchestrator.service import accept, halting, matching
+from orchestrator.service import accept, failures, matching
 from orchestrator.service.ordering import Earlier
-from orchestrator.service.work import Again, Busy, First, Outcome, Waits, Work, next_look
+from orchestrator.service.outcomes import Again, Busy, First, Outcome, Waits
+from orchestrator.service.unit_of_work import UnitOfWork, next_recheck
 from orchestrator.values import decode
 
 PAGE = 500
 
 
-def broadcast(work: Work, wakeup: Broadcast) -> Outcome:
+def broadcast(work: UnitOfWork, wakeup: Broadcast) -> Outcome:
     tx = work.tx
     signal = signals.lock(tx, wakeup.signal)  # So that the end of its watch cannot overwrite a renewal.
     if signal is None:
         return None
     moment = signals.moment_of(signal)
     if not signal.started and signals.claim_starts(tx, signal.seq):
-        for entrance in matching.entrances(tx, Kind.SIGNAL, signal.name, moment):
-            if tree := accept.plant(work, entrance.deployed, moment):
-                instances.plant(tree, {}, (entrance.element_id, entrance.event), frame_of(decode(signal.payload)))
+        for start_point in matching.start_points(tx, Kind.SIGNAL, signal.name, moment):
+            if tree := accept.plant(work, start_point.deployed, moment):
+                instances.plant(tree, {}, (start_point.element_id, start_point.event), frame_of(decode(signal.payload)))
 
     again = wakeup.again or (bool(signal.started) and not wakeup.after)  # A later search finds whom a task has missed.
     # An earlier trigger may yet open a waiter that the signal is owed to.
@@ -35,17 +36,17 @@ def broadcast(work: Work, wakeup: Broadcast) -> Outcome:
     tx.wakeups += [Notify(signal.seq, tree, again) for tree in trees]
     if len(owed) == PAGE:
         tx.wakeups.append(Broadcast(signal.seq, owed[-1].seq, again, owed[-1].tree))
-        signals.schedule(tx, signal.seq, pending=True, wake_at=None, rung_at=tx.now)
+        signals.schedule(tx, signal.seq, pending=True, wake_at=None, enqueued_at=tx.now)
     elif owed or undone or wakeup.after:  # Search once more, behind those tasks, to see that each did its work.
         put_off(work, wakeup)
     else:
         watched = tx.now - signal.accepted_at < signals.WATCHED_FOR
-        wake_at = next_look(signal.accepted_at, tx.now, 5, 600, factor=4) if watched else None
-        signals.schedule(tx, signal.seq, pending=False, wake_at=wake_at, rung_at=None)
+        wake_at = next_recheck(signal.accepted_at, tx.now, 5, 600, factor=4) if watched else None
+        signals.schedule(tx, signal.seq, pending=False, wake_at=wake_at, enqueued_at=None)
     return None
 
 
-def notify(work: Work, wakeup: Notify) -> Outcome:
+def notify(work: UnitOfWork, wakeup: Notify) -> Outcome:
     tx = work.tx
     signal, tree = signals.load(tx, wakeup.signal), work.lock(wakeup.tree)
     if signal is None or tree is None:
@@ -71,15 +72,15 @@ def notify(work: Work, wakeup: Notify) -> Outcome:
         message = matching.first_for(tx, tree.id, Unsettled(tx, signal.accepted_at))
         if message and not signals.precedes(signal, message):
             return First(Deliver(message.seq))
-    if halting.counted(work, tree, again=wakeup.again):
+    if failures.counted_first(work, tree, lost=wakeup.again):
         return Again()
     work.step(tree, lambda run: waking.receive(run, signal.seq, decode(signal.payload)), moment)
     return None
 
 
-def put_off(work: Work, wakeup: Broadcast | Notify) -> None:
+def put_off(work: UnitOfWork, wakeup: Broadcast | Notify) -> None:
     tx = work.tx
     if signal := signals.load(tx, wakeup.signal):
         signals.schedule(
-            tx, signal.seq, pending=True, wake_at=next_look(signal.accepted_at, tx.now, 0.2, 5), rung_at=None
+            tx, signal.seq, pending=True, wake_at=next_recheck(signal.accepted_at, tx.now, 0.2, 5), enqueued_at=None
         )

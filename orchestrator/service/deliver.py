@@ -15,12 +15,13 @@ from orchestrator.models.receipts import Receipt
 from orchestrator.models.transaction import Transaction, require
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import Deliver, Fire
-from orchestrator.service import matching, start_or_hold, suspects
+from orchestrator.service import failures, matching, start_or_hold
 from orchestrator.service.ordering import Earlier
-from orchestrator.service.work import Again, Busy, First, Outcome, Waits, Work, next_look
+from orchestrator.service.outcomes import Again, Busy, First, Outcome, Waits
+from orchestrator.service.unit_of_work import UnitOfWork, next_recheck
 
 
-def deliver(work: Work, wakeup: Deliver) -> Outcome:
+def deliver(work: UnitOfWork, wakeup: Deliver) -> Outcome:
     tx = work.tx
     message = messages.load_unsettled(tx, wakeup.message)
     if message is None:
@@ -47,7 +48,7 @@ def deliver(work: Work, wakeup: Deliver) -> Outcome:
     return _serve(work, message, winners[0], before, last=True)
 
 
-def _without_receiver(work: Work, message: StoredMessage, before: Earlier) -> Outcome:
+def _without_receiver(work: UnitOfWork, message: StoredMessage, before: Earlier) -> Outcome:
     tx = work.tx
     group, moment = tx.catalog.group_of_name(Kind.MESSAGE, message.name), start_or_hold.moment_of(tx, message)
     awaited = group.awaits(Kind.MESSAGE, message.name)
@@ -66,7 +67,7 @@ def _without_receiver(work: Work, message: StoredMessage, before: Earlier) -> Ou
     if waiting:
         return waiting
 
-    free, occupied = start_or_hold.entrances(tx, message, moment)
+    free, occupied = start_or_hold.start_points(tx, message, moment)
     if free:
         return start_or_hold.start(work, message, free, moment)
     if awaited and message.state is State.PENDING:
@@ -112,7 +113,7 @@ def _older_held(tx: Transaction, tree: StoredTree, message: StoredMessage, subsc
     return None
 
 
-def _serve(work: Work, message: StoredMessage, winner: Found, before: Earlier, *, last: bool) -> Outcome:
+def _serve(work: UnitOfWork, message: StoredMessage, winner: Found, before: Earlier, *, last: bool) -> Outcome:
     tx, tree = work.tx, work.lock(winner.tree)
     if tree is None:
         return Again()
@@ -131,17 +132,23 @@ def _serve(work: Work, message: StoredMessage, winner: Found, before: Earlier, *
         return Again()
     if older := _older_held(tx, tree, message, subscription):
         return First(Deliver(older))
-    if suspects.counted(work, message):
+    if failures.counted_first(work, message):
         return Again()
 
-    receiver = tree.instance(subscription.instance)
-    if last:
-        require(tree.claim(message, receiver))
-    else:
+    if not last:
         _add_receipt(tx, message, winner, Receipt.SERVED, verdict)
+    hand_over(work, tree, message, subscription, settle=last)
+    return None if last else Again()
+
+
+def hand_over(
+    work: UnitOfWork, tree: StoredTree, message: StoredMessage, subscription: Waiter, *, settle: bool = True
+) -> None:
+    """Mark the message as delivered, and run the step that gives its payload to the subscription's track."""
+    if settle:
+        require(tree.claim(message, tree.instance(subscription.instance)))
     moment = max(message.moment, moments.opening(subscription))
     work.step(tree, lambda run: catching.deliver(run, subscription, message), moment, message.seq)
-    return None if last else Again()
 
 
 def _has_better(tx: Transaction, message: StoredMessage, winner: Found) -> bool:
@@ -156,7 +163,7 @@ def _add_receipt(
 ) -> None:
     earlier = receipts.first(tx, message.seq)
     shared, tick = verdict is routing.Verdict.SHARES_KEY, earlier.tick if earlier else tx.moment.tick
-    require(messages.change(tx, message, wake_at=None, rung_at=tx.now, attempts=0))
+    require(messages.change(tx, message, wake_at=None, enqueued_at=tx.now, attempts=0))
     require(receipts.add(tx, message.seq, winner.tree, winner.instance.id, outcome, shared_key=shared, tick=tick))
 
 
@@ -174,7 +181,7 @@ def _fail_at(tx: Transaction, message: StoredMessage, instance_id: str) -> None:
     require(messages.settle(tx, message, State.FAILED, reason=reason))
 
 
-def _deliver_to_each(work: Work, message: StoredMessage, before: Earlier) -> Outcome:
+def _deliver_to_each(work: UnitOfWork, message: StoredMessage, before: Earlier) -> Outcome:
     """One tree per transaction, out of those that were waiting when the first was served."""
     tx = work.tx
     first = receipts.first(tx, message.seq)
@@ -194,7 +201,7 @@ def _deliver_to_each(work: Work, message: StoredMessage, before: Earlier) -> Out
     return None
 
 
-def put_off(work: Work, wakeup: Deliver) -> None:
+def put_off(work: UnitOfWork, wakeup: Deliver) -> None:
     if message := messages.load_unsettled(work.tx, wakeup.message):
-        wake_at = next_look(message.accepted_at, work.tx.now, 0.1, 2.0)
-        messages.change(work.tx, message, wake_at=wake_at, rung_at=None)
+        wake_at = next_recheck(message.accepted_at, work.tx.now, 0.1, 2.0)
+        messages.change(work.tx, message, wake_at=wake_at, enqueued_at=None)

@@ -6,11 +6,10 @@ for. Every other message is left as it was, for `deliver`. A single message take
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
 
-from orchestrator.engine import catching, held, moments, routing
-from orchestrator.engine.state import Kind
+from orchestrator.engine import held, moments, routing
+from orchestrator.engine.state import Kind, Waiter
 from orchestrator.models import backlog, earlier, messages, signals, trees
 from orchestrator.models.addresses import Address
 from orchestrator.models.backlog import Match
@@ -18,11 +17,9 @@ from orchestrator.models.earlier import Trigger
 from orchestrator.models.groups import Group
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import Broadcast, Notify
+from orchestrator.service.deliver import hand_over
 from orchestrator.service.ordering import Earlier, Position, caused_by
-from orchestrator.service.work import Work
-
-LARGEST = 100
-_REMEMBERED = 10_000
+from orchestrator.service.unit_of_work import UnitOfWork
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,24 +29,7 @@ class Result:
     settled: list[int]  # Done by somebody else.
 
 
-@dataclass(slots=True)
-class Pace:
-    """What a worker has learned from its batches. Threads may race on it, which costs only time."""
-
-    size: int = 1
-    done: set[int] = field(default_factory=set)  # Messages whose own task, when it comes, has nothing left to do.
-    hurries_until: float = 0.0  # On the monotonic clock; until then it waits only where it must.
-
-    def learn(self, result: Result) -> None:
-        if len(self.done) > _REMEMBERED:
-            self.done = set()
-        self.done.update(result.served, result.settled)
-        # A backlog of messages that do not qualify would otherwise be claimed again by each of their tasks.
-        if result.served or result.left:
-            self.size = min(LARGEST, 1 + 4 * len(result.served))
-
-
-def deliver_batch(work: Work, first: int, last: int, most: int, *, eager: bool) -> Result:
+def deliver_batch(work: UnitOfWork, first: int, last: int, most: int, *, eager: bool) -> Result:
     tx = work.tx
     found = backlog.claim(tx, first, last, most, eager=eager)
     by_group: dict[Group, list[Match]] = defaultdict(list)
@@ -66,12 +46,9 @@ def deliver_batch(work: Work, first: int, last: int, most: int, *, eager: bool) 
     served = []
     for order in orders:
         for match in order.matches:
-            if (
-                match.tree in free
-                and work.budget > 0
-                and order.allows(match)
-                and _serve(work, locked[match.tree], match)
-            ):
+            may_go = match.tree in free and work.budget > 0 and order.allows(match)
+            if may_go and (subscription := _plain_subscription(locked[match.tree], match)):
+                hand_over(work, locked[match.tree], match.message, subscription)
                 order.served(locked[match.tree])
                 served.append(match.message.seq)
             else:
@@ -82,7 +59,7 @@ def deliver_batch(work: Work, first: int, last: int, most: int, *, eager: bool) 
 class _Order:
     """The rules of `ordering`, for one group's messages in a batch."""
 
-    def __init__(self, work: Work, group: Group, matches: list[Match]) -> None:
+    def __init__(self, work: UnitOfWork, group: Group, matches: list[Match]) -> None:
         self.matches = matches
         self._work = work
         self._before = Earlier(work, group, *matches[-1].message.position, messages=earlier.MANY_MESSAGES)
@@ -134,17 +111,14 @@ class _Order:
         self._undone = min(filter(None, (position, self._undone)), default=None)
 
 
-def _serve(work: Work, tree: StoredTree, match: Match) -> bool:
+def _plain_subscription(tree: StoredTree, match: Match) -> Waiter | None:
+    """The subscription, if under its tree's lock this is still the plain case."""
     message = match.message
     # A subscription that an earlier message of the batch has opened could be the better one, or want an earlier signal.
     if tree.step or tree.offered or tree.awaits_new_signal or tree.may_have_timer_by(message.accepted_at):
-        return False
+        return None
     subscription = tree.waiter(match.waiter)
     if subscription is None or moments.opening(subscription) > message.moment:
-        return False
+        return None
     [candidate] = held.candidates(tree, [subscription])
-    if not (routing.judge(message, candidate).accepts and routing.names(message, candidate)):
-        return False
-    tree.claim(message, tree.instance(subscription.instance))
-    work.step(tree, partial(catching.deliver, subscription=subscription, envelope=message), *message.position)
-    return True
+    return subscription if routing.judge(message, candidate).accepts and routing.names(message, candidate) else None

@@ -15,16 +15,16 @@ from orchestrator.models.transaction import Transaction
 from orchestrator.records import Deployed, Deployment
 from orchestrator.service import start_events
 from orchestrator.service.checking import Checked, Source, examine
-from orchestrator.service.errand import Errand
-from orchestrator.service.work import Work
+from orchestrator.service.dispatcher import Dispatcher
+from orchestrator.service.unit_of_work import UnitOfWork
 
 log = logging.getLogger("orchestrator")
 
 DERIVED_AT_ONCE = 100
 
 
-def deploy(errand: Errand, source: Source, *, rollback: bool = False) -> Deployment:
-    file = examine(source, errand.store.settings.limits)
+def deploy(dispatcher: Dispatcher, source: Source, *, rollback: bool = False) -> Deployment:
+    file = examine(source, dispatcher.store.settings.limits)
     if errors := [problem for problem in file.problems if problem.severity == "error"]:
         raise ModelError("\n".join(map(str, errors)), file.problems)
     if not file.processes and not file.decisions:
@@ -32,16 +32,16 @@ def deploy(errand: Errand, source: Source, *, rollback: bool = False) -> Deploym
         problem = Problem("error", None, line_of(file.document.root), cause, file.document.file)
         raise ModelError(str(problem), [problem, *file.problems])
 
-    errand.store.create_if_embedded()
-    deployment = errand.transact(partial(_store, file=file, rollback=rollback))
+    dispatcher.store.create_if_embedded()
+    deployment = dispatcher.transact(partial(_store, file=file, rollback=rollback))
     names = {name for process in file.processes for name in _caught_names(process)}
     after: int | None = 0 if names else None  # Also for unchanged content, whose last deployment may have died here.
     while after is not None:
-        after = errand.transact(partial(_derive_again, names=names, after=after))
+        after = dispatcher.transact(partial(_derive_again, names=names, after=after))
     return deployment
 
 
-def _store(work: Work, file: Checked, rollback: bool) -> Deployment:
+def _store(work: UnitOfWork, file: Checked, rollback: bool) -> Deployment:
     tx = work.tx
     deployments.lock_catalog(tx)
     resource: int | None = None
@@ -105,13 +105,15 @@ def _shared_names(tx: Transaction, process: Process, file: Checked) -> Iterator[
             yield Problem("warning", process.id, process.line, text, file.document.file)
 
 
-def _derive_again(work: Work, names: set[str], after: int) -> int | None:
+def _derive_again(work: UnitOfWork, names: set[str], after: int) -> int | None:
     """The new version may derive other keys from messages that are already here, or start with them."""
     page = messages.outdated(work.tx, names, after, DERIVED_AT_ONCE)
     for message in page:
         catalog = work.tx.catalog
-        if messages.derive_again(work.tx, message) and (entrances := catalog.entrances(Kind.MESSAGE, message.name)):
-            deployed = max(catalog.deployment_of(each.deployed) for each in entrances)
+        if messages.derive_again(work.tx, message) and (
+            start_points := catalog.start_points(Kind.MESSAGE, message.name)
+        ):
+            deployed = max(catalog.deployment_of(each.deployed) for each in start_points)
             if deployed > message.moment:
                 start_queues.give_turn(work.tx, message.seq, deployed.following)
     return page[-1].seq if len(page) == DERIVED_AT_ONCE else None

@@ -14,7 +14,7 @@ from orchestrator.models.addresses import public_id
 from orchestrator.models.listings import Listing
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
-from orchestrator.service.inquiry import when
+from orchestrator.service.near_misses import when
 from orchestrator.service.repair import no_instance
 from orchestrator.wording import counted
 

@@ -9,7 +9,7 @@ from orchestrator.models.messages import State, StoredMessage
 from orchestrator.models.transaction import Transaction
 from orchestrator.records import Explanation, NearMiss
 from orchestrator.service import matching, replay
-from orchestrator.service.inquiry import near_misses_of, when
+from orchestrator.service.near_misses import near_misses_of, when
 
 
 def explain(tx: Transaction, message_id: str) -> Explanation:
@@ -45,9 +45,9 @@ def _reason(tx: Transaction, message: StoredMessage) -> str:
 def _obstacle(tx: Transaction, message: StoredMessage) -> str:
     if message.instance_id is not None and trees.locate(tx, message.instance_id) is None:
         return f'there is no instance "{message.instance_id}"'
-    for entrance in [] if message.instance_id else matching.entrances(tx, Kind.MESSAGE, message.name):
-        key = routing.start_key(message, entrance.deployed)
-        if key and (tree := trees.started_with(tx, entrance.deployed.process.id, key)):
+    for start_point in [] if message.instance_id else matching.start_points(tx, Kind.MESSAGE, message.name):
+        key = routing.start_key(message, start_point.deployed)
+        if key and (tree := trees.started_with(tx, start_point.deployed.process.id, key)):
             return (
                 f'instance "{trees.view(tx, [tree])[tree].root.id}" was started with the same key and is still active'
             )

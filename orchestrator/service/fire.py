@@ -6,17 +6,18 @@ from orchestrator.bpmn.durations import ScheduleError
 from orchestrator.bpmn.schedules import next_due
 from orchestrator.engine import catching, instances, moments
 from orchestrator.engine.state import Waiter
-from orchestrator.models import bells, deployments, signals
+from orchestrator.models import deployments, outbox, signals
 from orchestrator.models.candidates import Unsettled
 from orchestrator.models.earlier import Source, Trigger
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import Deliver, Fire, Notify, StartByTimer
-from orchestrator.service import accept, halting, matching
+from orchestrator.service import accept, failures, matching
 from orchestrator.service.ordering import Earlier
-from orchestrator.service.work import PAUSE, Again, First, Outcome, Waits, Work
+from orchestrator.service.outcomes import Again, First, Outcome, Waits
+from orchestrator.service.unit_of_work import PAUSE, UnitOfWork
 
 
-def fire(work: Work, wakeup: Fire) -> Outcome:
+def fire(work: UnitOfWork, wakeup: Fire) -> Outcome:
     """Each due clone is a step of its own, and they fire in due order."""
     tx, tree = work.tx, work.lock(wakeup.tree)
     if tree is None or tree.step:  # The end of the step will ask for this again.
@@ -36,7 +37,7 @@ def fire(work: Work, wakeup: Fire) -> Outcome:
         own = Trigger(moment, Fire(tree.id), Source.TIMER, tree.waiters.seq_of(timer))
         if waiting := rivals.first(timer) or before.in_group_for(own):
             return waiting
-        if not tree.stepped and halting.counted(work, tree, again=wakeup.again):
+        if not tree.stepped and failures.counted_first(work, tree, lost=wakeup.again):
             return Again()
         work.step(tree, partial(catching.trigger, waiter=timer, payload={}), moment)
     tree.earliest_due = tree.waiters.next_stored_due(tx.now)
@@ -46,7 +47,7 @@ def fire(work: Work, wakeup: Fire) -> Outcome:
 class _Rivals:
     """The oldest message and the oldest signal that are on their way to a tree."""
 
-    def __init__(self, work: Work, tree: StoredTree) -> None:
+    def __init__(self, work: UnitOfWork, tree: StoredTree) -> None:
         self._work, self._tree = work, tree
         self._unsettled = self._message = self._signal = None
         if not (tree.group.isolated or work.permit.waits is Waits.NOTHING):
@@ -75,11 +76,11 @@ class _Rivals:
         return bool(tree.offered) and (self._work.left_held or pending)
 
 
-def put_off(work: Work, wakeup: Fire) -> None:
-    bells.put_off_timers(work.tx, wakeup.tree, work.tx.now + PAUSE)
+def put_off(work: UnitOfWork, wakeup: Fire) -> None:
+    outbox.put_off_timers(work.tx, wakeup.tree, work.tx.now + PAUSE)
 
 
-def start_by_timer(work: Work, wakeup: StartByTimer) -> Outcome:
+def start_by_timer(work: UnitOfWork, wakeup: StartByTimer) -> Outcome:
     tx = work.tx
     timer = deployments.lock_start_timer(tx, wakeup.start_event)
     if timer is None or timer.due_at is None or timer.due_at > tx.now:  # Replaced by a newer version, or fired already.

@@ -8,7 +8,7 @@ from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import ROOT, Kind
 from orchestrator.models import candidates, messages
 from orchestrator.models.candidates import Found, Search, Unsettled
-from orchestrator.models.catalog import Entrance
+from orchestrator.models.catalog import StartPoint
 from orchestrator.models.messages import State, StoredMessage
 from orchestrator.models.transaction import Transaction
 
@@ -76,9 +76,9 @@ def first_for(tx: Transaction, tree: int, unsettled: Unsettled) -> StoredMessage
     return next((each for each in meant if each.state is State.PENDING or Match(tx, each).in_tree(tree)), None)
 
 
-def entrances(tx: Transaction, kind: Kind, name: str, at: Moment | None = None) -> list[Entrance]:
+def start_points(tx: Transaction, kind: Kind, name: str, at: Moment | None = None) -> list[StartPoint]:
     """One start event for each process that this message or signal can start."""
-    found: dict[int, Entrance] = {}
-    for entrance in tx.catalog.entrances(kind, name, at):
-        found.setdefault(entrance.deployed.key, entrance)
+    found: dict[int, StartPoint] = {}
+    for start_point in tx.catalog.start_points(kind, name, at):
+        found.setdefault(start_point.deployed.key, start_point)
     return list(found.values())

@@ -22,7 +22,8 @@ from orchestrator.models.groups import Group
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import Advance, Broadcast, Deliver, Fire, Notify
-from orchestrator.service.work import Busy, First, Outcome, Waits, Work
+from orchestrator.service.outcomes import Busy, First, Outcome, Waits
+from orchestrator.service.unit_of_work import UnitOfWork
 
 SLACK = timedelta(seconds=1)
 
@@ -38,7 +39,7 @@ class Earlier:
     """What has yet to take effect in a group, as one trigger sees it. Ask this before looking for its receiver."""
 
     def __init__(
-        self, work: Work, group: Group, moment: Moment, message: int = 0, *, messages: int = 1, but_tree: int = 0
+        self, work: UnitOfWork, group: Group, moment: Moment, message: int = 0, *, messages: int = 1, but_tree: int = 0
     ) -> None:
         self._work = work
         self._group = group
@@ -118,7 +119,7 @@ def caused_by(tree: StoredTree) -> Position | None:
     return (min(caused), 0) if caused else None
 
 
-def before_start(work: Work, tree: StoredTree) -> Outcome:
+def before_start(work: UnitOfWork, tree: StoredTree) -> Outcome:
     """A step that has begun waits for nothing, so whatever waits for it cannot be waited for in turn."""
     if tree.moment is None or (tree.step and tree.step.began):
         return None
@@ -126,16 +127,16 @@ def before_start(work: Work, tree: StoredTree) -> Outcome:
     return Earlier(work, tree.group, tree.moment).in_group_for(own)
 
 
-def before_repair(work: Work, tree: StoredTree) -> Outcome:
+def before_repair(work: UnitOfWork, tree: StoredTree) -> Outcome:
     before = Earlier(work, tree.group, work.tx.moment)
     return before.in_tree(tree) or before.in_group()
 
 
-def before_attempt(work: Work, tree: StoredTree) -> Outcome:
+def before_attempt(work: UnitOfWork, tree: StoredTree) -> Outcome:
     return Earlier(work, tree.group, work.tx.moment).in_tree(tree)
 
 
-def before_result(work: Work, tree: StoredTree, waiter_id: int, *, from_outside: bool) -> Outcome:
+def before_result(work: UnitOfWork, tree: StoredTree, waiter_id: int, *, from_outside: bool) -> Outcome:
     """A job's work is done, so its result beats the overdue timers that guard it. A user task's does not."""
     tx, waiter = work.tx, tree.waiter(waiter_id)
     before = Earlier(work, tree.group, tx.moment)

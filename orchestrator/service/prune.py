@@ -12,7 +12,8 @@ from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.wakeups import Prune
 from orchestrator.records import Pruned
-from orchestrator.service.work import Outcome, Work
+from orchestrator.service.outcomes import Outcome
+from orchestrator.service.unit_of_work import UnitOfWork
 
 STAGES = {
     "trees": (retention.old_trees, retention.delete_trees),
@@ -34,7 +35,7 @@ def batch(tx: Transaction, place: Prune, *, dry_run: bool = False) -> tuple[int,
     return len(chosen), Prune(place.before, later[0]) if later else None
 
 
-def prune(work: Work, wakeup: Prune) -> Outcome:
+def prune(work: UnitOfWork, wakeup: Prune) -> Outcome:
     if following := batch(work.tx, wakeup)[1]:
         work.tx.wakeups.append(following)
     return None

@@ -13,8 +13,9 @@ from orchestrator.models.store import Store
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import Advance
 from orchestrator.service import ordering
-from orchestrator.service.errand import Errand
-from orchestrator.service.work import First, Outcome, Waits, Work
+from orchestrator.service.dispatcher import Dispatcher
+from orchestrator.service.outcomes import First, Outcome, Waits
+from orchestrator.service.unit_of_work import UnitOfWork
 from orchestrator.values import Document
 
 
@@ -36,13 +37,13 @@ def locate(store: Store, instance_id: str) -> tuple[int, int]:
     return place
 
 
-def cancel(errand: Errand, instance_id: str) -> None:
+def cancel(dispatcher: Dispatcher, instance_id: str) -> None:
     """Cancelling an instance that has ended changes nothing."""
-    tree_id, number = locate(errand.store, instance_id)
+    tree_id, number = locate(dispatcher.store, instance_id)
 
     unfinished = False
 
-    def begin(work: Work) -> Outcome:
+    def begin(work: UnitOfWork) -> Outcome:
         nonlocal unfinished
         tree, unfinished = work.lock(tree_id), False
         if tree is None or tree.instance(number).state is not InstanceState.ACTIVE:
@@ -61,16 +62,16 @@ def cancel(errand: Errand, instance_id: str) -> None:
         unfinished = tree.step is not None
         return None
 
-    errand.in_turn(begin, overtaking=True)
+    dispatcher.in_turn(begin, overtaking=True)
     if unfinished:
-        errand.on_tree(tree_id, lambda work, tree: None, no_instance(instance_id), first=None)
+        dispatcher.on_tree(tree_id, lambda work, tree: None, no_instance(instance_id), first=None)
 
 
-def set_variables(errand: Errand, instance_id: str, variables: Document, track_id: object) -> None:
-    tree_id, number = locate(errand.store, instance_id)
+def set_variables(dispatcher: Dispatcher, instance_id: str, variables: Document, track_id: object) -> None:
+    tree_id, number = locate(dispatcher.store, instance_id)
     place, missing = ((tree_id, number), "") if track_id is None else place_of(track_id, "track")
 
-    def apply(work: Work, tree: StoredTree) -> None:
+    def apply(work: UnitOfWork, tree: StoredTree) -> None:
         if (state := tree.instance(number).state) is not InstanceState.ACTIVE:
             raise InvalidInput(f'Instance "{instance_id}" is {state}, so its variables cannot change.')
         track = tree.track(place[1]) if place[0] == tree_id else None
@@ -78,18 +79,18 @@ def set_variables(errand: Errand, instance_id: str, variables: Document, track_i
             raise NotFound(f'{missing.removesuffix(".")} in instance "{instance_id}".')
         work.step(tree, lambda run: repairs.set_variables(run, track, frame_of(variables)))
 
-    errand.on_tree(tree_id, apply, no_instance(instance_id))
+    dispatcher.on_tree(tree_id, apply, no_instance(instance_id))
 
 
-def retry(errand: Errand, incident_id: object) -> None:
+def retry(dispatcher: Dispatcher, incident_id: object) -> None:
     (tree_id, number), missing = place_of(incident_id, "incident")
 
-    def apply(work: Work, tree: StoredTree) -> None:
+    def apply(work: UnitOfWork, tree: StoredTree) -> None:
         if (incident := tree.incident(number)) is None:
             raise NotFound(missing)
         work.step(tree, lambda run: repairs.retry(run, incident))
 
-    def resume(work: Work) -> bool:
+    def resume(work: UnitOfWork) -> bool:
         tree = work.lock(tree_id)
         if not (tree and tree.halted and (incident := tree.incident(number)) and incident.code is Code.STEP_CRASHED):
             return False
@@ -97,22 +98,22 @@ def retry(errand: Errand, incident_id: object) -> None:
         apply(work, tree)
         return True
 
-    if not errand.transact(resume):
-        errand.on_tree(tree_id, apply, missing)
+    if not dispatcher.transact(resume):
+        dispatcher.on_tree(tree_id, apply, missing)
 
 
-def reschedule(errand: Errand, waiter_id: object, due_at: datetime) -> None:
-    _on_waiter(errand, waiter_id, Kind.TIMER, partial(repairs.reschedule, due_at=due_at))
+def reschedule(dispatcher: Dispatcher, waiter_id: object, due_at: datetime) -> None:
+    _on_waiter(dispatcher, waiter_id, Kind.TIMER, partial(repairs.reschedule, due_at=due_at))
 
 
-def rekey(errand: Errand, waiter_id: object) -> None:
-    _on_waiter(errand, waiter_id, Kind.MESSAGE, repairs.rekey)
+def rekey(dispatcher: Dispatcher, waiter_id: object) -> None:
+    _on_waiter(dispatcher, waiter_id, Kind.MESSAGE, repairs.rekey)
 
 
-def cancel_iteration(errand: Errand, track_id: object) -> None:
+def cancel_iteration(dispatcher: Dispatcher, track_id: object) -> None:
     (tree_id, number), missing = place_of(track_id, "track")
 
-    def apply(work: Work, tree: StoredTree) -> bool:
+    def apply(work: UnitOfWork, tree: StoredTree) -> bool:
         track = tree.track(number)
         if track is None or track.role is Role.ENDED:
             raise NotFound(missing)
@@ -124,14 +125,14 @@ def cancel_iteration(errand: Errand, track_id: object) -> None:
         work.step(tree, trigger)
         return tree.step is not None
 
-    if errand.on_tree(tree_id, apply, missing):
-        errand.on_tree(tree_id, lambda work, tree: None, missing, first=None)
+    if dispatcher.on_tree(tree_id, apply, missing):
+        dispatcher.on_tree(tree_id, lambda work, tree: None, missing, first=None)
 
 
-def _on_waiter(errand: Errand, waiter_id: object, kind: Kind, repair: Callable[[Run, Waiter], None]) -> None:
+def _on_waiter(dispatcher: Dispatcher, waiter_id: object, kind: Kind, repair: Callable[[Run, Waiter], None]) -> None:
     (tree_id, number), missing = place_of(waiter_id, "waiter")
 
-    def apply(work: Work, tree: StoredTree) -> None:
+    def apply(work: UnitOfWork, tree: StoredTree) -> None:
         if (waiter := tree.waiter(number)) is None:
             raise NotFound(missing)
         if waiter.kind is not kind:
@@ -141,4 +142,4 @@ def _on_waiter(errand: Errand, waiter_id: object, kind: Kind, repair: Callable[[
         except Fault as fault:
             raise InvalidInput(f"Waiter {waiter_id} stays as it is: {fault}") from None
 
-    errand.on_tree(tree_id, apply, missing)
+    dispatcher.on_tree(tree_id, apply, missing)

@@ -8,7 +8,7 @@ from orchestrator.models import inbox, messages, receipts
 from orchestrator.models.messages import State, StoredMessage
 from orchestrator.models.transaction import Conflict, Transaction
 from orchestrator.service import envelopes
-from orchestrator.service.work import Work
+from orchestrator.service.unit_of_work import UnitOfWork
 
 
 def find(tx: Transaction, message_id: str) -> StoredMessage:
@@ -17,7 +17,7 @@ def find(tx: Transaction, message_id: str) -> StoredMessage:
     return message
 
 
-def replay(work: Work, message_id: str, changes: Mapping[str, object]) -> str:
+def replay(work: UnitOfWork, message_id: str, changes: Mapping[str, object]) -> str:
     tx = work.tx
     original = find(tx, message_id)
     if original.state in (State.DELIVERED, State.REPLAYED):

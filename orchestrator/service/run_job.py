@@ -6,15 +6,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from threading import Event, Thread
-from time import monotonic, sleep
 from uuid import UUID
+
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from orchestrator.engine import jobs
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Code, Kind, Value, Waiter, document_of, frame_of
 from orchestrator.errors import BpmnError, InvalidInput, NotFound, Unavailable
 from orchestrator.logs import described
-from orchestrator.models import bells, trees
+from orchestrator.models import outbox, trees
 from orchestrator.models.addresses import public_id
 from orchestrator.models.columns import digest
 from orchestrator.models.store import Store
@@ -22,9 +23,10 @@ from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import RunJob
 from orchestrator.service import arguments, ordering
-from orchestrator.service.errand import Errand, Halted
+from orchestrator.service.dispatcher import Dispatcher, Halted
 from orchestrator.service.handlers import Handler, Job, running
-from orchestrator.service.work import PAUSE, Outcome, Work, next_look
+from orchestrator.service.outcomes import Outcome
+from orchestrator.service.unit_of_work import PAUSE, UnitOfWork, next_recheck
 from orchestrator.settings import Limits
 from orchestrator.values import Document, checked, exported
 
@@ -33,7 +35,7 @@ Report = Callable[[Run, Waiter], None]
 log = logging.getLogger("orchestrator")
 
 LONGEST_MESSAGE = 2000
-REPORT_PATIENCE = 600.0  # Seconds for which a finished job's result waits for the database to come back.
+REPORT_TIMEOUT = 600.0  # Seconds for which a finished job's result waits for the database to come back.
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,26 +45,26 @@ class _Claim:
     wants_whole_result: bool
 
 
-def run_job(errand: Errand, wakeup: RunJob, handler: Handler | None, *, decimals: bool = False) -> None:
+def run_job(dispatcher: Dispatcher, wakeup: RunJob, handler: Handler | None, *, decimals: bool = False) -> None:
     """Without a handler the job stays open, for a worker that has one."""
-    load = partial(_variables, errand.store, wakeup, decimals)
+    load = partial(_variables, dispatcher.store, wakeup, decimals)
     claims: list[_Claim] = []
-    if not errand.try_in_turn(partial(_claim, wakeup=wakeup, handler=handler, load=load, claims=claims)):
-        errand.transact(
-            lambda work: bells.put_off_job(work.tx, wakeup.tree, wakeup.waiter, work.tx.now + PAUSE), patient=False
+    if not dispatcher.try_in_turn(partial(_claim, wakeup=wakeup, handler=handler, load=load, claims=claims)):
+        dispatcher.transact(
+            lambda work: outbox.put_off_job(work.tx, wakeup.tree, wakeup.waiter, work.tx.now + PAUSE), patient=False
         )
         return
     if not claims or handler is None:
         return
     [claim] = claims
-    errand.publish()
-    with _leased(errand.store, wakeup, claim.job.attempt):
-        report = _call(handler, claim, errand.store.settings.limits)
-        _report(errand, wakeup, claim.job.attempt, report)
+    dispatcher.publish()
+    with _leased(dispatcher.store, wakeup, claim.job.attempt):
+        report = _call(handler, claim, dispatcher.store.settings.limits)
+        _report(dispatcher, wakeup, claim.job.attempt, report)
 
 
 def _claim(
-    work: Work, wakeup: RunJob, handler: Handler | None, load: Callable[[], Document], claims: list[_Claim]
+    work: UnitOfWork, wakeup: RunJob, handler: Handler | None, load: Callable[[], Document], claims: list[_Claim]
 ) -> Outcome:
     claims.clear()  # The transaction may be running for the second time.
     tx, tree = work.tx, work.lock(wakeup.tree)
@@ -72,11 +74,11 @@ def _claim(
     if waiter.due_at and waiter.due_at > tx.now:  # Leased, or backing off.
         return None
     if tree.step:
-        bells.put_off_job(tx, tree.id, waiter.id, next_look(waiter.since, tx.now, 0.1, 2))
+        outbox.put_off_job(tx, tree.id, waiter.id, next_recheck(waiter.since, tx.now, 0.1, 2))
     elif waiter.notes.get("running"):
         work.step(tree, lambda run: jobs.lapse(run, waiter))
     elif handler is None:
-        bells.put_off_job(tx, tree.id, waiter.id, next_look(waiter.since, tx.now, 0.2, 600))
+        outbox.put_off_job(tx, tree.id, waiter.id, next_recheck(waiter.since, tx.now, 0.2, 600))
     elif waiting := ordering.before_attempt(work, tree):
         return waiting
     else:
@@ -119,7 +121,7 @@ def _leased(store: Store, wakeup: RunJob, attempt: int) -> Iterator[None]:
     lease, done = store.settings.job_lease, Event()
 
     def renew(tx: Transaction) -> bool:
-        return bells.renew_lease(tx, wakeup.tree, wakeup.waiter, attempt, jobs.leased_until(tx.now, lease))
+        return outbox.renew_lease(tx, wakeup.tree, wakeup.waiter, attempt, jobs.leased_until(tx.now, lease))
 
     def keep() -> None:
         while not done.wait(lease / 6):
@@ -185,19 +187,25 @@ def error_report(code: object, message: object, variables: object, limits: Limit
     )
 
 
-def _report(errand: Errand, wakeup: RunJob, attempt: int, report: Report) -> None:
+def _report(dispatcher: Dispatcher, wakeup: RunJob, attempt: int, report: Report) -> None:
     try:
-        _store_outcome(errand, wakeup, attempt, report, go_on=True)
+        _store_outcome(dispatcher, wakeup, attempt, report, go_on=True)
     except Unavailable:
         raise
     except Exception as error:
         # Losing the outcome would run the task again. The rest of the step gets its own task, which counts crashes.
         log.error("The step after a job of tree number %s crashed. %s", wakeup.tree, described(error))
-        _store_outcome(errand, wakeup, attempt, report, go_on=False)
+        _store_outcome(dispatcher, wakeup, attempt, report, go_on=False)
 
 
-def _store_outcome(errand: Errand, wakeup: RunJob, attempt: int, report: Report, *, go_on: bool) -> None:
-    def apply(work: Work, tree: StoredTree) -> None:
+@retry(
+    retry=retry_if_exception_type(Unavailable),
+    stop=stop_after_delay(REPORT_TIMEOUT),
+    wait=wait_fixed(0.5),
+    reraise=True,
+)
+def _store_outcome(dispatcher: Dispatcher, wakeup: RunJob, attempt: int, report: Report, *, go_on: bool) -> None:
+    def apply(work: UnitOfWork, tree: StoredTree) -> None:
         waiter = tree.waiter(wakeup.waiter)
         if waiter and jobs.is_current(waiter, attempt):
             work.budget = work.budget if go_on else 0
@@ -205,27 +213,19 @@ def _store_outcome(errand: Errand, wakeup: RunJob, attempt: int, report: Report,
             work.step(tree, lambda run: report(run, waiter))
 
     first = partial(ordering.before_result, waiter_id=wakeup.waiter, from_outside=False)
-    deadline = monotonic() + REPORT_PATIENCE
-    while True:
-        try:
-            with suppress(NotFound, Halted):  # In a halted tree the lease runs out, and the job runs again.
-                errand.on_tree(wakeup.tree, apply, "", first)
-            return
-        except Unavailable:
-            if monotonic() > deadline:
-                raise
-            sleep(0.5)
+    with suppress(NotFound, Halted):  # In a halted tree the lease runs out, and the job runs again.
+        dispatcher.on_tree(wakeup.tree, apply, "", first)
 
 
 def report_from_outside(
-    errand: Errand, place: tuple[int, int], report: Report, kinds: tuple[Kind, ...], missing: str
+    dispatcher: Dispatcher, place: tuple[int, int], report: Report, kinds: tuple[Kind, ...], missing: str
 ) -> None:
     """`complete`, `fail` or `throw`, from a client. It counts for whichever attempt is open.
 
     `complete` and `throw`, which end any kind of work, also take a `bad_result` incident in place of its job.
     """
 
-    def apply(work: Work, tree: StoredTree) -> None:
+    def apply(work: UnitOfWork, tree: StoredTree) -> None:
         waiter = tree.waiter(place[1])
         incident = tree.incident(place[1]) if waiter is None and Kind.USER_TASK in kinds else None
         if incident and incident.code is Code.BAD_RESULT:
@@ -238,4 +238,4 @@ def report_from_outside(
             raise InvalidInput(f"Waiter {public_id(*place)} is a {waiter.kind.replace('_', ' ')}, not a {wanted}.")
         work.step(tree, lambda run: report(run, waiter))
 
-    errand.on_tree(place[0], apply, missing, partial(ordering.before_result, waiter_id=place[1], from_outside=True))
+    dispatcher.on_tree(place[0], apply, missing, partial(ordering.before_result, waiter_id=place[1], from_outside=True))

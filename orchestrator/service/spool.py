@@ -12,7 +12,7 @@ from tempfile import TemporaryFile, gettempdir
 from orchestrator.errors import InvalidInput
 from orchestrator.service import accept
 from orchestrator.service.envelopes import Request
-from orchestrator.service.work import Work
+from orchestrator.service.unit_of_work import UnitOfWork
 
 BATCH_MESSAGES = 2000
 BATCH_SIZE = 2 * 2**20  # Characters of JSON.
@@ -55,7 +55,7 @@ class Spool:
             self._file.close()
 
 
-def send(work: Work, spool: Spool) -> None:
+def send(work: UnitOfWork, spool: Spool) -> None:
     for batch in spool.batches():
         accept.send(work, batch)
         work.tx.changes.apply(work.tx.connection)

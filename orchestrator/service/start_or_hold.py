@@ -8,13 +8,14 @@ from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import InstanceState, Kind
 from orchestrator.models import addresses, messages, owners, receipts, start_queues, trees
 from orchestrator.models.addresses import Address
-from orchestrator.models.catalog import Entrance
+from orchestrator.models.catalog import StartPoint
 from orchestrator.models.messages import State, StoredMessage
 from orchestrator.models.receipts import Receipt
 from orchestrator.models.transaction import Conflict, Transaction, require
 from orchestrator.models.wakeups import Deliver, Wakeup
-from orchestrator.service import accept, matching, suspects
-from orchestrator.service.work import Again, First, Outcome, Work, next_look
+from orchestrator.service import accept, failures, matching
+from orchestrator.service.outcomes import Again, First, Outcome
+from orchestrator.service.unit_of_work import UnitOfWork, next_recheck
 
 FIRST_RECHECK = 5.0
 
@@ -26,61 +27,61 @@ def moment_of(tx: Transaction, message: StoredMessage) -> Moment:
     return message.turn or (tx.moment if message.kept else min(tx.moment, routing.expiry(message)))
 
 
-def entrances(tx: Transaction, message: StoredMessage, moment: Moment) -> tuple[list[Entrance], list[Address]]:
+def start_points(tx: Transaction, message: StoredMessage, moment: Moment) -> tuple[list[StartPoint], list[Address]]:
     """The start events that can take the message, and the queues in which it waits for the others' key."""
     free, occupied = [], []
     expired = message.state is State.HELD and (message.turn or tx.moment) > routing.expiry(message) and not message.kept
-    for entrance in [] if message.instance_id else matching.entrances(tx, Kind.MESSAGE, message.name, moment):
-        process_id, key = entrance.deployed.process.id, routing.start_key(message, entrance.deployed)
-        if expired and not _was_kept_in_queue(message, entrance):
+    for start_point in [] if message.instance_id else matching.start_points(tx, Kind.MESSAGE, message.name, moment):
+        process_id, key = start_point.deployed.process.id, routing.start_key(message, start_point.deployed)
+        if expired and not _was_kept_in_queue(message, start_point):
             continue
         if key is not None and trees.started_with(tx, process_id, key):
             occupied.append(addresses.start_address(process_id, key))
         else:
-            free.append(entrance)
+            free.append(start_point)
     return free, occupied
 
 
-def _was_kept_in_queue(message: StoredMessage, entrance: Entrance) -> bool:
+def _was_kept_in_queue(message: StoredMessage, start_point: StartPoint) -> bool:
     """A start key that is a conversation key makes the message belong to the instance that it has waited for."""
-    conversation = routing.conversation_of(message, [entrance.deployed.keys_of(message.name)])
+    conversation = routing.conversation_of(message, [start_point.deployed.keys_of(message.name)])
     return message.default_ttl and message.queued and message.key is None and bool(conversation)
 
 
-def start(work: Work, message: StoredMessage, free: list[Entrance], moment: Moment) -> Outcome:
+def start(work: UnitOfWork, message: StoredMessage, free: list[StartPoint], moment: Moment) -> Outcome:
     tx = work.tx
     if earlier := _earlier(tx, message, free, moment):
         return First(Deliver(earlier))
     if len(free) > 1 and message.on_many is OnMany.REFUSE:
         require(messages.settle(tx, message, State.AMBIGUOUS))
         return None
-    if suspects.counted(work, message):
+    if failures.counted_first(work, message):
         return Again()
     _plant(work, message, free if message.on_many is OnMany.EACH else free[:1], moment)
     return None
 
 
-def _earlier(tx: Transaction, message: StoredMessage, free: list[Entrance], moment: Moment) -> int | None:
+def _earlier(tx: Transaction, message: StoredMessage, free: list[StartPoint], moment: Moment) -> int | None:
     """An older held message that has a better claim to one of these start events."""
-    for entrance in free:
-        key = routing.start_key(message, entrance.deployed)
-        queue = key and addresses.start_address(entrance.deployed.process.id, key)
+    for start_point in free:
+        key = routing.start_key(message, start_point.deployed)
+        queue = key and addresses.start_address(start_point.deployed.process.id, key)
         first = start_queues.first(tx, queue, moment) if queue else None
         if first and (Moment(first.accepted_at, first.tick), first.seq) < message.position:
             return int(first.seq)
     seq = messages.first_in_line(tx, message, State.HELD)
     older = messages.load_unsettled(tx, seq) if seq else None
-    return seq if older and entrances(tx, older, moment_of(tx, older))[0] else None
+    return seq if older and start_points(tx, older, moment_of(tx, older))[0] else None
 
 
-def _plant(work: Work, message: StoredMessage, chosen: list[Entrance], moment: Moment) -> None:
+def _plant(work: UnitOfWork, message: StoredMessage, chosen: list[StartPoint], moment: Moment) -> None:
     tx, planted = work.tx, []
-    for entrance in chosen:
-        key = routing.start_key(message, entrance.deployed)
-        tree = accept.plant(work, entrance.deployed, moment, business_key=message.business_key, start_key=key)
+    for start_point in chosen:
+        key = routing.start_key(message, start_point.deployed)
+        tree = accept.plant(work, start_point.deployed, moment, business_key=message.business_key, start_key=key)
         if tree is None:
             raise Conflict
-        instances.plant(tree, {}, (entrance.element_id, entrance.event))
+        instances.plant(tree, {}, (start_point.element_id, start_point.event))
         planted.append(tree)
     if len(planted) == 1:
         require(planted[0].claim(message, planted[0].root))
@@ -92,7 +93,7 @@ def _plant(work: Work, message: StoredMessage, chosen: list[Entrance], moment: M
         work.step(tree, lambda run: instances.start_by_message(run, message), moment, message.seq)
 
 
-def hold(work: Work, message: StoredMessage, occupied: list[Address], moment: Moment) -> None:
+def hold(work: UnitOfWork, message: StoredMessage, occupied: list[Address], moment: Moment) -> None:
     """`moment` is how far the message's group is known to have come, so it expires only if that is far enough."""
     tx, kept_for = work.tx, None
     if message.expires_at <= moment.at:
@@ -105,29 +106,29 @@ def hold(work: Work, message: StoredMessage, occupied: list[Address], moment: Mo
     unfinished = turn is not None or (kept_for is None and message.expires_at <= tx.now)
     # Looked at again now and then, in case a worker died between opening a subscription and looking for this.
     held_at = message.held_at or tx.now
-    wake_at = next_look(held_at, tx.now, FIRST_RECHECK, 86_400, factor=4)
-    later = {"wake_at": wake_at if kept_for else min(message.expires_at, wake_at), "rung_at": None}
+    wake_at = next_recheck(held_at, tx.now, FIRST_RECHECK, 86_400, factor=4)
+    later = {"wake_at": wake_at if kept_for else min(message.expires_at, wake_at), "enqueued_at": None}
     times = {"held_at": held_at, "turn_at": turn and turn.at, "turn_tick": turn and turn.tick}
-    times |= tx.ring(Deliver(message.seq)) if unfinished else later
+    times |= tx.enqueue(Deliver(message.seq)) if unfinished else later
     counts = {"queued": len(occupied), "losses": 0, "attempts": 0}
     require(messages.change(tx, message, state=State.HELD.value, kept_for=kept_for, **times, **counts))
     start_queues.move(tx, message, moment, occupied)
     held = replace(message, state=State.HELD, turn=None, kept=kept_for is not None)
 
-    def look(after: Transaction) -> list[Wakeup]:
-        wanted = matching.Match(after, held).winners() or entrances(after, held, moment_of(after, held))[0]
+    def recheck(after: Transaction) -> list[Wakeup]:
+        wanted = matching.Match(after, held).winners() or start_points(after, held, moment_of(after, held))[0]
         return [Deliver(held.seq)] if wanted else []
 
-    work.looks.append(look)
+    work.rechecks.append(recheck)
 
 
 def _next_deployment(tx: Transaction, message: StoredMessage, after: Moment) -> Moment | None:
     """The first since then, in the message's lifetime, after which there was a start event for it."""
     turns = (each.following for each in tx.catalog.deployments_after(after) if each < routing.expiry(message))
-    return next((each for each in turns if tx.catalog.entrances(Kind.MESSAGE, message.name, each)), None)
+    return next((each for each in turns if tx.catalog.start_points(Kind.MESSAGE, message.name, each)), None)
 
 
-def _owner(work: Work, message: StoredMessage) -> int | None:
+def _owner(work: UnitOfWork, message: StoredMessage) -> int | None:
     """The tree of an active instance for which the message outlasts its default ttl. It is told so, under its lock."""
     if not message.default_ttl:
         return None

@@ -1,6 +1,6 @@
-"""Ringing for rows that are due, and ringing again for those whose task was lost.
+"""Enqueuing the tasks of rows that are due, and again those that were lost.
 
-Beat does not ring again itself. It sends a sweep through the very queue that the undone work was sent to. When the
+Beat does not enqueue a task again itself. It sends a sweep through the very queue that the undone work was sent to. When the
 sweep arrives, everything sent before it has left the queue, so what is still undone is lost and not merely waiting.
 However long a backlog is, it is never copied.
 """
@@ -10,12 +10,13 @@ from datetime import timedelta
 
 from orchestrator.engine.moments import moment_at
 from orchestrator.errors import InvalidInput
-from orchestrator.models import bells, pulses
+from orchestrator.models import outbox, pulses
 from orchestrator.models.clock import time_of
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.wakeups import Prune, Sweep
 from orchestrator.service import arguments
-from orchestrator.service.work import Outcome, Work
+from orchestrator.service.outcomes import Outcome
+from orchestrator.service.unit_of_work import UnitOfWork
 
 log = logging.getLogger("orchestrator")
 
@@ -23,22 +24,22 @@ PRUNE_EVERY = timedelta(hours=1)
 
 
 def seconds_until_due(tx: Transaction) -> float | None:
-    wakes = bells.next_wakes(tx)
+    wakes = outbox.next_wakes(tx)
     return (min(wakes.values()) - tx.now).total_seconds() if wakes else None
 
 
-def ring_due(work: Work) -> None:
-    for table, wake_at in bells.next_wakes(work.tx).items():
+def enqueue_due(work: UnitOfWork) -> None:
+    for table, wake_at in outbox.next_wakes(work.tx).items():
         if wake_at <= work.tx.now:
-            bells.ring_due(work.tx, table)
+            outbox.enqueue_due(work.tx, table)
 
 
-def patrol(work: Work) -> None:
+def housekeeping(work: UnitOfWork) -> None:
     """Beat's slow round: leave a sign of life, send the sweeps that are needed, and begin pruning when it is time."""
     tx, settings = work.tx, work.tx.settings
-    # Work that was rung only a moment ago may be running, or not even published yet.
+    # Work that was enqueued only a moment ago may be running, or not even published yet.
     before = moment_at(tx.now - timedelta(seconds=settings.sweep_interval))
-    engine_work, job_types = bells.undone(tx, before.at)
+    engine_work, job_types = outbox.undone(tx, before.at)
     tx.wakeups += [Sweep(before.tick)] if engine_work else []
     tx.wakeups += [Sweep(before.tick, each) for each in job_types]
     pulses.record(tx, pulses.BEAT)
@@ -51,7 +52,7 @@ def patrol(work: Work) -> None:
             log.error("Nothing is pruned. %s", error)
 
 
-def sweep(work: Work, wakeup: Sweep) -> Outcome:
-    if bells.ring_again(work.tx, time_of(wakeup.before), wakeup.job_type):
+def sweep(work: UnitOfWork, wakeup: Sweep) -> Outcome:
+    if outbox.enqueue_again(work.tx, time_of(wakeup.before), wakeup.job_type):
         work.tx.wakeups.append(wakeup)
     return None

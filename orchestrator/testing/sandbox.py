@@ -12,12 +12,12 @@ from orchestrator import records
 from orchestrator.client import Client
 from orchestrator.engine.moments import Moment
 from orchestrator.errors import OrchestratorError
-from orchestrator.models import bells
+from orchestrator.models import outbox
 from orchestrator.models.store import Store
 from orchestrator.models.wakeups import Advance, RunJob, Wakeup
 from orchestrator.queries import Span
 from orchestrator.service import arguments, run_job, sweep
-from orchestrator.service.errand import Errand
+from orchestrator.service.dispatcher import Dispatcher
 from orchestrator.service.handlers import Handler
 from orchestrator.settings import Settings
 
@@ -63,7 +63,7 @@ class Sandbox(Client):
         end = arguments.shifted(self._now, span, "duration", self._store.settings.zone)
         self._run()
         while self._now < end:
-            deadline = None if self._paused else self._store.read(bells.next_deadline)
+            deadline = None if self._paused else self._store.read(outbox.next_deadline)
             self._now = min(deadline or end, end)
             self._run()
 
@@ -108,8 +108,8 @@ class Sandbox(Client):
     def _beat(self) -> bool:
         due_in = self._store.read(sweep.seconds_until_due)
         if due_in is not None and due_in <= 0:
-            with self._errand() as errand:
-                errand.transact(sweep.ring_due)
+            with self._dispatcher() as dispatcher:
+                dispatcher.transact(sweep.enqueue_due)
         return bool(self._queue)
 
     def _perform(self, wakeup: Wakeup) -> None:
@@ -121,19 +121,19 @@ class Sandbox(Client):
                 "The sandbox does not come to rest: messages, signals or timers keep causing each other with no time "
                 "between them."
             )
-        with self._errand() as errand:
+        with self._dispatcher() as dispatcher:
             if isinstance(wakeup, RunJob):
-                self._run_job(errand, wakeup)
+                self._run_job(dispatcher, wakeup)
             else:
-                errand.perform(wakeup, helping=True)
+                dispatcher.perform(wakeup, helping=True)
             # A job that found its tree busy would be put off until the clock moves, so a long step goes on first.
-            steps = [each for each in errand.wakeups if isinstance(each, Advance)]
+            steps = [each for each in dispatcher.wakeups if isinstance(each, Advance)]
             self._queue.extendleft((each, self._round + 1) for each in reversed(steps))
-            errand.wakeups = [each for each in errand.wakeups if not isinstance(each, Advance)]
+            dispatcher.wakeups = [each for each in dispatcher.wakeups if not isinstance(each, Advance)]
 
-    def _run_job(self, errand: Errand, job: RunJob) -> None:
+    def _run_job(self, dispatcher: Dispatcher, job: RunJob) -> None:
         if job.type not in self.handlers:
             self._unhandled.append(job)
             return
         handler = Handler(self.handlers[job.type], decimals=self._decimals)
-        run_job.run_job(errand, job, handler, decimals=self._decimals)
+        run_job.run_job(dispatcher, job, handler, decimals=self._decimals)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from orchestrator import InvalidInput
-from orchestrator.service.errand import Errand
+from orchestrator.service.dispatcher import Dispatcher
 from tests.behaviour.observing import fate, faults, keys, only, passed, run, state, variables, waiting
 from tests.support.drawing import (
     boundary,
@@ -46,8 +46,8 @@ def test_concurrent_deliveries_each_bind_their_own_payload(box):
     order = run(box, confirmations(), roots=[CONFIRM], items=items)
 
     def deliver(wakeup):
-        with Errand(box._store, lambda wakeups: None) as errand:
-            errand.perform(wakeup)
+        with Dispatcher(box._store, lambda wakeups: None) as dispatcher:
+            dispatcher.perform(wakeup)
 
     with box.outage():
         for item in items:

@@ -13,7 +13,7 @@ SECRET = "4111-secret-1111"
 
 
 def test_beat_logs_a_crash_once_and_without_its_text(monkeypatch, caplog):
-    monkeypatch.setattr(sweep, "patrol", lambda work: int(SECRET))
+    monkeypatch.setattr(sweep, "housekeeping", lambda work: int(SECRET))
     runtime = Runtime(Celery(broker="memory://", set_as_current=False), "sqlite://")
     monkeypatch.setattr(beat, "PAUSE_AFTER_FAILURE", 0)
     ticker = beat.Ticker(runtime)

@@ -6,7 +6,7 @@ from sqlalchemy import create_engine
 from orchestrator.models.engines import parse_url
 from orchestrator.models.wakeups import Advance, Broadcast, Deliver, Fire, RunJob
 from orchestrator.service import ordering
-from orchestrator.service.work import Work
+from orchestrator.service.unit_of_work import UnitOfWork
 from tests.support.drawing import (
     boundary,
     bpmn,
@@ -154,7 +154,7 @@ def repairs_came_first(monkeypatch):
     """As if each repair had begun before the message was accepted, and so had not let it go first."""
     monkeypatch.setattr(ordering.Earlier, "in_tree", lambda *arguments, **options: None)
     monkeypatch.setattr(ordering.Earlier, "in_group", lambda *arguments, **options: None)
-    monkeypatch.setattr(Work, "_refuse_overtaking", lambda *arguments: None)
+    monkeypatch.setattr(UnitOfWork, "_refuse_overtaking", lambda *arguments: None)
 
 
 @pytest.mark.usefixtures("repairs_came_first")

@@ -158,8 +158,8 @@ class TestForEachTree:
         delivery = stack.take(Deliver)
 
         def serve_the_one_tree():
-            with stack._errand() as errand:
-                errand.transact(lambda work: deliver(work, delivery))
+            with stack._dispatcher() as dispatcher:
+                dispatcher.transact(lambda work: deliver(work, delivery))
 
         with stack.before("FROM orchestrator_receipts", "FROM orchestrator_waiters", serve_the_one_tree):
             stack.run(delivery)
@@ -172,8 +172,8 @@ class TestForEachTree:
         stack.deploy(TWICE)
         stack.started("payment", {"id": 1})
         sent = stack.send("paid", key=1, on_many="each")
-        with stack._errand() as errand:
-            errand.transact(lambda work: deliver(work, stack.queue[0]))
+        with stack._dispatcher() as dispatcher:
+            dispatcher.transact(lambda work: deliver(work, stack.queue[0]))
         with pytest.raises(InvalidInput, match="count it twice"):
             stack.replay(sent)
         stack.work()

@@ -119,8 +119,8 @@ def through_a_rich_iteration(stack, n):
     stack.send("confirm", {"status": "done"}, key=n)
     stack.work()
     stack.advance(1)
-    with stack._errand() as errand:
-        errand.transact(sweep.ring_due)
+    with stack._dispatcher() as dispatcher:
+        dispatcher.transact(sweep.enqueue_due)
 
 
 CASES = {

@@ -6,7 +6,7 @@ from sqlalchemy import event
 
 from orchestrator.models.wakeups import RunJob
 from orchestrator.service import run_job, sweep
-from orchestrator.service.errand import Errand
+from orchestrator.service.dispatcher import Dispatcher
 from orchestrator.service.handlers import Handler
 from orchestrator.testing import Sandbox
 from tests.conftest import NOW
@@ -49,13 +49,13 @@ class ManualSandbox(Sandbox):
 
     def run(self, wakeup):
         """What a worker does with one task. If it dies, it publishes nothing."""
-        errand = Errand(self._store, self.queue.extend)
+        dispatcher = Dispatcher(self._store, self.queue.extend)
         if isinstance(wakeup, RunJob):
             function = self.handlers.get(wakeup.type)
-            run_job.run_job(errand, wakeup, function and Handler(function))
+            run_job.run_job(dispatcher, wakeup, function and Handler(function))
         else:
-            errand.perform(wakeup)
-        errand.publish()
+            dispatcher.perform(wakeup)
+        dispatcher.publish()
 
     def work(self):
         """Until the queue is empty, without beat."""
@@ -63,9 +63,9 @@ class ManualSandbox(Sandbox):
             self.run(self.queue.pop(0))
 
     def beat(self):
-        with self._errand() as errand:
-            errand.transact(sweep.ring_due)
-            errand.transact(sweep.patrol)
+        with self._dispatcher() as dispatcher:
+            dispatcher.transact(sweep.enqueue_due)
+            dispatcher.transact(sweep.housekeeping)
 
     def pass_time(self, seconds, step=5):
         """With beat and workers running."""

@@ -24,8 +24,8 @@ def faults(client, app=None):
 
 
 def tick(box):
-    with box._errand() as errand:
-        errand.transact(sweep.patrol)
+    with box._dispatcher() as dispatcher:
+        dispatcher.transact(sweep.housekeeping)
 
 
 def test_without_a_broker_the_work_that_is_done_shows_what_runs(box):

@@ -1,4 +1,4 @@
-"""The order of triggers, and messages that are kept for an active instance."""
+"""The order of triggers, messages that are kept for an active instance, and the outbox's column names."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -48,6 +48,11 @@ def upgrade() -> None:
     _index("messages", "turns", "turn_at, turn_tick, seq", "turn_at IS NOT NULL AND line IS NOT NULL")
     _index("messages", "kept", "kept_for", "kept_for IS NOT NULL AND line IS NOT NULL")
     _index("signals", "pending", "accepted_at, tick, seq", "pending = 1")
+
+    for table in ("instances", "messages", "signals", "waiters", "start_events"):
+        op.drop_index(f"orchestrator_{table}_rung")
+        op.execute(f"ALTER TABLE orchestrator_{table} RENAME COLUMN rung_at TO enqueued_at")
+        _index(table, "enqueued", "enqueued_at", "enqueued_at IS NOT NULL")
 
     op.execute("UPDATE orchestrator_messages SET turn_tick = tick WHERE turn_at IS NOT NULL AND line IS NOT NULL")
     _date_steps()

@@ -1,4 +1,4 @@
-"""Rows that have work waiting: claiming those that are due, and finding those whose task was lost."""
+"""The outbox, which is the rows that have work waiting: claiming those that are due, and finding those whose task was lost."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -9,7 +9,16 @@ from sqlalchemy import ColumnElement, Row, Table, and_, bindparam, exists, func,
 from orchestrator.engine.state import Kind
 from orchestrator.models.addresses import name_hash
 from orchestrator.models.columns import Instant, among
-from orchestrator.models.tables import BY_ID, BY_ROUTE, RINGING, instances, messages, signals, start_events, waiters
+from orchestrator.models.tables import (
+    BY_ID,
+    BY_ROUTE,
+    OUTBOX_TABLES,
+    instances,
+    messages,
+    signals,
+    start_events,
+    waiters,
+)
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.wakeups import Advance, Broadcast, Deliver, Fire, RunJob, StartByTimer, Wakeup
 
@@ -35,37 +44,40 @@ _SOURCES = {
     start_events: _Source((), lambda row, again: StartByTimer(row.seq)),
 }
 _NEXT_WAKES = select(
-    *(select(func.min(table.c.wake_at)).where(table.c.wake_at.is_not(None)).scalar_subquery() for table in RINGING)
+    *(
+        select(func.min(table.c.wake_at)).where(table.c.wake_at.is_not(None)).scalar_subquery()
+        for table in OUTBOX_TABLES
+    )
 )
 _BEFORE = bindparam("before", type_=Instant)
-_ENGINE_WORK: dict[Table, list[ColumnElement[bool]]] = {table: [] for table in RINGING} | {waiters: [_IS_TIMER]}
-_ANY_UNDONE = select(*(exists().where(table.c.rung_at <= _BEFORE, *only) for table, only in _ENGINE_WORK.items()))
-_UNDONE_JOB_TYPES = select(_w.name).where(_w.rung_at <= _BEFORE, ~_IS_TIMER).distinct()
+_ENGINE_WORK: dict[Table, list[ColumnElement[bool]]] = {table: [] for table in OUTBOX_TABLES} | {waiters: [_IS_TIMER]}
+_ANY_UNDONE = select(*(exists().where(table.c.enqueued_at <= _BEFORE, *only) for table, only in _ENGINE_WORK.items()))
+_UNDONE_JOB_TYPES = select(_w.name).where(_w.enqueued_at <= _BEFORE, ~_IS_TIMER).distinct()
 
 
 def next_wakes(tx: Transaction) -> dict[Table, datetime]:
     [row] = tx.all(_NEXT_WAKES)
-    return {table: wake_at for table, wake_at in zip(RINGING, row, strict=True) if wake_at}
+    return {table: wake_at for table, wake_at in zip(OUTBOX_TABLES, row, strict=True) if wake_at}
 
 
-def ring_due(tx: Transaction, table: Table) -> None:
-    _ring(tx, table, table.c.wake_at, tx.now, again=False)
+def enqueue_due(tx: Transaction, table: Table) -> None:
+    _enqueue(tx, table, table.c.wake_at, tx.now, again=False)
 
 
 def undone(tx: Transaction, before: datetime) -> tuple[bool, list[str]]:
-    """Whether any of the engine's own work was rung by then and is not done, and the job types that have such."""
+    """Whether any of the engine's own work was enqueued by then and is not done, and the job types that have such."""
     [row] = tx.all(_ANY_UNDONE, before=before)
     return any(row), [each.name for each in tx.all(_UNDONE_JOB_TYPES, before=before)]
 
 
-def ring_again(tx: Transaction, before: datetime, job_type: str | None) -> bool:
+def enqueue_again(tx: Transaction, before: datetime, job_type: str | None) -> bool:
     """True if there may be more."""
     work = _ENGINE_WORK if job_type is None else {waiters: [~_IS_TIMER, _w.name == job_type]}
-    counts = [_ring(tx, table, table.c.rung_at, before, *only, again=True) for table, only in work.items()]
+    counts = [_enqueue(tx, table, table.c.enqueued_at, before, *only, again=True) for table, only in work.items()]
     return BATCH in counts
 
 
-def _ring(
+def _enqueue(
     tx: Transaction, table: Table, column: ColumnElement[Any], until: datetime, *only: ColumnElement[bool], again: bool
 ) -> int:
     # A locked row is being worked on, or claimed by another beat.
@@ -73,7 +85,7 @@ def _ring(
     seqs = [row.seq for row in tx.all(chosen.with_for_update(key_share=True, skip_locked=True))]
     if not seqs:
         return 0
-    statement = update(table).where(among(table.c.seq, "seqs")).values(wake_at=None, rung_at=tx.now)
+    statement = update(table).where(among(table.c.seq, "seqs")).values(wake_at=None, enqueued_at=tx.now)
     if again and table is messages:
         statement = statement.values(losses=messages.c.losses + 1)
     source = _SOURCES[table]
@@ -92,9 +104,9 @@ def put_off_timers(tx: Transaction, tree: int, until: datetime) -> None:
 
 
 def _put_off(tx: Transaction, table: Table, until: datetime, *only: ColumnElement[bool]) -> None:
-    free = select(table.c.seq).where(*only, table.c.rung_at.is_not(None)).limit(BATCH)
+    free = select(table.c.seq).where(*only, table.c.enqueued_at.is_not(None)).limit(BATCH)
     free = free.with_for_update(key_share=True, skip_locked=True)
-    tx.change(update(table).where(table.c.seq.in_(free)).values(wake_at=until, rung_at=None))
+    tx.change(update(table).where(table.c.seq.in_(free)).values(wake_at=until, enqueued_at=None))
 
 
 def next_deadline(tx: Transaction) -> datetime | None:
@@ -112,16 +124,18 @@ def next_deadline(tx: Transaction) -> datetime | None:
 
 _JOB = and_(BY_ID, _w.tree == bindparam("in_tree"), _w.id == bindparam("job"))
 _RENEW = update(waiters).where(_JOB, _w.lease == bindparam("attempt"))
-_PUT_OFF = update(waiters).where(_JOB, _w.lease.is_(None), _w.rung_at.is_not(None))
+_PUT_OFF = update(waiters).where(_JOB, _w.lease.is_(None), _w.enqueued_at.is_not(None))
 
 
 def renew_lease(tx: Transaction, tree: int, job: int, attempt: int, until: datetime) -> bool:
     """Needs no lock on the tree. False if the attempt is over."""
-    return bool(tx.change(_RENEW, in_tree=tree, job=job, attempt=attempt, due_at=until, wake_at=until, rung_at=None))
+    return bool(
+        tx.change(_RENEW, in_tree=tree, job=job, attempt=attempt, due_at=until, wake_at=until, enqueued_at=None)
+    )
 
 
 def put_off_job(tx: Transaction, tree: int, job: int, until: datetime) -> None:
-    tx.change(_PUT_OFF, in_tree=tree, job=job, wake_at=until, rung_at=None)
+    tx.change(_PUT_OFF, in_tree=tree, job=job, wake_at=until, enqueued_at=None)
 
 
 def hasten_jobs(tx: Transaction, types: Sequence[str]) -> int:

@@ -2,9 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from enum import Enum, auto
 from itertools import islice
 from time import monotonic
 from uuid import uuid4
@@ -21,60 +19,15 @@ from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import Deliver, Fire, Notify, Wakeup
 from orchestrator.service import envelopes
+from orchestrator.service.outcomes import Overtook, Permit, Waits
 
 LONGEST_CHUNK = 2.0  # Seconds. Operations are counted too, but one with a heavy expression can take long.
 PAUSE = timedelta(seconds=0.5)  # For a start or timer that has to wait for another tree's long step.
 
-Look = Callable[[Transaction], list[Wakeup]]
+Recheck = Callable[[Transaction], list[Wakeup]]
 
 
-@dataclass(frozen=True, slots=True)
-class Again:
-    """There is more to do, in another transaction."""
-
-
-@dataclass(frozen=True, slots=True)
-class Busy:
-    """The tree is in the middle of a chunked step. Without a tree, it is halted or some row is locked for long."""
-
-    tree: int | None
-
-
-@dataclass(frozen=True, slots=True)
-class First:
-    """Something that happened earlier must take effect first."""
-
-    wakeup: Wakeup
-    until: Moment | None = None  # No more of a tree's timers need fire than are due by then.
-    optional: bool = False  # If it cannot be done now, go on without it.
-
-
-Outcome = Again | Busy | First | None  # None is done.
-
-
-class Waits(Enum):
-    ALL = auto()
-    NECESSARY = auto()
-    NOTHING = auto()
-
-
-@dataclass(slots=True)
-class Permit:
-    """What the attempts at one trigger have settled about its order."""
-
-    until: Moment | None = None
-    waits: Waits = Waits.ALL
-    routed: set[int] = field(default_factory=set)  # Messages that it has let go first.
-
-
-class Overtook(Exception):
-    """A step has opened a subscription for an earlier message that nobody has routed yet. It is rolled back."""
-
-    def __init__(self, message: int) -> None:
-        self.message = message
-
-
-class Work:
+class UnitOfWork:
     """A `cautious` one leaves held messages to their own tasks, in case one of them is what keeps crashing it."""
 
     def __init__(self, tx: Transaction, *, cautious: bool = False, permit: Permit | None = None) -> None:
@@ -89,7 +42,7 @@ class Work:
         self.trees: dict[int, StoredTree] = {}
         # The lost wake-up: two transactions that should meet cannot see each other. So each looks again after its
         # commit, and the later one finds the other. Should it die first, the message or signal is looked at by beat.
-        self.looks: list[Look] = []
+        self.rechecks: list[Recheck] = []
         self._were_busy: set[int] = set()
         self._were_active: set[int] = set()
         self._triggers: dict[int, tuple[Moment, int]] = {}
@@ -128,7 +81,7 @@ class Work:
         self.left_held = self.left_held or run.left_held or self.cautious
 
     def finish(self) -> None:
-        self._look_for_messages()
+        self._recheck_messages()
         latest = max((each.moment for each in self.trees.values() if each.moment), default=None)
         for message in self.tx.settled:
             if message.queued:
@@ -139,7 +92,7 @@ class Work:
                 tree.keeps_messages = False
                 owners.release(self.tx, tree.id)
             tree.flush()
-            self._look_for_signals(tree)
+            self._recheck_signals(tree)
             if tree.id in self._were_active and tree.root.state is not InstanceState.ACTIVE:
                 self._free_start_key(tree)
             if tree.id in self._were_busy and not tree.step and tree.earliest_due and tree.earliest_due <= self.tx.now:
@@ -156,19 +109,19 @@ class Work:
             for waiter in each.served:
                 tree.note_signalled(seq, waiter)
 
-    def _look_for_messages(self) -> None:
+    def _recheck_messages(self) -> None:
         opened = [each for tree in self.trees.values() for each in held.candidates(tree, tree.offered)]
         if self.behind and self.permit.waits is not Waits.NOTHING:
             self._refuse_overtaking([each for each in opened if each.tree in self._triggers])
         at = _by_address(filter(self._is_open, opened))
 
-        def look(tx: Transaction) -> list[Wakeup]:
+        def recheck(tx: Transaction) -> list[Wakeup]:
             # No more than they can take. For a subscription that stays open, beat finds the rest.
             wanted = (each for each in messages.held_at(tx, at) if any(_takers(tx, each, at)))
             return [Deliver(message.seq) for message in islice(wanted, sum(map(len, at.values())) + messages.HELD_PAGE)]
 
         if at:
-            self.looks.append(look)
+            self.rechecks.append(recheck)
 
     def _refuse_overtaking(self, opened: list[Candidate]) -> None:
         """Such a message may have had another receiver, or else would have been held and taken in this step."""
@@ -184,9 +137,9 @@ class Work:
     def _is_open(self, candidate: Candidate) -> bool:
         return candidate.subscription.id in self.trees[candidate.tree].waiters.loaded
 
-    def _look_for_signals(self, tree: StoredTree) -> None:
+    def _recheck_signals(self, tree: StoredTree) -> None:
         if opened := [each for each in tree.waiters.added.values() if each.kind is Kind.SIGNAL]:
-            self.looks.append(lambda tx: [Notify(seq, tree.id) for seq in signals.missed_by(tx, tree.id, opened)])
+            self.rechecks.append(lambda tx: [Notify(seq, tree.id) for seq in signals.missed_by(tx, tree.id, opened)])
             if tree.id not in self._triggers and self.tx.now - opened[0].since > signals.WATCHED_FOR / 2:
                 signals.watch_again(self.tx, opened)
 
@@ -196,7 +149,9 @@ class Work:
         address = addresses.start_address(tree.root.deployed.process.id, tree.root.start_key)
         moment = (tree.moment or self.tx.moment).following
         if not start_queues.call_next(self.tx, address, moment):
-            self.looks.append(lambda tx: [Deliver(row.seq) for row in [start_queues.first(tx, address, moment)] if row])
+            self.rechecks.append(
+                lambda tx: [Deliver(row.seq) for row in [start_queues.first(tx, address, moment)] if row]
+            )
 
 
 def _by_address(subscriptions: Iterable[Candidate]) -> dict[Address, list[Candidate]]:
@@ -212,6 +167,6 @@ def _takers(tx: Transaction, message: StoredMessage, at: dict[Address, list[Cand
     return (each for each in near if routing.in_time(message, each) and routing.judge(message, each).accepts)
 
 
-def next_look(since: datetime, now: datetime, shortest: float, longest: float, factor: float = 0.5) -> datetime:
+def next_recheck(since: datetime, now: datetime, shortest: float, longest: float, factor: float = 0.5) -> datetime:
     """When to look again at something that has been waiting: the longer it has, the later."""
     return now + timedelta(seconds=min(max((now - since).total_seconds() * factor, shortest), longest))

@@ -16,7 +16,7 @@ from orchestrator.engine.routing import Candidate, Verdict
 from orchestrator.engine.state import Kind
 from orchestrator.models import messages, near_misses
 from orchestrator.models.candidates import Search
-from orchestrator.models.folding import folded
+from orchestrator.models.key_normalisation import normalised
 from orchestrator.models.messages import State, StoredMessage
 from orchestrator.models.near_misses import Closed
 from orchestrator.models.transaction import Transaction
@@ -35,7 +35,7 @@ class _Miss(NamedTuple):
 
 def near_misses_of(tx: Transaction, message: StoredMessage) -> tuple[NearMiss, ...]:
     """The closest first."""
-    return _closest(_Inquiry(tx, message).misses())
+    return _closest(_Search(tx, message).misses())
 
 
 def when(moment: datetime) -> str:
@@ -56,12 +56,12 @@ def _closest(misses: Iterable[_Miss]) -> tuple[NearMiss, ...]:
 
 def _similarity(ours: str, theirs: str) -> float:
     """Below 1, and highest for texts that differ only in case, spacing and the like."""
-    if folded(ours) == folded(theirs):
+    if normalised(ours) == normalised(theirs):
         return 0.99
     return 0.95 * SequenceMatcher(None, ours.lower()[:200], theirs.lower()[:200]).ratio()
 
 
-class _Inquiry:
+class _Search:
     def __init__(self, tx: Transaction, message: StoredMessage) -> None:
         self._tx = tx
         self._message = message
@@ -93,12 +93,12 @@ class _Inquiry:
             if each.subscription.since <= self._message.accepted_at <= each.closed_at:
                 detail = f'It accepted this message too, until "{each.closed_by}" closed it at {when(each.closed_at)}.'
                 yield self._miss(1, each, "several_candidates", detail, None)
-        entrances = matching.entrances(self._tx, Kind.MESSAGE, self._message.name)
-        for entrance in entrances if len(entrances) > 1 else ():
-            detail = f'It starts process "{entrance.deployed.process.id}".'
+        start_points = matching.start_points(self._tx, Kind.MESSAGE, self._message.name)
+        for start_point in start_points if len(start_points) > 1 else ():
+            detail = f'It starts process "{start_point.deployed.process.id}".'
             miss = NearMiss(
                 instance_id=None,
-                element_id=entrance.element_id,
+                element_id=start_point.element_id,
                 cause="several_candidates",
                 detail=detail,
                 changes={"on_many": "each"},

@@ -11,7 +11,7 @@ _ASCII_NOISE = re.compile("[^a-z0-9]+")
 _LEADING_ZEROS = re.compile("(?<![0-9])0+(?=[0-9])")
 
 
-def folded(text: str) -> str:
+def normalised(text: str) -> str:
     text = _LEADING_ZEROS.sub("", text)
     if text.isascii():
         return _ASCII_NOISE.sub("", text.lower())

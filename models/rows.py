@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Row
 
-from orchestrator.engine.agenda import Lane, Operation, Step
+from orchestrator.engine.agenda import Agenda, Lane, Operation
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import (
     Code,
@@ -198,7 +198,7 @@ def incident_from(row: Row[Any]) -> Incident:
     return Incident(row.id, row.instance, row.element_id, Code(row.code), row.message, row.since, operation)
 
 
-def step_text(step: Step) -> str:
+def step_text(step: Agenda) -> str:
     return _compact(
         began=step.began and [step.began.at.isoformat(), step.began.tick],
         lanes={lane.value: [each.store() for each in listed] for lane, listed in step.lanes.items() if listed},
@@ -209,10 +209,10 @@ def step_text(step: Step) -> str:
     )
 
 
-def step_from(text: str) -> Step:
+def step_from(text: str) -> Agenda:
     state = decode(text)
     began, lanes = state.get("began"), state.get("lanes", {})
-    return Step(
+    return Agenda(
         began=began and Moment(datetime.fromisoformat(began[0]), began[1]),
         lanes={lane: deque(map(Operation.restore, lanes.get(lane.value, ()))) for lane in Lane},
         unoffered=state.get("unoffered", []),

@@ -15,7 +15,7 @@ from sqlalchemy import Row, bindparam, select
 
 from orchestrator.dmn.definitions import Decision
 from orchestrator.engine import moments
-from orchestrator.engine.agenda import Step
+from orchestrator.engine.agenda import Agenda
 from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.moments import Moment
@@ -80,7 +80,7 @@ class StoredTree:
         self.tx = tx
         self.id = tree_id
         self.root = root
-        self.step: Step | None = rows.step_from(row.step) if row and row.step else None
+        self.step: Agenda | None = rows.step_from(row.step) if row and row.step else None
         # That of its step, which has waited since then, or else of the last one in this transaction.
         self.moment: Moment | None = Moment(row.step_at, row.step_tick) if row and row.step_at else None
         self.keeps_messages = bool(row and row.keeps_messages)

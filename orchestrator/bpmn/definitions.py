@@ -142,7 +142,7 @@ JOB_FAILED = "orchestrator.job_failed"  # The error code that catches a job whos
 
 
 @definition
-class Job:
+class JobDefinition:
     """Work for the Celery task that `type` names."""
 
     type: Expression
@@ -240,7 +240,7 @@ class BoundaryEvent(Event):
 class ThrowEvent(Event):
     """An intermediate throw event. With a `job`, that does the sending and `events` holds no message."""
 
-    job: Job | None = None
+    job: JobDefinition | None = None
 
 
 @definition
@@ -267,7 +267,7 @@ class Task(Activity):
 class JobTask(Activity):
     """Any task that a worker performs: service, send, business rule, or a script in another language."""
 
-    job: Job
+    job: JobDefinition
 
 
 @definition
@@ -295,7 +295,7 @@ class DecisionTask(Activity):
     """Evaluates a deployed decision."""
 
     decision_id: Expression
-    job: Job  # Describes a job that a store has open here. The engine opens none.
+    job: JobDefinition  # Describes a job that a store has open here. The engine opens none.
     version: int | None = None
     same_deployment: bool = False
     result_variable: str | None = None

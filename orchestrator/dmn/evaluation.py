@@ -46,9 +46,9 @@ def _evaluate_all(target: Decision, scope: Scope) -> _Outcome:
 def _evaluate(decision: Decision, outcomes: Mapping[Decision, _Outcome], scope: Scope) -> _Outcome:
     outputs: dict[str, Any] = {}
     for required in decision.requires:
-        scope.run.spend(len(outcomes[required].outputs))
+        scope.evaluation.spend(len(outcomes[required].outputs))
         outputs |= outcomes[required].outputs
-    names = _names_in_reach(decision, outcomes, outputs, scope.run.variables)
+    names = _names_in_reach(decision, outcomes, outputs, scope.evaluation.variables)
     value = decision.logic.code(scope.inner(names))
     if (table := decision.table) is None:
         names[decision.variable] = value  # So that a business knowledge model can call itself.

@@ -100,7 +100,7 @@ class _CompiledTable:
         if policy is HitPolicy.UNIQUE and len(rules) > 1:
             raise self._conflict(rules, "match, but the hit policy UNIQUE allows only one")
         rows = [rule.row(scope) for rule in rules]
-        if policy is HitPolicy.ANY and not all(equal(row, rows[0], scope.run) for row in rows[1:]):
+        if policy is HitPolicy.ANY and not all(equal(row, rows[0], scope.evaluation) for row in rows[1:]):
             raise self._conflict(rules, "match with different outputs, which the hit policy ANY does not allow")
         if policy in (HitPolicy.PRIORITY, HitPolicy.OUTPUT_ORDER):
             rows.sort(key=lambda row: self._priority(row, scope))
@@ -121,7 +121,7 @@ class _CompiledTable:
         """Outputs count from left to right, and a value that is not listed comes last."""
         priority = []
         for name, ranks in self._ranks.items():
-            scope.run.spend(len(ranks))
+            scope.evaluation.spend(len(ranks))
             value = scope.inner({INPUT: row.get(name)})
             priority.append(next((rank for rank, holds in enumerate(ranks) if holds(value) is True), len(ranks)))
         return priority
@@ -132,7 +132,7 @@ class _CompiledTable:
             return [{name: len(rows)}]
         if not (values := [row[name] for row in rows if row.get(name) is not None]):
             return []
-        if (result := BUILT_INS[aggregation.lower()].call(scope.run, [values])) is None:
+        if (result := BUILT_INS[aggregation.lower()].call(scope.evaluation, [values])) is None:
             wanted = "numbers" if aggregation is Aggregation.SUM else "of one type that has an order"
             raise ExpressionError(f"{self._table.label}: {aggregation} needs outputs that are {wanted}")
         return [{name: result}]

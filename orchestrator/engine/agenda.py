@@ -76,7 +76,7 @@ class Lane(StrEnum):
 
 
 @dataclass(slots=True, eq=False)
-class Step:
+class Agenda:
     """All that follows from one trigger. While a tree has a step, its other triggers wait."""
 
     began: Moment | None = None  # Its trigger's moment, once a worker has taken it up.

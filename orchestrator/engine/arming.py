@@ -112,7 +112,7 @@ def boundary_events(run: Run, track: Track) -> list[Node]:
 
 
 def event_sub_process_starts(run: Run, track: Track) -> list[Node]:
-    contents = None if track.role is Role.HANDLER or track.notes.get("interrupted") else run.contents(track)
+    contents = None if track.role is Role.BOUNDARY_PATH or track.notes.get("interrupted") else run.contents(track)
     handlers = [run.node(track, each) for each in contents.event_sub_process_ids] if contents else []
     return [
         run.node(track, start_id)

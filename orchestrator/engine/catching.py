@@ -71,8 +71,8 @@ def _take_boundary(run: Run, guarded: Track, node: BoundaryEvent, payload: Frame
         waiters.close_all(run, guarded, node.id, only=lambda waiter: waiter.kind is not Kind.JOB)
     elif payload or node.outputs or node.into or node.outlives_scope:
         # Handlers stand side by side, so a path that loops back to its own activity does not nest ever deeper.
-        inherited = parent.own if parent.role is Role.HANDLER else {}
-        parent = run.spawn(run.scope(guarded), node.id, Role.HANDLER)
+        inherited = parent.own if parent.role is Role.BOUNDARY_PATH else {}
+        parent = run.spawn(run.scope(guarded), node.id, Role.BOUNDARY_PATH)
         parent.own = dict(inherited)
         if node.outlives_scope:
             detaching.let_outlive(run, parent)

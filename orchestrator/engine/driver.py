@@ -54,21 +54,21 @@ OPERATIONS: dict[Verb, Callable[..., None]] = {
 
 def advance(run: Run, has_time: Callable[[], bool]) -> None:
     """Afterwards the tree has no step, unless that is halted, or the budget or the time ran out first."""
-    step = run.step
+    agenda = run.agenda
     offers: Iterator[bool] | None = None
-    while run.budget > 0 and not (step.finished or step.halted):
-        if operation := step.take():
+    while run.budget > 0 and not (agenda.finished or agenda.halted):
+        if operation := agenda.take():
             run.budget -= 1
             _perform(run, operation)
             run.budget = run.budget if has_time() else 0
-        elif step.offering or step.unoffered:
+        elif agenda.offering or agenda.unoffered:
             offers = offers or held.offer(run)
             if not next(offers, False):
                 offers = None
-        elif step.unreleased is not None:
-            step.unreleased = run.tree.release_jobs(step.unreleased, 5 * run.settings.chunk_size)
+        elif agenda.unreleased is not None:
+            agenda.unreleased = run.tree.release_jobs(agenda.unreleased, 5 * run.settings.chunk_size)
             run.budget = 0
-    if step.finished:
+    if agenda.finished:
         run.tree.step = None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import dropwhile
 
 from orchestrator.engine import catching, routing
-from orchestrator.engine.agenda import Step
+from orchestrator.engine.agenda import Agenda
 from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import ROOT, Waiter
@@ -16,24 +16,24 @@ def offer(run: Run) -> Iterator[bool]:
 
     The page stays on the step's list until it is done, so a chunk may end at any yield.
     """
-    tree, step = run.tree, run.step
-    first, last = step.offering or step.unoffered.pop(0)
+    tree, agenda = run.tree, run.agenda
+    first, last = agenda.offering or agenda.unoffered.pop(0)
     page = tree.subscriptions_between(first, last, PAGE)
     if full := len(page) == PAGE:
         # The arms of a gateway stay on one page, so that the oldest message across them wins.
         page = list(dropwhile(lambda each: each.track == page[-1].track, reversed(page)))[::-1] or page
-        step.unoffered.insert(0, [page[-1].id + 1, last])
+        agenda.unoffered.insert(0, [page[-1].id + 1, last])
         last = page[-1].id
-    step.offering = [first, last]
-    incomplete = not full and _newest(step) > last
+    agenda.offering = [first, last]
+    incomplete = not full and _newest(agenda) > last
     moved_inside: set[int] = set()  # The tracks in whose scope a delivery may have opened more.
 
     for envelope in tree.held_for(page):
         winner = _best(tree, envelope, [each for each in page if tree.waiter(each.id)])
         if winner and run.is_guard(winner.subscription):
             # What it guards may have opened since, or lie on a later page, and want this message or an older one.
-            if (incomplete or winner.subscription.track in moved_inside) and _newest(step) > last:
-                _widen(step, first)
+            if (incomplete or winner.subscription.track in moved_inside) and _newest(agenda) > last:
+                _widen(agenda, first)
                 run.budget -= 1
                 return
             if full:
@@ -48,7 +48,7 @@ def offer(run: Run) -> Iterator[bool]:
             yield True
         if not any(tree.waiter(each.id) for each in page):
             break
-    step.offering = None
+    agenda.offering = None
     run.budget -= 1 + len(page) // 4
 
 
@@ -57,14 +57,14 @@ def _best(tree: Tree, envelope: Envelope, subscriptions: list[Waiter]) -> routin
     return next(iter(routing.winners(envelope, waiting)), None)
 
 
-def _newest(step: Step) -> int:
-    return max((last for _, last in step.unoffered), default=0)
+def _newest(agenda: Agenda) -> int:
+    return max((last for _, last in agenda.unoffered), default=0)
 
 
-def _widen(step: Step, first: int) -> None:
+def _widen(agenda: Agenda, first: int) -> None:
     """Have the page begin again, together with all later subscriptions that are still to be served."""
-    step.offering = [first, _newest(step)]
-    step.unoffered = [[begin, min(end, first - 1)] for begin, end in step.unoffered if begin < first]
+    agenda.offering = [first, _newest(agenda)]
+    agenda.unoffered = [[begin, min(end, first - 1)] for begin, end in agenda.unoffered if begin < first]
 
 
 def _same_name(tree: Tree, envelope: Envelope, guard: routing.Candidate) -> Iterator[Waiter]:

@@ -1,7 +1,7 @@
 """The beginning and the end of an instance."""
 
 from orchestrator.engine import subscriptions
-from orchestrator.engine.agenda import Lane, Operation, Step, Verb
+from orchestrator.engine.agenda import Agenda, Lane, Operation, Verb
 from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import ROOT, Frame, Instance, InstanceState, Role, Track, frame_of
@@ -20,7 +20,7 @@ def plant(tree: Tree, variables: Frame, entry: tuple[str, int] | None = None, pa
     if entry:
         track.notes["entry"], track.result = list(entry), payload or {}
     tree.add_track(track)
-    tree.step = Step()
+    tree.step = Agenda()
     tree.step.add(Lane.READY, Operation(Verb.ENTER, track.id))
 
 

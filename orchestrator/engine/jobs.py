@@ -7,7 +7,7 @@ has run out or the job is cancelled, that result changes nothing.
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from orchestrator.bpmn.definitions import RESERVED_PREFIXES, DecisionTask, Job, JobTask, ThrowEvent
+from orchestrator.bpmn.definitions import RESERVED_PREFIXES, DecisionTask, JobDefinition, JobTask, ThrowEvent
 from orchestrator.engine import compensation, evaluation, raising, timers, waiters
 from orchestrator.engine.agenda import Operation, Verb
 from orchestrator.engine.frames import Variables
@@ -21,7 +21,7 @@ LONGEST_BACKOFF = timedelta(minutes=30)
 GRACE = 1 / 3  # Of a lease. Longer than the time between two renewals.
 
 
-def open_job(run: Run, track: Track, job: Job) -> None:
+def open_job(run: Run, track: Track, job: JobDefinition) -> None:
     waiter = waiters.new(run, track, Kind.JOB)
     waiter.name = evaluation.text(run, track, job.type)
     if waiter.name.startswith(RESERVED_PREFIXES):
@@ -41,7 +41,7 @@ def identity(waiter: Waiter) -> tuple[int, int]:
     return number, tick
 
 
-def job_of(instance: Instance, waiter: Waiter) -> Job | None:
+def job_of(instance: Instance, waiter: Waiter) -> JobDefinition | None:
     node = instance.deployed.process.nodes[waiter.element_id]
     return node.job if isinstance(node, JobTask | DecisionTask | ThrowEvent) else None
 

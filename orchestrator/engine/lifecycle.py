@@ -83,7 +83,7 @@ def drained(run: Run, track: Track) -> None:
     """The last track inside this one has ended."""
     if track.children and not detaching.may_complete(run, track):
         return
-    if track.role is Role.HANDLER:
+    if track.role is Role.BOUNDARY_PATH:
         run.end(track)
     elif track.role is Role.DETACHED:
         detaching.drained(run, track)
@@ -104,7 +104,7 @@ def _complete_process(run: Run, process: Track) -> None:
     if process.parent is not None:
         calls.hand_back(run, process)
         run.then(Verb.DRAINED, run.parent(process))
-        run.step.hasten(Verb.RELAY, Lane.SPAWNS)  # Its signals must reach the call's guards while those are open.
+        run.agenda.hasten(Verb.RELAY, Lane.SPAWNS)  # Its signals must reach the call's guards while those are open.
     instances.close(run, process, InstanceState.COMPLETED)
 
 
@@ -141,7 +141,7 @@ def leave(run: Run, track: Track) -> None:
     taken = [] if track.role is Role.UNDO or _scope_stops(run, track) else behaviour_of(node).flows(run, track, node)
     if isinstance(node, Activity):
         taken *= min(node.completion_quantity, run.limits.max_steps + 1)
-    if len(taken) > 1 and len(taken) + len(run.step.lanes[Lane.READY]) > run.limits.max_steps:
+    if len(taken) > 1 and len(taken) + len(run.agenda.lanes[Lane.READY]) > run.limits.max_steps:
         raise _runaway(run, "the tracks that multiply here without a wait are more")
     run.finished(track)
     if not taken:

@@ -38,7 +38,7 @@ def begin(run: Run, track: Track) -> None:
     track.notes |= {"visit": visit, "begun": 0, "finished": 0}
     if not runs:
         run.then(Verb.GATHER, track)
-    elif len(run.step.lanes[Lane.READY]) < PAGE:
+    elif len(run.agenda.lanes[Lane.READY]) < PAGE:
         run.then(Verb.SPAWN, track, visit)
     else:
         run.queue(Verb.SPAWN, track, visit, lane=Lane.SPAWNS)

@@ -13,15 +13,15 @@ OPERATOR = "an operator"
 
 def cancel(run: Run) -> None:
     """Cancel the whole tree. This overtakes an unfinished step, except for records that it is handing over."""
-    step = run.step
-    hand_overs = [operation for operation in step.lanes[Lane.NOW] if operation.verb is Verb.HAND_OVER]
-    for operations in step.lanes.values():
+    agenda = run.agenda
+    hand_overs = [operation for operation in agenda.lanes[Lane.NOW] if operation.verb is Verb.HAND_OVER]
+    for operations in agenda.lanes.values():
         operations.clear()
-    step.unoffered, step.offering, step.unreleased, step.halted = [], None, None, False
+    agenda.unoffered, agenda.offering, agenda.unreleased, agenda.halted = [], None, None, False
     root = run.track(ROOT)
     root.active = True  # Also where no worker has started it yet, so that its history says how it ended.
     run.then(Verb.TERMINATE, root, OPERATOR)
-    step.lanes[Lane.NOW].extendleft(reversed(hand_overs))
+    agenda.lanes[Lane.NOW].extendleft(reversed(hand_overs))
 
 
 def cancel_iteration(run: Run, track: Track) -> bool:
@@ -57,17 +57,17 @@ def set_variables(run: Run, track: Track, values: Frame) -> None:
 
 def halt(run: Run, reason: str) -> None:
     """Stop the whole tree where it is, until `retry` or `cancel`."""
-    run.step.halted = True
+    run.agenda.halted = True
     run.stop(run.track(ROOT), Code.STEP_CRASHED, reason, Operation(Verb.RESUME, ROOT))
 
 
 def retry(run: Run, incident: Incident) -> None:
-    run.step.halted = False
+    run.agenda.halted = False
     track = run.track(incident.operation.track)
     track.incidents.remove(incident.id)
     run.tree.remove_incident(incident.id)
     run.log(track, "retried", incident.code.value, incident.element_id)
-    run.step.add(Lane.READY, incident.operation)
+    run.agenda.add(Lane.READY, incident.operation)
 
 
 def reschedule(run: Run, timer: Waiter, due_at: datetime) -> None:

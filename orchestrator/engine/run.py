@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from orchestrator.bpmn.definitions import Activity, BoundaryEvent, Contents, Node, StartEvent, SubProcess
-from orchestrator.engine.agenda import Lane, Operation, Step, Verb
+from orchestrator.engine.agenda import Agenda, Lane, Operation, Verb
 from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import Code, Entry, Incident, Instance, Role, Track, Waiter
@@ -26,8 +26,8 @@ class Run:
         self, tree: Tree, moment: Moment, settings: Settings, budget: int | None = None, now: datetime | None = None
     ) -> None:
         self.tree = tree
-        self.step = tree.step = tree.step or Step()
-        self.began = self.step.began = self.step.began or moment
+        self.agenda = tree.step = tree.step or Agenda()
+        self.began = self.agenda.began = self.agenda.began or moment
         self.now: datetime = now or moment.at
         self.settings = settings
         self.limits = settings.limits
@@ -50,10 +50,10 @@ class Run:
 
     def then(self, verb: Verb, track: Track, *arguments: Any) -> None:
         """Do this next. Of several calls, the last runs first."""
-        self.step.add(Lane.NOW, Operation(verb, track.id, arguments, self.steps))
+        self.agenda.add(Lane.NOW, Operation(verb, track.id, arguments, self.steps))
 
     def queue(self, verb: Verb, track: Track, *arguments: Any, lane: Lane = Lane.READY) -> None:
-        self.step.add(lane, Operation(verb, track.id, arguments, self.steps))
+        self.agenda.add(lane, Operation(verb, track.id, arguments, self.steps))
 
     def rewind(self, track: Track) -> None:
         """Count steps as from the track's first round, because a long but finite series is no runaway loop."""
@@ -80,7 +80,7 @@ class Run:
     def scope(self, track: Track) -> Track:
         """The track of the process, sub-process or loop that a track runs in."""
         parent = self.parent(track)
-        return self.parent(parent) if parent.role is Role.HANDLER else parent
+        return self.parent(parent) if parent.role is Role.BOUNDARY_PATH else parent
 
     def instance(self, track: Track) -> Instance:
         return self.tree.instance(track.instance)
@@ -117,7 +117,7 @@ class Run:
     # Tracks
 
     def spawn(self, parent: Track, element_id: str, role: Role = Role.FLOW) -> Track:
-        depth = parent.depth + (role is not Role.HANDLER)
+        depth = parent.depth + (role is not Role.BOUNDARY_PATH)
         track = Track(self.tree.next_id(), parent.instance, parent.id, role, element_id, depth)
         parent.children += 1
         self.tree.add_track(track)

@@ -63,7 +63,7 @@ class Role(StrEnum):
     ENDED = "ended"  # A process track that only keeps the final variables.
     FLOW = "flow"  # Follows sequence flows. At a loop it is the parent of the iterations.
     ITERATION = "iteration"  # Runs its activity once.
-    HANDLER = "handler"  # Keeps the payload of a non-interrupting boundary event for the tracks on its path.
+    BOUNDARY_PATH = "handler"  # Keeps the payload of a non-interrupting boundary event for the tracks on its path.
     UNDO = "undo"  # Runs one compensation handler.
     DETACHED = "detached"  # A sub-process that has completed, kept as the scope of paths that outlive it.
 

@@ -120,6 +120,6 @@ def repin(run: Run, process: Track, name: str, keyed: bool, after: int) -> None:
     run.budget -= len(page)
     for waiter in page:
         waiter.pin = pin_of(run.instance(process), name, waiter.key)
-        run.step.offer_later(waiter.id)
+        run.agenda.offer_later(waiter.id)
     if len(page) == PAGE:
         run.then(Verb.REPIN, process, name, keyed, page[-1].id)

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Protocol
 
 from orchestrator.dmn.definitions import Decision
-from orchestrator.engine.agenda import Step
+from orchestrator.engine.agenda import Agenda
 from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.state import Entry, Incident, Instance, Kind, Record, Shelf, Track, Waiter
@@ -20,7 +20,7 @@ PAGE = 200  # How many rows an operation handles before it lets the work list de
 
 class Tree(Protocol):
     id: int
-    step: Step | None
+    step: Agenda | None  # What is left of its unfinished step.
 
     def next_id(self) -> int: ...
 

@@ -16,7 +16,7 @@ def add(run: Run, track: Track, waiter: Waiter) -> None:
     track.waiters.append(waiter.id)
     run.tree.add_waiter(waiter)
     if waiter.kind is Kind.MESSAGE:
-        run.step.offer_later(waiter.id)
+        run.agenda.offer_later(waiter.id)
 
 
 def close(run: Run, track: Track, waiter: Waiter, by: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from orchestrator.expressions import numbers
 from orchestrator.expressions.comparison import place
 from orchestrator.expressions.numbers import Number
-from orchestrator.expressions.scope import Run
+from orchestrator.expressions.scope import Evaluation
 from orchestrator.expressions.temporal import (
     DAY,
     Date,
@@ -19,7 +19,7 @@ from orchestrator.expressions.temporal import (
     midnight,
 )
 
-Operator = Callable[[Any, Any, Run], Any]
+Operator = Callable[[Any, Any, Evaluation], Any]
 Duration = DaysDuration | MonthsDuration
 Rules = dict[tuple[type, type], Callable[[Any, Any], Any]]
 
@@ -91,13 +91,13 @@ def _backwards(rules: Rules) -> Rules:
 
 
 def _operator(rules: Rules) -> Operator:
-    def apply(left: Any, right: Any, run: Run) -> Any:
+    def apply(left: Any, right: Any, evaluation: Evaluation) -> Any:
         rule = rules.get((type(left), type(right)))
         bits = (left.bit_length() if type(left) is int else 0) + (right.bit_length() if type(right) is int else 0)
         if bits > 2 * _BITS_PER_STEP:
-            run.spend(bits // _BITS_PER_STEP)
+            evaluation.spend(bits // _BITS_PER_STEP)
         if type(left) in _CALENDAR_TYPES or type(right) in _CALENDAR_TYPES:
-            run.spend(_CALENDAR_STEPS)
+            evaluation.spend(_CALENDAR_STEPS)
         try:
             return None if rule is None else rule(left, right)
         except OutOfRange:
@@ -129,16 +129,18 @@ multiply = _operator(_on_numbers(numbers.multiply) | _SCALINGS | _swapped(_SCALI
 divide = _operator(_on_numbers(numbers.divide) | _DIVISIONS)
 
 
-def add(left: Any, right: Any, run: Run) -> Any:
+def add(left: Any, right: Any, evaluation: Evaluation) -> Any:
     if type(left) is str and type(right) is str:
-        run.build_text(len(left) + len(right))
+        evaluation.build_text(len(left) + len(right))
         return left + right
-    return _add(left, right, run)
+    return _add(left, right, evaluation)
 
 
-def power(base: Any, exponent: Any, run: Run) -> Any:
-    run.spend(min(exponent.bit_length(), TRANSCENDENTAL_STEPS) if type(exponent) is int else TRANSCENDENTAL_STEPS)
-    return _power(base, exponent, run)
+def power(base: Any, exponent: Any, evaluation: Evaluation) -> Any:
+    evaluation.spend(
+        min(exponent.bit_length(), TRANSCENDENTAL_STEPS) if type(exponent) is int else TRANSCENDENTAL_STEPS
+    )
+    return _power(base, exponent, evaluation)
 
 
 ARITHMETIC: dict[str, Operator] = {"+": add, "-": subtract, "*": multiply, "/": divide, "**": power}

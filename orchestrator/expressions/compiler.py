@@ -69,7 +69,7 @@ def _context(node: syntax.Context) -> Code:
 
     def evaluate(scope: Scope) -> dict[str, Any]:
         context: dict[str, Any] = {}
-        inner = Scope(context, scope, scope.run)
+        inner = Scope(context, scope, scope.evaluation)
         for key, value in entries:
             context[key] = value(inner)
         return context
@@ -83,7 +83,7 @@ def _interval(node: syntax.Interval) -> Code:
 
     def evaluate(scope: Scope) -> Range | None:
         first, last = start(scope), end(scope)
-        if first is not None and last is not None and order(first, last, scope.run) is None:
+        if first is not None and last is not None and order(first, last, scope.evaluation) is None:
             return None
         return Range(first, last, node.start_included, node.end_included)
 
@@ -102,12 +102,12 @@ def _operation(node: syntax.Operation) -> Code:
     rest = [(_OPERATORS[operator], operand) for operator, operand in zip(node.operators, others, strict=True)]
     if len(rest) == 1:
         [(apply, second)] = rest
-        return lambda scope: apply(first(scope), second(scope), scope.run)
+        return lambda scope: apply(first(scope), second(scope), scope.evaluation)
 
     def evaluate(scope: Scope) -> Any:
         value = first(scope)
         for operator, operand in rest:
-            value = operator(value, operand(scope), scope.run)
+            value = operator(value, operand(scope), scope.evaluation)
         return value
 
     return evaluate
@@ -128,7 +128,7 @@ def _junction(node: syntax.Junction) -> Code:
 @compile_node.register
 def _between(node: syntax.Between) -> Code:
     subject, low, high = compile_all((node.subject, node.low, node.high))
-    return lambda scope: within(subject(scope), Range(low(scope), high(scope), True, True), scope.run)
+    return lambda scope: within(subject(scope), Range(low(scope), high(scope), True, True), scope.evaluation)
 
 
 @compile_node.register
@@ -149,7 +149,7 @@ def _in(node: syntax.In) -> Code:
 def _test(node: syntax.Node, in_table: bool) -> Callable[[Any, Scope], Any]:
     if isinstance(node, syntax.Bound):
         compare, endpoint = COMPARISONS[node.operator], compile_node(node.endpoint)
-        return lambda value, scope: compare(value, endpoint(scope), scope.run)
+        return lambda value, scope: compare(value, endpoint(scope), scope.evaluation)
     code = compile_node(node)
     # In a cell such as `"a" in ?`, the input is the list to look in, and no condition.
     if node.mentions(syntax.INPUT) and (in_table or not isinstance(node, syntax.Name | syntax.Path)):
@@ -160,7 +160,7 @@ def _test(node: syntax.Node, in_table: bool) -> Callable[[Any, Scope], Any]:
         expected = code(scope)
         if is_condition and type(expected) is bool and type(value) is not bool:
             return expected
-        return satisfies(value, expected, scope.run)
+        return satisfies(value, expected, scope.evaluation)
 
     return test
 
@@ -168,7 +168,7 @@ def _test(node: syntax.Node, in_table: bool) -> Callable[[Any, Scope], Any]:
 @compile_node.register
 def _instance_of(node: syntax.InstanceOf) -> Code:
     subject = compile_node(node.subject)
-    return lambda scope: is_instance(subject(scope), node.type, scope.run)
+    return lambda scope: is_instance(subject(scope), node.type, scope.evaluation)
 
 
 @compile_node.register
@@ -220,7 +220,7 @@ def _filter(node: syntax.Filter) -> Code:
 @compile_node.register
 def _path(node: syntax.Path) -> Code:
     subject, name = compile_node(node.subject), node.name
-    return lambda scope: property_of(subject(scope), name, scope.run)
+    return lambda scope: property_of(subject(scope), name, scope.evaluation)
 
 
 @compile_node.register
@@ -238,7 +238,7 @@ def _call(node: syntax.Call) -> Code:
         function = callee(scope)
         if not isinstance(function, Function):
             return None
-        return function.call(scope.run, [argument(scope) for argument in arguments], names)
+        return function.call(scope.evaluation, [argument(scope) for argument in arguments], names)
 
     return evaluate
 

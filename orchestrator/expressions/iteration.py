@@ -47,15 +47,15 @@ def _run_of(start: Any, end: Any, interval: Range | None = None) -> tuple[Iterab
 
 def _passes(domains: Sequence[Domain], scope: Scope, steps: int, prepaid: bool) -> Iterator[Scope]:
     """A scope for each combination. Paying beforehand makes a loop that cannot finish fail at once."""
-    domain, rest, run = domains[0], domains[1:], scope.run
+    domain, rest, evaluation = domains[0], domains[1:], scope.evaluation
     items, count = domain.items(scope)
     name = domain.name
     if prepaid:
-        run.spend(count * steps)
+        evaluation.spend(count * steps)
     for item in items:
         if not prepaid:
-            run.spend(steps)
-        inner = Scope({name: item}, scope, run)
+            evaluation.spend(steps)
+        inner = Scope({name: item}, scope, evaluation)
         if rest:
             yield from _passes(rest, inner, steps, prepaid)
         else:
@@ -80,7 +80,7 @@ def loop_with_partial(domains: Sequence[Domain], body: Code, steps: int, may_kee
         try:
             for inner in _passes(domains, scope, steps, prepaid=True):
                 if may_keep:
-                    scope.run.copy_items(len(results))
+                    scope.evaluation.copy_items(len(results))
                 results.append(body(inner.inner({"partial": results.copy() if may_keep else results})))
         except _NotIterable:
             return None
@@ -112,7 +112,7 @@ def selection(subject: Code, selector: Code, steps: int) -> Code:
         if is_number(first):
             index = index_of_position(first, len(items))
             return None if index is None else items[index]
-        scope.run.spend(len(items) * steps)
+        scope.evaluation.spend(len(items) * steps)
         kept = items[:1] if first is True else []
         return kept + [item for item in items[1:] if selector(_item_scope(item, scope)) is True]
 
@@ -127,5 +127,5 @@ def index_of_position(position: Any, length: int) -> int | None:
 
 
 def _item_scope(item: Any, outer: Scope) -> Scope:
-    scope = Scope({"item": item}, outer, outer.run)
-    return Scope(item, scope, outer.run) if type(item) is dict else scope
+    scope = Scope({"item": item}, outer, outer.evaluation)
+    return Scope(item, scope, outer.evaluation) if type(item) is dict else scope

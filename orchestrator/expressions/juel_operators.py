@@ -11,7 +11,7 @@ from orchestrator.expressions.kinds import kind_of
 from orchestrator.expressions.notation import write
 from orchestrator.expressions.numbers import Number, is_number
 from orchestrator.expressions.properties import property_of
-from orchestrator.expressions.scope import Run
+from orchestrator.expressions.scope import Evaluation
 from orchestrator.expressions.temporal import Temporal
 
 
@@ -35,31 +35,31 @@ def _number(value: Any) -> Number:
     return number
 
 
-def _text(value: Any, run: Run) -> str:
-    return "" if value is None else write(value, run)
+def _text(value: Any, evaluation: Evaluation) -> str:
+    return "" if value is None else write(value, evaluation)
 
 
-def _coerced(left: Any, right: Any, run: Run) -> tuple[Any, Any]:
+def _coerced(left: Any, right: Any, evaluation: Evaluation) -> tuple[Any, Any]:
     if is_number(left) or is_number(right):
         return _number(left), _number(right)
     if type(left) is bool or type(right) is bool:
         return int(_boolean(left)), int(_boolean(right))
     if type(left) is str or type(right) is str:
-        return _text(left, run), _text(right, run)
+        return _text(left, evaluation), _text(right, evaluation)
     return left, right
 
 
-def _equal(left: Any, right: Any, run: Run) -> bool:
+def _equal(left: Any, right: Any, evaluation: Evaluation) -> bool:
     if left is None or right is None:
         return left is right
-    return equal(*_coerced(left, right, run), run) is True
+    return equal(*_coerced(left, right, evaluation), evaluation) is True
 
 
 def _ordering(*accepted: int) -> Operator:
-    def compare(left: Any, right: Any, run: Run) -> bool:
+    def compare(left: Any, right: Any, evaluation: Evaluation) -> bool:
         if left is None or right is None:
             return left is right and 0 in accepted
-        if (difference := order(*_coerced(left, right, run), run)) is None:
+        if (difference := order(*_coerced(left, right, evaluation), evaluation)) is None:
             raise ExpressionError(f"JUEL cannot put a {kind_of(left)} and a {kind_of(right)} in order")
         return difference in accepted
 
@@ -67,7 +67,7 @@ def _ordering(*accepted: int) -> Operator:
 
 
 def _arithmetic(rule: Callable[[Number, Number], Number | None]) -> Operator:
-    def apply(left: Any, right: Any, run: Run) -> Number:
+    def apply(left: Any, right: Any, evaluation: Evaluation) -> Number:
         if left is None and right is None:
             return 0
         if (result := rule(_number(left), _number(right))) is None:
@@ -77,30 +77,30 @@ def _arithmetic(rule: Callable[[Number, Number], Number | None]) -> Operator:
     return apply
 
 
-def _element(owner: Any, key: Any, run: Run) -> Any:
+def _element(owner: Any, key: Any, evaluation: Evaluation) -> Any:
     if owner is None or key is None:
         return None
     if type(owner) is dict:
-        return owner.get(_text(key, run))
+        return owner.get(_text(key, evaluation))
     if type(owner) is list:
         position = numbers.read_number(key) if type(key) is str else _number(key)
         if position is None:
             raise ExpressionError("in JUEL a list has no properties, only positions from 0")
         return owner[int(position)] if 0 <= position < len(owner) else None
     if isinstance(owner, Temporal):
-        return property_of(owner, _text(key, run), run)
+        return property_of(owner, _text(key, evaluation), evaluation)
     raise ExpressionError(f"in JUEL a {kind_of(owner)} has no properties")
 
 
-def _join(left: Any, right: Any, run: Run) -> str:
-    first, second = _text(left, run), _text(right, run)
-    run.build_text(len(first) + len(second))
+def _join(left: Any, right: Any, evaluation: Evaluation) -> str:
+    first, second = _text(left, evaluation), _text(right, evaluation)
+    evaluation.build_text(len(first) + len(second))
     return first + second
 
 
 JUEL_OPERATORS: dict[str, Operator] = {
     "juel ==": _equal,
-    "juel !=": lambda left, right, run: not _equal(left, right, run),
+    "juel !=": lambda left, right, evaluation: not _equal(left, right, evaluation),
     "juel <": _ordering(-1),
     "juel <=": _ordering(-1, 0),
     "juel >": _ordering(1),

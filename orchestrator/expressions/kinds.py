@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from orchestrator.expressions.errors import ExpressionError
-from orchestrator.expressions.scope import Code, Run, Scope
+from orchestrator.expressions.scope import Code, Evaluation, Scope
 from orchestrator.expressions.syntax import Type
 from orchestrator.expressions.temporal import Date, DateTime, DaysDuration, MonthsDuration, Time, midnight
 
@@ -34,7 +34,7 @@ class Range:
 
 class Function(ABC):
     @abstractmethod
-    def call(self, run: Run, arguments: Sequence[Any], names: Sequence[str] = ()) -> Any:
+    def call(self, evaluation: Evaluation, arguments: Sequence[Any], names: Sequence[str] = ()) -> Any:
         """Null when the arguments do not fit. `names` is empty when they are positional."""
 
 
@@ -48,22 +48,22 @@ class Closure(Function):
     scope: Scope
     steps: int
 
-    def call(self, run: Run, arguments: Sequence[Any], names: Sequence[str] = ()) -> Any:
-        run.spend(self.steps)
+    def call(self, evaluation: Evaluation, arguments: Sequence[Any], names: Sequence[str] = ()) -> Any:
+        evaluation.spend(self.steps)
         if not set(names) <= set(self.parameters) or (not names and len(arguments) != len(self.parameters)):
             return None
         given = dict(zip(names or self.parameters, arguments, strict=True))
         for name, kind in zip(self.parameters, self.types, strict=True):
             argument = given.get(name)
-            given[name] = convert(argument, kind, run)
+            given[name] = convert(argument, kind, evaluation)
             if given[name] is None and argument is not None:
                 return None
-        limits = run.environment.limits
-        if run.call_depth >= limits.max_depth:
+        limits = evaluation.environment.limits
+        if evaluation.call_depth >= limits.max_depth:
             raise ExpressionError(f"functions call each other more deeply than {limits.describe('max_depth')}")
-        run.call_depth += 1
-        result = self.body(Scope(given, self.scope, run))
-        run.call_depth -= 1
+        evaluation.call_depth += 1
+        result = self.body(Scope(given, self.scope, evaluation))
+        evaluation.call_depth -= 1
         return result
 
 
@@ -96,7 +96,7 @@ def kind_of(value: Any) -> str:
     return KINDS.get(type(value), "unknown value")
 
 
-def is_instance(value: Any, kind: Type, run: Run) -> bool:
+def is_instance(value: Any, kind: Type, evaluation: Evaluation) -> bool:
     """Null is an instance of nothing, though it may be an item or an entry of anything."""
     found = kind_of(value)
     if kind.name == "Any":
@@ -116,18 +116,18 @@ def is_instance(value: Any, kind: Type, run: Run) -> bool:
     else:
         items = value if found == "list" else [value.start, value.end] if found == "range" else []
         parts = [(item, kind.parameters[0]) for item in items]
-    run.spend(len(parts))
-    return all(item is None or is_instance(item, part, run) for item, part in parts)
+    evaluation.spend(len(parts))
+    return all(item is None or is_instance(item, part, evaluation) for item, part in parts)
 
 
-def convert(value: Any, kind: Type, run: Run) -> Any:
+def convert(value: Any, kind: Type, evaluation: Evaluation) -> Any:
     """The value as that type, by the standard's implicit conversions, or null."""
-    if value is None or is_instance(value, kind, run):
+    if value is None or is_instance(value, kind, evaluation):
         return value
-    if kind.name == "list" and is_instance([value], kind, run):
+    if kind.name == "list" and is_instance([value], kind, evaluation):
         return [value]
-    if type(value) is list and len(value) == 1 and is_instance(value[0], kind, run):
+    if type(value) is list and len(value) == 1 and is_instance(value[0], kind, evaluation):
         return value[0]
-    if type(value) is Date and is_instance(midnight(value), kind, run):
+    if type(value) is Date and is_instance(midnight(value), kind, evaluation):
         return midnight(value)
     return None

@@ -5,7 +5,7 @@ from typing import Any
 
 from orchestrator.expressions.kinds import Closure, Range
 from orchestrator.expressions.numbers import is_number, write_number
-from orchestrator.expressions.scope import Run
+from orchestrator.expressions.scope import Evaluation
 
 _ESCAPES = str.maketrans({'"': '\\"', "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"})
 
@@ -20,41 +20,41 @@ def write_scalar(value: Any) -> str:
     return write_number(value) if is_number(value) else str(value)
 
 
-def write(value: Any, run: Run) -> str:
-    return value if type(value) is str else joined(_pieces(value, run, 0), run)
+def write(value: Any, evaluation: Evaluation) -> str:
+    return value if type(value) is str else joined(_pieces(value, evaluation, 0), evaluation)
 
 
-def joined(pieces: Iterator[str], run: Run) -> str:
+def joined(pieces: Iterator[str], evaluation: Evaluation) -> str:
     """Stops as soon as the text is too long, because a small value with shared parts can have an enormous one."""
     kept, length = [], 0
     for piece in pieces:
         kept.append(piece)
         length += len(piece)
-        if length > run.environment.limits.max_payload_bytes:
+        if length > evaluation.environment.limits.max_payload_bytes:
             break
-    run.build_text(length)
+    evaluation.build_text(length)
     return "".join(kept)
 
 
-def _pieces(value: Any, run: Run, depth: int) -> Iterator[str]:
+def _pieces(value: Any, evaluation: Evaluation, depth: int) -> Iterator[str]:
     if type(value) is list or type(value) is dict:
-        depth = run.descend(depth, len(value) * (depth + 1))
+        depth = evaluation.descend(depth, len(value) * (depth + 1))
         is_list = type(value) is list
         yield "[" if is_list else "{"
         for index, item in enumerate(value):
             yield ", " if index else ""
             if not is_list:
                 yield f"{item if item.isidentifier() else quoted(item)}: "
-            yield from _pieces(item if is_list else value[item], run, depth)
+            yield from _pieces(item if is_list else value[item], evaluation, depth)
         yield "]" if is_list else "}"
     elif type(value) is Range and value.operator:
         yield f"{value.operator} "
-        yield from _pieces(value.endpoint, run, run.descend(depth, 1))
+        yield from _pieces(value.endpoint, evaluation, evaluation.descend(depth, 1))
     elif type(value) is Range:
         yield "[" if value.start_included else "("
-        yield from _pieces(value.start, run, run.descend(depth, 1))
+        yield from _pieces(value.start, evaluation, evaluation.descend(depth, 1))
         yield ".."
-        yield from _pieces(value.end, run, run.descend(depth, 1))
+        yield from _pieces(value.end, evaluation, evaluation.descend(depth, 1))
         yield "]" if value.end_included else ")"
     elif type(value) is Closure:
         yield f"function({', '.join(value.parameters)})"

@@ -5,7 +5,7 @@ from typing import Any
 
 from orchestrator.expressions import numbers
 from orchestrator.expressions.kinds import Range
-from orchestrator.expressions.scope import Run
+from orchestrator.expressions.scope import Evaluation
 from orchestrator.expressions.temporal import (
     DAY,
     HOUR,
@@ -58,12 +58,12 @@ _PROPERTIES: dict[type, dict[str, Callable[[Any], Any]]] = {
 }
 
 
-def property_of(value: Any, name: str, run: Run, depth: int = 0) -> Any:
+def property_of(value: Any, name: str, evaluation: Evaluation, depth: int = 0) -> Any:
     if type(value) is dict:
         return value.get(name)
     if type(value) is list:
-        depth = run.descend(depth, len(value))
-        return [property_of(item, name, run, depth) for item in value]
+        depth = evaluation.descend(depth, len(value))
+        return [property_of(item, name, evaluation, depth) for item in value]
     if type(value) is DateTime:
         value = value.date if name in _PROPERTIES[Date] else value.time
     read = _PROPERTIES.get(type(value), {}).get(name)

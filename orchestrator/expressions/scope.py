@@ -23,7 +23,7 @@ class Environment:
     limits: Limits
 
 
-class Run:
+class Evaluation:
     """One evaluation. Whatever takes time or memory in proportion to data pays for it here, if it can beforehand."""
 
     __slots__ = ("call_depth", "environment", "steps_left", "variables")
@@ -64,15 +64,15 @@ class Run:
 class Scope:
     """Local names, around which lie further scopes and at last the variables."""
 
-    __slots__ = ("names", "outer", "run")
+    __slots__ = ("evaluation", "names", "outer")
 
-    def __init__(self, names: Mapping[str, Any], outer: "Scope | None", run: Run) -> None:
+    def __init__(self, names: Mapping[str, Any], outer: "Scope | None", evaluation: Evaluation) -> None:
         self.names = names
         self.outer = outer
-        self.run = run
+        self.evaluation = evaluation
 
     def inner(self, names: Mapping[str, Any]) -> "Scope":
-        return Scope(names, self, self.run)
+        return Scope(names, self, self.evaluation)
 
     def lookup(self, name: str) -> Any:
         scope: Scope | None = self
@@ -80,7 +80,7 @@ class Scope:
             if name in scope.names:
                 return scope.names[name]
             scope = scope.outer
-        return self.run.variables.get(name)
+        return self.evaluation.variables.get(name)
 
 
 Code = Callable[[Scope], Any]
@@ -88,7 +88,7 @@ Code = Callable[[Scope], Any]
 
 def run_code(code: Code, variables: Mapping[str, Any], environment: Environment) -> Any:
     try:
-        return code(Scope({}, None, Run(variables, environment)))
+        return code(Scope({}, None, Evaluation(variables, environment)))
     except RecursionError:
         # Nesting and call depth are each limited, but together they can still exceed the interpreter's stack.
         raise ExpressionError("the expression nests or recurses too deeply") from None

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from orchestrator.bpmn.definitions import RESERVED_PREFIXES, Job
+from orchestrator.bpmn.definitions import RESERVED_PREFIXES, JobDefinition
 from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.formulas import expression, is_marked, name_or_expression, unwrapped, without_java
 from orchestrator.bpmn.reading.mappings import variable_name, whole_result_variable
@@ -19,7 +19,7 @@ def names_worker(*tags: Tag) -> bool:
     return any(_declared_type(tag) or _built_in(tag) for tag in tags)
 
 
-def job_of(tag: Tag, definition: Tag | None = None, headers: Mapping[str, str] | None = None) -> Job:
+def job_of(tag: Tag, definition: Tag | None = None, headers: Mapping[str, str] | None = None) -> JobDefinition:
     """The job of a task, or of a throw event, for which the classic dialect describes it on the event `definition`."""
     tags = [tag, definition] if definition else [tag]
     declared = next(filter(None, map(_declared_type, tags)), "")
@@ -32,7 +32,7 @@ def job_of(tag: Tag, definition: Tag | None = None, headers: Mapping[str, str] |
         tag.warn(
             f"it uses {built_in}, which is not executed. It is a job: write a Celery task named {quoted(literal)}."
         )
-    return Job(
+    return JobDefinition(
         type=job_type,
         attempts=_attempts(tag),
         headers={**(headers or {}), **headers_of(tag)},

@@ -8,9 +8,9 @@ from orchestrator.expressions import numbers
 from orchestrator.expressions.comparison import decided_by, places_in_line
 from orchestrator.expressions.functions.registry import built_in
 from orchestrator.expressions.numbers import DECIMALS, Number
-from orchestrator.expressions.scope import Run
+from orchestrator.expressions.scope import Evaluation
 
-Aggregate = Callable[[Run, list[Any]], Any]
+Aggregate = Callable[[Evaluation, list[Any]], Any]
 Statistic = TypeVar("Statistic", bound=Callable[[list[Number]], Any])
 
 
@@ -23,8 +23,8 @@ def _statistic(name: str, steps_per_item: int = 1) -> Callable[[Statistic], Stat
 
     def register(compute: Statistic) -> Statistic:
         @_aggregate(name)
-        def checked(run: Run, items: list[Any]) -> Any:
-            run.spend(len(items) * steps_per_item)
+        def checked(evaluation: Evaluation, items: list[Any]) -> Any:
+            evaluation.spend(len(items) * steps_per_item)
             return compute(items) if all(map(numbers.is_number, items)) else None
 
         return compute
@@ -33,26 +33,26 @@ def _statistic(name: str, steps_per_item: int = 1) -> Callable[[Statistic], Stat
 
 
 @_aggregate("min")
-def _min(run: Run, items: list[Any]) -> Any:
-    places = places_in_line(items, run)
+def _min(evaluation: Evaluation, items: list[Any]) -> Any:
+    places = places_in_line(items, evaluation)
     return items[places.index(min(places))] if places else None
 
 
 @_aggregate("max")
-def _max(run: Run, items: list[Any]) -> Any:
-    places = places_in_line(items, run)
+def _max(evaluation: Evaluation, items: list[Any]) -> Any:
+    places = places_in_line(items, evaluation)
     return items[places.index(max(places))] if places else None
 
 
 @_aggregate("all", "and")
-def _all(run: Run, items: list[Any]) -> bool | None:
-    run.spend(len(items))
+def _all(evaluation: Evaluation, items: list[Any]) -> bool | None:
+    evaluation.spend(len(items))
     return decided_by(False, items)
 
 
 @_aggregate("any", "or")
-def _any(run: Run, items: list[Any]) -> bool | None:
-    run.spend(len(items))
+def _any(evaluation: Evaluation, items: list[Any]) -> bool | None:
+    evaluation.spend(len(items))
     return decided_by(True, items)
 
 

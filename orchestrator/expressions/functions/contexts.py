@@ -3,18 +3,18 @@
 from typing import Any
 
 from orchestrator.expressions.functions.registry import built_in
-from orchestrator.expressions.scope import Run
+from orchestrator.expressions.scope import Evaluation
 
 Context = dict[str, Any]
 
 
 @built_in("get value(m: context, key: string)", "get value(context: context, key: string)")
-def _get_value(run: Run, context: Context, key: str) -> Any:
+def _get_value(evaluation: Evaluation, context: Context, key: str) -> Any:
     return context.get(key)
 
 
 @built_in("get value(context: context, keys: list)")
-def _get_nested(run: Run, context: Context, keys: list[Any]) -> Any:
+def _get_nested(evaluation: Evaluation, context: Context, keys: list[Any]) -> Any:
     value: Any = context if keys else None
     for key in keys:
         if type(value) is not dict or type(key) is not str:
@@ -24,14 +24,14 @@ def _get_nested(run: Run, context: Context, keys: list[Any]) -> Any:
 
 
 @built_in("get entries(m: context)", "get entries(context: context)")
-def _get_entries(run: Run, context: Context) -> list[Context]:
-    run.spend(3 * len(context))
+def _get_entries(evaluation: Evaluation, context: Context) -> list[Context]:
+    evaluation.spend(3 * len(context))
     return [{"key": key, "value": value} for key, value in context.items()]
 
 
 @built_in("context(entries: list)")
-def _context(run: Run, entries: list[Any]) -> Context | None:
-    run.spend(len(entries))
+def _context(evaluation: Evaluation, entries: list[Any]) -> Context | None:
+    evaluation.spend(len(entries))
     if not all(type(entry) is dict and type(entry.get("key")) is str and "value" in entry for entry in entries):
         return None
     context = {entry["key"]: entry["value"] for entry in entries}
@@ -39,14 +39,14 @@ def _context(run: Run, entries: list[Any]) -> Context | None:
 
 
 @built_in("context put(context: context, key: string, value: Any)", "put(context: context, key: string, value: Any)")
-def _put(run: Run, context: Context, key: str, value: Any) -> Context:
-    run.spend(len(context))
+def _put(evaluation: Evaluation, context: Context, key: str, value: Any) -> Context:
+    evaluation.spend(len(context))
     return {**context, key: value}
 
 
 @built_in("context put(context: context, keys: list, value: Any)")
-def _put_nested(run: Run, context: Context, keys: list[Any], value: Any) -> Context | None:
-    run.spend(len(keys))
+def _put_nested(evaluation: Evaluation, context: Context, keys: list[Any], value: Any) -> Context | None:
+    evaluation.spend(len(keys))
     if not keys or any(type(key) is not str for key in keys):
         return None
     owners = [context]
@@ -55,18 +55,18 @@ def _put_nested(run: Run, context: Context, keys: list[Any], value: Any) -> Cont
         if type(owners[-1]) is not dict:
             return None
     for owner, key in zip(reversed(owners), reversed(keys), strict=True):
-        value = context = _put(run, owner, key, value)
+        value = context = _put(evaluation, owner, key, value)
     return context
 
 
 @built_in(
     *(f"{name}({listed})" for name in ("context merge", "put all") for listed in ("contexts: list", "contexts...: Any"))
 )
-def _merge(run: Run, contexts: list[Any]) -> Context | None:
+def _merge(evaluation: Evaluation, contexts: list[Any]) -> Context | None:
     merged: Context = {}
     for context in contexts:
         if type(context) is not dict:
             return None
-        run.spend(len(context) + 1)
+        evaluation.spend(len(context) + 1)
         merged |= context
     return merged

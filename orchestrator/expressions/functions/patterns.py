@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from orchestrator.expressions.functions.registry import built_in
 from orchestrator.expressions.notation import joined
 from orchestrator.expressions.pattern_syntax import compile_pattern
-from orchestrator.expressions.scope import Run
+from orchestrator.expressions.scope import Evaluation
 
 if TYPE_CHECKING:
     from regex import Match, Pattern
@@ -19,45 +19,49 @@ _REPLACEMENT_PART = re.compile(r"\\(.)|\$([0-9]+)|([^\\$]+)|.", re.DOTALL)
 
 
 @contextmanager
-def _timed(run: Run) -> Iterator[float]:
+def _timed(evaluation: Evaluation) -> Iterator[float]:
     """Gives the seconds that are left, and charges those that were used."""
     started = thread_time()
     try:
-        yield (run.steps_left + 1) * _SECONDS_PER_STEP
+        yield (evaluation.steps_left + 1) * _SECONDS_PER_STEP
     except (TimeoutError, MemoryError):
-        run.spend(run.steps_left + 1)
-    run.spend(int((thread_time() - started) / _SECONDS_PER_STEP))
+        evaluation.spend(evaluation.steps_left + 1)
+    evaluation.spend(int((thread_time() - started) / _SECONDS_PER_STEP))
 
 
-def _all_matches(run: Run, pattern: "Pattern[str]", text: str, timeout: float) -> Iterator["Match[str]"]:
+def _all_matches(evaluation: Evaluation, pattern: "Pattern[str]", text: str, timeout: float) -> Iterator["Match[str]"]:
     for match in pattern.finditer(text, timeout=timeout):
-        run.spend(1)
+        evaluation.spend(1)
         yield match
 
 
 @built_in("matches(input: string, pattern: string, flags?: string|null)")
-def _matches(run: Run, text: str, source: str, flags: str | None) -> bool | None:
-    with _timed(run) as timeout:
+def _matches(evaluation: Evaluation, text: str, source: str, flags: str | None) -> bool | None:
+    with _timed(evaluation) as timeout:
         pattern = compile_pattern(source, flags or "")
         return None if pattern is None else pattern.search(text, timeout=timeout) is not None
 
 
 @built_in("replace(input: string, pattern: string, replacement: string, flags?: string|null)")
-def _replace(run: Run, text: str, source: str, replacement: str, flags: str | None) -> str | None:
+def _replace(evaluation: Evaluation, text: str, source: str, replacement: str, flags: str | None) -> str | None:
     def pieces(matches: Iterator["Match[str]"], parts: list[str | int]) -> Iterator[str]:
         position = 0
         for match in matches:
-            run.spend(len(parts))
+            evaluation.spend(len(parts))
             yield text[position : match.start()]
             yield from (part if isinstance(part, str) else match[part] or "" for part in parts)
             position = match.end()
         yield text[position:]
 
-    with _timed(run) as timeout:
+    with _timed(evaluation) as timeout:
         if (pattern := compile_pattern(source, flags or "")) is None:
             return None
         parts = _replacement_parts(replacement, pattern.groups, literal="q" in (flags or ""))
-        return None if parts is None else joined(pieces(_all_matches(run, pattern, text, timeout), parts), run)
+        return (
+            None
+            if parts is None
+            else joined(pieces(_all_matches(evaluation, pattern, text, timeout), parts), evaluation)
+        )
 
 
 def _replacement_parts(replacement: str, groups: int, literal: bool) -> list[str | int] | None:
@@ -77,13 +81,13 @@ def _replacement_parts(replacement: str, groups: int, literal: bool) -> list[str
 
 
 @built_in("split(string: string, delimiter: string)")
-def _split(run: Run, text: str, source: str) -> list[str] | None:
-    with _timed(run) as timeout:
+def _split(evaluation: Evaluation, text: str, source: str) -> list[str] | None:
+    with _timed(evaluation) as timeout:
         if (pattern := compile_pattern(source, "")) is None:
             return None
-        run.build_text(len(text))
+        evaluation.build_text(len(text))
         parts, position = [], 0
-        for match in _all_matches(run, pattern, text, timeout):
+        for match in _all_matches(evaluation, pattern, text, timeout):
             if match.end() > 0 and match.start() < len(text):
                 parts.append(text[position : match.start()])
                 position = match.end()
@@ -91,9 +95,9 @@ def _split(run: Run, text: str, source: str) -> list[str] | None:
 
 
 @built_in("extract(string: string, pattern: string)")
-def _extract(run: Run, text: str, source: str) -> list[str] | None:
-    with _timed(run) as timeout:
+def _extract(evaluation: Evaluation, text: str, source: str) -> list[str] | None:
+    with _timed(evaluation) as timeout:
         if (pattern := compile_pattern(source, "")) is None:
             return None
-        run.build_text(len(text))
-        return [match[0] for match in _all_matches(run, pattern, text, timeout)]
+        evaluation.build_text(len(text))
+        return [match[0] for match in _all_matches(evaluation, pattern, text, timeout)]

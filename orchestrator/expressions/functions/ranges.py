@@ -15,7 +15,7 @@ from orchestrator.expressions.errors import ExpressionError
 from orchestrator.expressions.feel_parser import parse_feel
 from orchestrator.expressions.functions.registry import BUILT_INS, built_in
 from orchestrator.expressions.kinds import Range
-from orchestrator.expressions.scope import Run
+from orchestrator.expressions.scope import Evaluation
 
 
 class _Span(NamedTuple):
@@ -55,10 +55,10 @@ def _span(interval: Range) -> _Span:
     )
 
 
-def _relate(relation: Relation, swapped: bool, run: Run, *values: Any) -> bool | None:
+def _relate(relation: Relation, swapped: bool, evaluation: Evaluation, *values: Any) -> bool | None:
     ranges = [value if type(value) is Range else Range(value, value, True, True) for value in values]
     ends = [end for one in ranges for end in ([one.endpoint] if one.operator else [one.start, one.end])]
-    if places_in_line(ends, run) is None or any(one.operator == "!=" for one in ranges):
+    if places_in_line(ends, evaluation) is None or any(one.operator == "!=" for one in ranges):
         return None
     return relation(*map(_span, reversed(ranges) if swapped else ranges))
 
@@ -71,25 +71,27 @@ for _name, _converse, _relation, _listed in _RELATIONS:
 
 
 @built_in("range(from: string)")
-def _range(run: Run, text: str) -> Range | None:
+def _range(evaluation: Evaluation, text: str) -> Range | None:
     """The text is data, so its ends can only be literals."""
-    run.spend(len(text) * _PARSING_STEPS_PER_CHARACTER)
+    evaluation.spend(len(text) * _PARSING_STEPS_PER_CHARACTER)
     try:
         tree = parse_feel(text)
     except ExpressionError:
         return None
     if not isinstance(tree, syntax.Interval):
         return None
-    start, end = _literal(tree.start, run), _literal(tree.end, run)
-    return Range(start, end, tree.start_included, tree.end_included) if order(start, end, run) in (-1, 0) else None
+    start, end = _literal(tree.start, evaluation), _literal(tree.end, evaluation)
+    return (
+        Range(start, end, tree.start_included, tree.end_included) if order(start, end, evaluation) in (-1, 0) else None
+    )
 
 
-def _literal(node: syntax.Node, run: Run) -> Any:
+def _literal(node: syntax.Node, evaluation: Evaluation) -> Any:
     match node:
         case syntax.Literal(value):
             return value
         case syntax.Prefix("-", syntax.Literal(value)):
             return negate(value)
         case syntax.Call(syntax.Name(name), (syntax.Literal(str(text)),)) if name in _TEMPORAL_CONSTRUCTORS:
-            return BUILT_INS[name].call(run, [text])
+            return BUILT_INS[name].call(evaluation, [text])
     return None

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from orchestrator.expressions.kinds import KINDS, Function
-from orchestrator.expressions.scope import Run
+from orchestrator.expressions.scope import Evaluation
 from orchestrator.expressions.temporal import OutOfRange
 
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
@@ -68,11 +68,11 @@ class _Signature:
 class BuiltIn(Function):
     signatures: list[_Signature] = field(default_factory=list)
 
-    def call(self, run: Run, arguments: Sequence[Any], names: Sequence[str] = ()) -> Any:
+    def call(self, evaluation: Evaluation, arguments: Sequence[Any], names: Sequence[str] = ()) -> Any:
         for signature in self.signatures:
             if (values := signature.fit(arguments, names)) is not None:
                 try:
-                    return signature.implementation(run, *values)
+                    return signature.implementation(evaluation, *values)
                 except OutOfRange:
                     return None
         return None
@@ -82,7 +82,7 @@ BUILT_INS: dict[str, BuiltIn] = {}
 
 
 def built_in(*signatures: str) -> Callable[[Implementation], Implementation]:
-    """The implementation takes the run, and then one argument for each parameter."""
+    """The implementation takes the evaluation, and then one argument for each parameter."""
 
     def register(implementation: Implementation) -> Implementation:
         for signature in signatures:

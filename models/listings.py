@@ -160,11 +160,11 @@ class Listing:
         return [self._tx.scalar(select(func.count()).where(*_within(table, tree, instance))) for table in counted]
 
     def waiter(self, tree: StoredTree, waiter: Waiter) -> records.Waiter:
-        instance, notes = tree.instance(waiter.instance), waiter.notes
+        instance, job, task = tree.instance(waiter.instance), waiter.state.job, waiter.state.user_task
         node = instance.deployed.process.nodes[waiter.element_id]
         variables, work = None, None
         if waiter.kind in (Kind.JOB, Kind.USER_TASK):
-            track = None if notes.get("attempt") else tree.track(waiter.track)
+            track = None if job.attempt else tree.track(waiter.track)
             variables = self.document(Variables(tree, track).snapshot() if track else waiter.frame)
             work = node if isinstance(node, UserTask) else job_of(instance, waiter)
         return records.Waiter(
@@ -177,17 +177,17 @@ class Listing:
             since=waiter.since,
             name=waiter.name,
             key=waiter.key if waiter.kind is Kind.MESSAGE else None,
-            due_at=None if notes.get("running") else waiter.due_at,
-            timer_definition_id=notes.get("timer"),
+            due_at=None if job.running else waiter.due_at,
+            timer_definition_id=waiter.state.timer.clone_id,
             variables=variables,
-            attempt=notes.get("attempt"),
-            running=notes.get("running", False),
-            last_error=notes.get("error"),
+            attempt=job.attempt if waiter.kind in (Kind.JOB, Kind.CANCELLED_JOB) else None,
+            running=job.running,
+            last_error=job.error,
             headers=dict(work.headers) if work else {},
-            assignee=notes.get("assignee"),
-            candidate_users=tuple(notes.get("candidate_users", ())),
-            candidate_groups=tuple(notes.get("candidate_groups", ())),
-            form_key=notes.get("form_key"),
+            assignee=task.assignee,
+            candidate_users=task.candidate_users,
+            candidate_groups=task.candidate_groups,
+            form_key=task.form_key,
         )
 
     def messages(

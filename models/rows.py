@@ -23,7 +23,7 @@ from orchestrator.engine.state import (
     Track,
     Waiter,
 )
-from orchestrator.models import addresses
+from orchestrator.models import addresses, state_codec
 from orchestrator.models.catalog import Catalog
 from orchestrator.models.changes import Values
 from orchestrator.models.columns import digest, short_hash
@@ -50,7 +50,7 @@ def track_state(track: Track, pack: Pack) -> str:
         own=pack(track.own),
         local=pack(track.local),
         result=pack(track.result),
-        notes=track.notes,
+        notes=state_codec.TRACK.write(track.state),
     )
 
 
@@ -70,7 +70,7 @@ def track_from(row: Row[Any], unpack: Unpack) -> Track:
         own=unpack(state.get("own", {})),
         local=unpack(state.get("local", {})),
         result=unpack(state.get("result", {})),
-        notes=state.get("notes", {}),
+        state=state_codec.TRACK.read(state.get("notes", {})),
     )
 
 
@@ -81,7 +81,7 @@ def variables_from(state: str, unpack: Unpack) -> Frame:
 
 def waiter_state(waiter: Waiter, pack: Pack) -> str:
     pin = waiter.pin and list(waiter.pin)
-    return _compact(event=waiter.event, pin=pin, frame=pack(waiter.frame), notes=waiter.notes)
+    return _compact(event=waiter.event, pin=pin, frame=pack(waiter.frame), notes=state_codec.WAITER.write(waiter.state))
 
 
 def waiter_row(tree: int, waiter: Waiter, state: str) -> Values:
@@ -101,7 +101,7 @@ def waiter_row(tree: int, waiter: Waiter, state: str) -> Values:
         "since": waiter.since,
         "tick": waiter.tick,
         "due_at": waiter.due_at,
-        "lease": waiter.notes["attempt"] if waiter.notes.get("running") else None,
+        "lease": waiter.state.job.attempt if waiter.state.job.running else None,
         "state": state,
     }
 
@@ -123,17 +123,18 @@ def waiter_from(row: Row[Any], unpack: Unpack) -> Waiter:
         pin=Pin(*state["pin"]) if "pin" in state else None,
         due_at=row.due_at,
         frame=unpack(state.get("frame", {})),
-        notes=state.get("notes", {}),
+        state=state_codec.WAITER.read(state.get("notes", {})),
     )
 
 
 def record_state(record: Record, pack: Pack) -> str:
-    return _compact(frame=pack(record.frame), notes=record.notes)
+    return _compact(frame=pack(record.frame), notes=record.undo and state_codec.write_undo(record.undo))
 
 
 def record_from(row: Row[Any], unpack: Unpack) -> Record:
     state = decode(row.state)
-    return Record(row.owner, Shelf(row.shelf), row.position, unpack(state.get("frame", {})), state.get("notes", {}))
+    undo = state_codec.read_undo(state["notes"]) if "notes" in state else None
+    return Record(row.owner, Shelf(row.shelf), row.position, unpack(state.get("frame", {})), undo)
 
 
 def instance_changes(tree: int | None, instance: Instance) -> Values:

@@ -50,7 +50,8 @@ def arm(
     run: Run, track: Track, nodes: Sequence[Node], skip_event: int | None = None, then: Verb | None = None
 ) -> list[Waiter]:
     """Open the waiters of these elements on a track: all of them or, on a fault, none. `then` is its next phase."""
-    if track.notes.pop("kept", False):
+    if track.state.catch.partly_armed:
+        track.state.catch.partly_armed = False
         waiters.close_all(run, track, track.element_id, only=lambda each: run.node(track, each.element_id) in nodes)
     opened: list[Waiter] = []
     for node in nodes:
@@ -86,7 +87,7 @@ def _take_back(run: Run, track: Track, opened: list[Waiter], fault: Fault, by: s
     for waiter in opened:
         is_first = isinstance(fault, subscriptions.Ambiguity) and fault.rival is waiter
         if is_first and not isinstance(run.node(track, waiter.element_id), StartEvent):
-            track.notes["kept"] = True
+            track.state.catch.partly_armed = True
         else:
             waiters.close(run, track, waiter, by)
 
@@ -112,7 +113,7 @@ def boundary_events(run: Run, track: Track) -> list[Node]:
 
 
 def event_sub_process_starts(run: Run, track: Track) -> list[Node]:
-    contents = None if track.role is Role.BOUNDARY_PATH or track.notes.get("interrupted") else run.contents(track)
+    contents = None if track.role is Role.BOUNDARY_PATH or track.state.scope.interrupted else run.contents(track)
     handlers = [run.node(track, each) for each in contents.event_sub_process_ids] if contents else []
     return [
         run.node(track, start_id)

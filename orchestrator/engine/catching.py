@@ -6,6 +6,7 @@ The payload goes to the `result` of the one track that will carry on, and from t
 from orchestrator.bpmn.definitions import BoundaryEvent, Event, Node, StartEvent
 from orchestrator.engine import arming, detaching, subscriptions, timers, waiters
 from orchestrator.engine.agenda import Operation, Verb
+from orchestrator.engine.element_state import StartTrigger
 from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Fault, Frame, Kind, Role, Track, Waiter, frame_of
@@ -86,7 +87,7 @@ def _start_event_sub_process(run: Run, scope: Track, start: StartEvent, payload:
     assert start.scope_id is not None
     track = run.spawn(scope, start.scope_id)
     track.result = payload
-    track.notes["entry"] = [start.id, None]
+    track.state.scope.trigger = StartTrigger(start.id)
     if start.interrupting:
         interrupt_scope(run, track, by=start.id)
     run.queue(Verb.ENTER, track)
@@ -95,7 +96,7 @@ def _start_event_sub_process(run: Run, scope: Track, start: StartEvent, payload:
 def interrupt_scope(run: Run, survivor: Track, by: str) -> None:
     """Cancel the other tracks of a track's scope, and let no event sub-process start there any more."""
     scope = run.scope(survivor)
-    scope.notes["interrupted"] = True
+    scope.state.scope.interrupted = True
     waiters.close_all(run, scope, by, only=lambda waiter: isinstance(run.node(scope, waiter.element_id), StartEvent))
     run.then(Verb.CLEAR, scope, by, survivor.id)
 
@@ -104,6 +105,6 @@ def _arm_again(run: Run, track: Track, node: Node) -> None:
     try:
         for waiter in arming.arm(run, track, [node]):
             if waiter.kind is Kind.CONDITION:
-                waiter.notes["holds"] = True  # It has counted once, and must turn true anew.
+                waiter.state.condition.holds = True  # It has counted once, and must turn true anew.
     except Fault as fault:
         run.stop(track, fault.code, str(fault), Operation(Verb.ARM, track.id, (node.id,)), node.id)

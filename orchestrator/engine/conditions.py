@@ -27,8 +27,8 @@ def test(run: Run, track: Track, waiter_id: int) -> None:
                 return
             raise Fault(fault.code, str(fault), waiter.element_id) from None
         holds = False
-    turned = holds and not waiter.notes.get("holds")
-    waiter.notes["holds"] = holds
+    turned = holds and not waiter.state.condition.holds
+    waiter.state.condition.holds = holds
     if turned:
         catching.trigger(run, waiter, {})
 

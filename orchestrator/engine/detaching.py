@@ -4,7 +4,7 @@ A sub-process completes when only such paths are left in it. Its track then stay
 variables, while a new track goes on. That detached track does not hold up the sub-process around it either. Only the
 instance waits for it.
 
-A track that its parent need not wait for has the note `outlives`, and the parent counts them as `outliving`.
+`OutlivingState` marks each track that its parent need not wait for, and counts them on the parent.
 """
 
 from orchestrator.bpmn.definitions import SubProcess, Transaction
@@ -15,30 +15,30 @@ from orchestrator.engine.state import Role, Track
 
 
 def let_outlive(run: Run, track: Track) -> None:
-    track.notes["outlives"] = True
-    parent = run.parent(track)
-    parent.notes["outliving"] = parent.notes.get("outliving", 0) + 1
+    track.state.outliving.outlives_parent = True
+    outliving = run.parent(track).state.outliving
+    outliving.children = (outliving.children or 0) + 1
 
 
 def may_complete(run: Run, scope: Track) -> bool:
     """Whether a scope that still has tracks inside can go on without them."""
-    if scope.children != scope.notes.get("outliving") or scope.role not in (Role.FLOW, Role.ITERATION):
+    if scope.children != scope.state.outliving.children or scope.role not in (Role.FLOW, Role.ITERATION):
         return False
     in_compensation = scope.role is Role.ITERATION and run.parent(scope).role is Role.UNDO
-    is_being_undone = "throws" in scope.notes
+    is_being_undone = bool(scope.state.compensation.throws)
     return type(run.node(scope)) in (SubProcess, Transaction) and not in_compensation and not is_being_undone
 
 
 def is_needed(track: Track) -> bool:
     """Whether a track that has completed its element must stay, for paths that have outlived it."""
-    return "outliving" in track.notes and (track.children > 0 or compensation.has_records(track))
+    return track.state.outliving.children is not None and (track.children > 0 or compensation.has_records(track))
 
 
 def detach(run: Run, track: Track) -> None:
     """Take a completed track out of its flow or loop. The caller sees to what follows."""
     parent = run.parent(track)
     if track.role is Role.ITERATION:
-        track.notes["private"] = sorted(frames.private_names(run, track))
+        track.state.variables.private = tuple(sorted(frames.private_names(run, track)))
         parent = run.parent(parent)
     run.remove(track)
     track.role, track.parent = Role.DETACHED, parent.id

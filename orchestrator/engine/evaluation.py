@@ -125,7 +125,7 @@ def outputs(run: Run, track: Track, node: Node, *, outside: bool = False) -> tup
         seen[name] = made[name] if inner is outer else _merged(run, assignment, inner, value)
     if node.discards_result or (node.outputs and not node.keeps_result):
         return {}, made
-    unchanged = set(track.notes.get("unchanged", ()))  # By a called process.
+    unchanged = set(track.state.variables.unchanged)
     return {name: value for name, value in result.items() if name == node.into or name not in unchanged}, made
 
 

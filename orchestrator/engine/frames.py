@@ -78,7 +78,7 @@ def _home(run: Run, start: Track, name: str, value: Value, named: bool, outside:
         if name in track.local and not (outside and track is start):
             return track, track.local
         if name in track.own:
-            if track.role is not Role.UNDO or name in track.notes.get("private", ()):
+            if track.role is not Role.UNDO or name in track.state.variables.private:
                 return track, track.own
             track.own[name] = value
         if iteration is None and track.role in (Role.ITERATION, Role.DETACHED) and fans_out(run.node(track)):
@@ -94,7 +94,7 @@ def _home(run: Run, start: Track, name: str, value: Value, named: bool, outside:
 def private_names(run: Run, track: Track) -> set[str]:
     """The locals that a loop gives to each iteration. They are never published."""
     if track.role is Role.DETACHED:
-        return set(track.notes.get("private", ()))
+        return set(track.state.variables.private)
     if track.role is not Role.ITERATION:
         return set()
     node = run.node(track)

@@ -2,6 +2,7 @@
 
 from orchestrator.engine import subscriptions
 from orchestrator.engine.agenda import Agenda, Lane, Operation, Verb
+from orchestrator.engine.element_state import StartTrigger, TrackState
 from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import ROOT, Frame, Instance, InstanceState, Role, Track, frame_of
@@ -18,7 +19,7 @@ def plant(tree: Tree, variables: Frame, entry: tuple[str, int] | None = None, pa
     """Give a new tree its first step, without running it. `entry` is the element and event that started it."""
     track = process_track(tree.instance(ROOT), variables)
     if entry:
-        track.notes["entry"], track.result = list(entry), payload or {}
+        track.state.scope.trigger, track.result = StartTrigger(*entry), payload or {}
     tree.add_track(track)
     tree.step = Agenda()
     tree.step.add(Lane.READY, Operation(Verb.ENTER, track.id))
@@ -28,7 +29,9 @@ def start_by_message(run: Run, envelope: Envelope) -> None:
     """Hand the starting message to a tree that has just been planted."""
     process = run.track(ROOT)
     process.result = frame_of(envelope.payload)
-    run.log(process, "received", envelope.id, process.notes["entry"][0])
+    trigger = process.state.scope.trigger
+    assert trigger is not None
+    run.log(process, "received", envelope.id, trigger.element_id)
     subscriptions.learn_from_envelope(run, process, envelope)
 
 
@@ -37,5 +40,5 @@ def close(run: Run, process: Track, state: InstanceState) -> None:
     instance.state, instance.ended_at = state, run.now
     if process.parent is not None:
         run.parent(process).children -= 1
-    process.role, process.parent, process.notes, process.result = Role.ENDED, None, {}, {}
+    process.role, process.parent, process.state, process.result = Role.ENDED, None, TrackState(), {}
     process.own = {}

@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from orchestrator.bpmn.definitions import RESERVED_PREFIXES, DecisionTask, JobDefinition, JobTask, ThrowEvent
 from orchestrator.engine import compensation, evaluation, raising, timers, waiters
 from orchestrator.engine.agenda import Operation, Verb
+from orchestrator.engine.element_state import JobIdentity
 from orchestrator.engine.frames import Variables
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Code, Fault, Frame, Incident, Instance, Kind, Track, Value, Waiter, frame_of
@@ -27,18 +28,16 @@ def open_job(run: Run, track: Track, job: JobDefinition) -> None:
     if waiter.name.startswith(RESERVED_PREFIXES):
         raise evaluation.failure(job.type, "names a task of Celery or of the engine itself, which cannot be a job.")
     attempts = evaluation.whole_number(run, track, job.attempts) if job.attempts else DEFAULT_ATTEMPTS
-    waiter.notes = {"attempt": 0, "attempts": max(attempts, 1)}
-    if repeated := track.notes.pop("repeats", None):
-        waiter.notes["repeats"] = repeated
+    waiter.state.job.attempts = max(attempts, 1)
+    waiter.state.job.repeats, track.state.work.repeats = track.state.work.repeats, None
     compensation.job_opened(track, identity(waiter))
     waiters.add(run, track, waiter)
     timers.count_from_offer(run, track)
 
 
-def identity(waiter: Waiter) -> tuple[int, int]:
-    """The id and tick that a job's idempotency key is made of. A job that repeats a finished one has that one's."""
-    number, tick = waiter.notes.get("repeats", (waiter.id, waiter.tick))
-    return number, tick
+def identity(waiter: Waiter) -> JobIdentity:
+    """A job that repeats an earlier one has that one's identity, and so the same idempotency key."""
+    return waiter.state.job.repeats or JobIdentity(waiter.id, waiter.tick)
 
 
 def job_of(instance: Instance, waiter: Waiter) -> JobDefinition | None:
@@ -47,18 +46,18 @@ def job_of(instance: Instance, waiter: Waiter) -> JobDefinition | None:
 
 
 def is_current(waiter: Waiter, attempt: int) -> bool:
-    return bool(waiter.notes.get("running")) and waiter.notes["attempt"] == attempt
+    return waiter.state.job.running and waiter.state.job.attempt == attempt
 
 
 def claim(run: Run, waiter: Waiter) -> None:
     """Begin the next attempt. The first one fixes the variables."""
     track = run.track(waiter.track)
-    if not waiter.notes["attempt"]:
+    if not waiter.state.job.attempt:
         waiter.frame = Variables(run.tree, track).snapshot()
     if run.deployed(track).compensates_interrupted:
-        track.notes["worked"] = True
-    waiter.notes["attempt"] += 1
-    waiter.notes["running"] = True
+        track.state.work.attempted = True
+    waiter.state.job.attempt += 1
+    waiter.state.job.running = True
     waiter.due_at = leased_until(run.now, run.settings.job_lease)
 
 
@@ -68,7 +67,9 @@ def leased_until(now: datetime, lease: float) -> datetime:
 
 def lapse(run: Run, waiter: Waiter) -> None:
     """A lease was not renewed. That may have been the database's fault, so its last part counts only from now."""
-    if waiter.due_at and waiter.notes.pop("grace", None) == waiter.due_at.isoformat():
+    job = waiter.state.job
+    if waiter.due_at and job.grace_until == waiter.due_at:
+        job.grace_until = None
         fail(
             run,
             waiter,
@@ -76,8 +77,7 @@ def lapse(run: Run, waiter: Waiter) -> None:
             back_off=False,
         )
     else:
-        waiter.due_at = run.now + timedelta(seconds=run.settings.job_lease * GRACE)
-        waiter.notes["grace"] = waiter.due_at.isoformat()
+        waiter.due_at = job.grace_until = run.now + timedelta(seconds=run.settings.job_lease * GRACE)
 
 
 def complete(run: Run, waiter: Waiter, result: Document, whole: Value | None = None) -> None:
@@ -97,12 +97,12 @@ def fail(run: Run, waiter: Waiter, message: str, *, back_off: bool = True) -> No
     if waiter.kind is Kind.CANCELLED_JOB:
         compensation.job_ended(run, waiter, succeeded=False)
         return
-    if not waiter.notes.get("running"):
+    if not waiter.state.job.running:
         claim(run, waiter)
-    track, attempt = run.track(waiter.track), waiter.notes["attempt"]
-    waiter.notes |= {"running": False, "error": message}
+    track, attempt = run.track(waiter.track), waiter.state.job.attempt
+    waiter.state.job.running, waiter.state.job.error = False, message
     run.log(track, "attempt_failed", message)
-    if attempt < waiter.notes["attempts"]:
+    if attempt < waiter.state.job.attempts:
         pause = min(FIRST_BACKOFF * 4 ** min(attempt - 1, 10), LONGEST_BACKOFF)
         waiter.due_at = run.now + pause if back_off else None
         return
@@ -120,7 +120,7 @@ def throw(run: Run, waiter: Waiter, code: str, message: str, payload: Frame) -> 
         return
     track = run.track(waiter.track)
     waiters.close(run, track, waiter, by=waiter.element_id)
-    track.notes.pop("worked", None)  # It has said itself that it did not succeed, so there is nothing to undo.
+    track.state.work.attempted = False  # A job that reports an error has nothing to undo.
     try:
         raising.raise_error(run, track, code, message, payload)
     except Fault as fault:
@@ -134,11 +134,11 @@ def reject(run: Run, waiter: Waiter, reason: str, *, succeeded: bool) -> None:
         return
     track = run.track(waiter.track)
     waiters.close(run, track, waiter, by=waiter.element_id)
-    track.notes["repeats"] = list(identity(waiter))
+    track.state.work.repeats = identity(waiter)
     if succeeded:
         compensation.handler_finished(track)
     else:
-        track.notes.pop("worked", None)
+        track.state.work.attempted = False
     outcome, call = ("succeeded", "complete") if succeeded else ("raised a BpmnError", "throw")
     _stop(
         run,
@@ -154,7 +154,7 @@ def settle_rejected(run: Run, incident: Incident, report: Callable[[Run, Waiter]
     track = run.track(incident.operation.track)
     track.incidents.remove(incident.id)
     run.tree.remove_incident(incident.id)
-    del track.notes["repeats"]
+    track.state.work.repeats = None
     waiter = waiters.new(run, track, Kind.JOB)
     waiters.add(run, track, waiter)
     report(run, waiter)

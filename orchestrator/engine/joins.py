@@ -1,6 +1,6 @@
 """Tracks that wait for each other. Tokens count per incoming flow.
 
-The scope's notes list them as `joins[element][flow] = [track ids]`; each also has a waiter, so that it can be seen.
+The scope's `JoinsState` lists them. Each also has a waiter, so that queries show it.
 """
 
 from collections.abc import Iterable
@@ -13,14 +13,13 @@ from orchestrator.engine.state import Kind, Track, Value
 
 
 def waiting(scope: Track, element_id: str) -> dict[str, list[int]]:
-    found: dict[str, list[int]] = scope.notes.get("joins", {}).get(element_id, {})
-    return found
+    return scope.state.joins.waiting.get(element_id, {})
 
 
 def _park(run: Run, track: Track, flow_id: str) -> Track:
     scope = run.scope(track)
-    scope.notes.setdefault("joins", {}).setdefault(track.element_id, {}).setdefault(flow_id, []).append(track.id)
-    track.notes["arrived_by"] = flow_id
+    scope.state.joins.waiting.setdefault(track.element_id, {}).setdefault(flow_id, []).append(track.id)
+    track.state.arrival.flow_id = flow_id
     waiter = waiters.new(run, track, Kind.JOIN)
     waiter.name = flow_id
     waiters.add(run, track, waiter)
@@ -29,15 +28,16 @@ def _park(run: Run, track: Track, flow_id: str) -> Track:
 
 def forget(run: Run, track: Track) -> None:
     """The track no longer waits at a join, if it did."""
-    if (flow_id := track.notes.pop("arrived_by", None)) is None:
+    if (flow_id := track.state.arrival.flow_id) is None:
         return
+    track.state.arrival.flow_id = None
     scope = run.scope(track)
     flows = waiting(scope, track.element_id)
     flows[flow_id].remove(track.id)
     if not flows[flow_id]:
         del flows[flow_id]
     if not flows:
-        del scope.notes["joins"][track.element_id]
+        del scope.state.joins.waiting[track.element_id]
 
 
 def _consume(run: Run, track_ids: Iterable[int]) -> list[Track]:
@@ -92,18 +92,18 @@ def activate(run: Run, track: Track) -> None:
     assert isinstance(node, ComplexGateway)
     assert node.activation_condition is not None
     flows = waiting(scope, node.id)
-    if "arrived_by" not in track.notes or node.id in scope.notes.get("resetting", {}):
+    if track.state.arrival.flow_id is None or node.id in scope.state.joins.resetting:
         return
     count = Value(sum(map(len, flows.values())))
     if evaluation.holds(run, track, node.activation_condition, {"activationCount": count}):
-        scope.notes.setdefault("resetting", {})[node.id] = list(flows)
+        scope.state.joins.resetting[node.id] = list(flows)
         _merge(run, scope, _firsts(flows))
 
 
 def rejoin(run: Run, scope: Track) -> None:
     """Look at the scope's inclusive and complex joins again, now that a track has moved or ended."""
-    scope.notes.pop("rejoining", None)
-    resetting = scope.notes.get("resetting", {})
+    scope.state.joins.check_queued = False
+    resetting = scope.state.joins.resetting
     for element_id, upstream in run.deployed(scope).upstream.items():
         node, flows = run.node(scope, element_id), waiting(scope, element_id)
         if element_id in resetting:
@@ -132,7 +132,7 @@ def _reset(run: Run, scope: Track, element_id: str, used: list[str]) -> None:
 
 def _expects_more(scope: Track, upstream: dict[str, frozenset[str]], filled: set[str]) -> bool:
     """BPMN's rule: some track can still reach an empty incoming flow, and cannot reach one that has a token."""
-    for position in scope.notes.get("positions", {}):
+    for position in scope.state.joins.positions:
         reachable = {flow_id for flow_id, sources in upstream.items() if position in sources}
         if reachable and reachable.isdisjoint(filled):
             return True

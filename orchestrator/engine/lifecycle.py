@@ -12,6 +12,7 @@ from orchestrator.engine import arming, compensation, detaching, evaluation, fra
 from orchestrator.engine.agenda import Lane, Verb
 from orchestrator.engine.elements import behaviour_of, calls
 from orchestrator.engine.elements.scopes import begin_scope
+from orchestrator.engine.loops import index_of
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Code, Fault, InstanceState, Role, Track
 
@@ -28,7 +29,7 @@ def enter(run: Run, track: Track, flow_id: str | None = None) -> None:
         raise _runaway(run, "the track has taken more steps without a wait")
     if flow_id and behaviour_of(node).joins(run, track, node, flow_id):
         return
-    run.started(track, f"iteration {track.notes['index'] + 1}" if track.role is Role.ITERATION else None)
+    run.started(track, f"iteration {index_of(track) + 1}" if track.role is Role.ITERATION else None)
     run.then(Verb.PREPARE if node.inputs and not run.is_loop(track) else _after_inputs(track), track)
 
 
@@ -44,12 +45,14 @@ def prepare(run: Run, track: Track, caught: bool = False) -> None:
 
 
 def _after_inputs(track: Track) -> Verb:
-    return Verb.OPEN if "entry" in track.notes else Verb.ARM
+    return Verb.OPEN if track.state.scope.trigger else Verb.ARM
 
 
 def open_scope(run: Run, track: Track) -> None:
     """Bind the payload that started a process or event sub-process, before the keys inside it are evaluated."""
-    start = run.node(track, track.notes["entry"][0])
+    trigger = track.state.scope.trigger
+    assert trigger is not None
+    start = run.node(track, trigger.element_id)
     try:
         unnamed, named = evaluation.outputs(run, track, start)
     except Fault as fault:
@@ -123,7 +126,7 @@ def complete(run: Run, track: Track) -> None:
     # An output element and a compensation handler read what the mappings wrote, not a local of the same name.
     track.local = {name: value for name, value in track.local.items() if name not in named}
     track.result = {}
-    track.notes.pop("worked", None)
+    track.state.work.attempted = False
     run.finished(track)
     if isinstance(node, Activity):
         compensation.remember(run, track, node)

@@ -28,14 +28,27 @@ def _loop(run: Run, track: Track) -> MultiInstance | StandardLoop:
     return node.loop
 
 
+def index_of(iteration: Track) -> int:
+    index = iteration.state.iteration.index
+    assert index is not None
+    return index
+
+
+def _total(track: Track) -> int:
+    """The number of a multi-instance activity's iterations."""
+    total = track.state.loop.total
+    assert total is not None
+    return total
+
+
 def begin(run: Run, track: Track) -> None:
-    loop = _loop(run, track)
+    loop, state = _loop(run, track), track.state.loop
     if isinstance(loop, MultiInstance):
-        runs = track.notes["total"] = _lay_out(run, track, loop)
+        runs = state.total = _lay_out(run, track, loop)
     else:
         runs = _repeats(run, track, loop, first=True)
-    visit = run.tree.next_id()
-    track.notes |= {"visit": visit, "begun": 0, "finished": 0}
+    visit = state.visit = run.tree.next_id()
+    state.begun = state.finished = 0
     if not runs:
         run.then(Verb.GATHER, track)
     elif len(run.agenda.lanes[Lane.READY]) < PAGE:
@@ -63,7 +76,7 @@ def _lay_out(run: Run, track: Track, loop: MultiInstance) -> int:
 
 def _repeats(run: Run, track: Track, loop: StandardLoop, *, first: bool) -> bool:
     """`track` is the loop's before the first iteration, and afterwards the iteration that has just finished."""
-    done = 0 if first else track.notes["index"] + 1
+    done = 0 if first else index_of(track) + 1
     if loop.maximum is not None and done >= loop.maximum:
         return False
     if first and not loop.test_before:
@@ -75,21 +88,21 @@ def _repeats(run: Run, track: Track, loop: StandardLoop, *, first: bool) -> bool
 
 def spawn(run: Run, track: Track, visit: int) -> None:
     """Begin the next iteration, or the next page of them, unless that visit of the loop is over."""
-    notes = track.notes
-    if notes.get("visit") != visit:
+    state = track.state.loop
+    if state.visit != visit:
         return
     loop = _loop(run, track)
     count = 1
     if isinstance(loop, MultiInstance):
         run.rewind(track)
-        count = 1 if loop.sequential else min(PAGE, notes["total"] - notes["begun"])
-    for index in range(notes["begun"], notes["begun"] + count):
+        count = 1 if loop.sequential else min(PAGE, _total(track) - state.begun)
+    for index in range(state.begun, state.begun + count):
         iteration = run.spawn(track, track.element_id, Role.ITERATION)
-        iteration.notes["index"] = index
+        iteration.state.iteration.index = index
         iteration.own = _locals(run, track, loop, index)
         run.queue(Verb.ENTER, iteration)
-    notes["begun"] += count
-    if isinstance(loop, MultiInstance) and not loop.sequential and notes["begun"] < notes["total"]:
+    state.begun += count
+    if isinstance(loop, MultiInstance) and not loop.sequential and state.begun < _total(track):
         run.queue(Verb.SPAWN, track, visit, lane=Lane.SPAWNS)
 
 
@@ -103,7 +116,7 @@ def _locals(run: Run, track: Track, loop: MultiInstance | StandardLoop, index: i
         page = run.tree.record(track.id, Shelf.ITEMS, index // ITEMS_PER_PAGE)
         assert page is not None
         own[loop.item] = page.frame[str(index)]
-        if index + 1 == track.notes["total"] or (index + 1) % ITEMS_PER_PAGE == 0:
+        if index + 1 == _total(track) or (index + 1) % ITEMS_PER_PAGE == 0:
             run.tree.remove_record(page)
     if loop.output_element and loop.output_element.variable:
         own.setdefault(loop.output_element.variable, Value(None))
@@ -127,18 +140,18 @@ def iterated(run: Run, iteration: Track, may_signal: bool = False) -> None:
     events = [
         index
         for index, event in enumerate(loop.events)
-        if not (event.first_only and track.notes["finished"])
+        if not (event.first_only and track.state.loop.finished)
         and (event.condition is None or evaluation.holds(run, iteration, event.condition, counters))
     ]
 
     if output and loop.output_collection:
-        run.tree.add_record(Record(track.id, Shelf.OUTPUTS, iteration.notes["index"], {"": output}))
+        run.tree.add_record(Record(track.id, Shelf.OUTPUTS, index_of(iteration), {"": output}))
     private = frames.private_names(run, iteration)
     track.result.update((name, value) for name, value in iteration.own.items() if name not in private)
     if len(track.result) > RESULTS_ON_TRACK:
         run.tree.add_record(Record(track.id, Shelf.RESULTS, run.tree.next_id(), track.result))
-        track.result, track.notes["spilled"] = {}, True
-    track.notes["finished"] += 1
+        track.result, track.state.loop.spilled = {}, True
+    track.state.loop.finished += 1
     _after(run, iteration, events, decided, Lane.NOW)
 
 
@@ -152,8 +165,8 @@ def _after(run: Run, iteration: Track, events: list[int], decided: bool, lane: L
 
 def _counters(track: Track, loop: MultiInstance) -> Frame:
     """What a completion condition can count, with the iteration that has just finished, under each engine's names."""
-    total, finished = track.notes["total"], track.notes["finished"] + 1
-    cancelled = track.notes.get("cancelled", 0)
+    total, finished = _total(track), track.state.loop.finished + 1
+    cancelled = track.state.loop.cancelled
     active = 0 if loop.sequential else total - finished - cancelled
     counts = {"Instances": total, "CompletedInstances": finished, "ActiveInstances": active}
     names = {prefix + name: count for prefix in ("numberOf", "nrOf") for name, count in counts.items()}
@@ -175,15 +188,17 @@ def advance(run: Run, iteration: Track, decided: bool) -> None:
         detaching.detach(run, iteration)
     else:
         run.remove(iteration)
-    if "index" not in iteration.notes:  # It stands in for one that an operator has cancelled.
-        track.notes["cancelled"] = track.notes.get("cancelled", 0) + 1
-    if decided or (track.notes["begun"] == track.notes.get("total") and not track.children):
-        del track.notes["visit"]
+    state = track.state.loop
+    if iteration.state.iteration.index is None:  # It stands in for one that an operator has cancelled.
+        state.cancelled += 1
+    if decided or (state.begun == state.total and not track.children):
+        state.visit = None
         run.then(Verb.GATHER, track)
         if track.children:
             run.then(Verb.CLEAR, track, track.element_id)
     elif isinstance(loop, StandardLoop) or loop.sequential:
-        run.then(Verb.SPAWN, track, track.notes["visit"])
+        assert state.visit is not None
+        run.then(Verb.SPAWN, track, state.visit)
 
 
 def gather(run: Run, track: Track) -> None:
@@ -193,16 +208,16 @@ def gather(run: Run, track: Track) -> None:
     run.then(Verb.LEAVE, track)
     if isinstance(loop, MultiInstance):
         results: Frame = {}
-        if track.notes.get("spilled"):
+        if track.state.loop.spilled:
             for record in run.tree.take_records(track.id, Shelf.RESULTS):
                 results |= record.frame
         frames.write(run, track, results | track.result, named=False)
         if loop.output_collection:
-            outputs: list[Any] = [None] * track.notes["total"]
+            outputs: list[Any] = [None] * _total(track)
             for record in run.tree.take_records(track.id, Shelf.OUTPUTS):
                 outputs[record.position] = record.frame[""].get()
             frames.write(run, track, {loop.output_collection: Value(outputs)}, named=False)
-        if track.notes["begun"] < track.notes["total"]:
+        if track.state.loop.begun < _total(track):
             for _ in run.tree.take_records(track.id, Shelf.ITEMS):
                 pass
     track.result = {}
@@ -212,7 +227,7 @@ def gather(run: Run, track: Track) -> None:
 
 def discard_page(run: Run, track: Track) -> bool:
     """Drop some of a cancelled loop's records. True if more may remain."""
-    if "total" not in track.notes:
+    if track.state.loop.total is None:
         return False
     shelves = (Shelf.ITEMS, Shelf.OUTPUTS, Shelf.RESULTS)
     records = list(islice((each for shelf in shelves for each in run.tree.newest_records(track.id, shelf, PAGE)), PAGE))

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from orchestrator.bpmn.definitions import Activity, Message, MultiInstance, events_of
-from orchestrator.engine import frames, subscriptions, timers, waiters
+from orchestrator.engine import frames, subscriptions, waiters
 from orchestrator.engine.agenda import Lane, Operation, Verb
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import ROOT, Code, Frame, Incident, Role, Track, Waiter
@@ -71,8 +71,9 @@ def retry(run: Run, incident: Incident) -> None:
 
 
 def reschedule(run: Run, timer: Waiter, due_at: datetime) -> None:
-    if "cycle" in timer.notes and timer.due_at:
-        timer.notes.setdefault("planned", timer.due_at.isoformat())
+    state = timer.state.timer
+    if state.cycle:
+        state.planned = state.planned or timer.due_at
     timer.due_at = max(due_at, run.now)  # What has happened meanwhile stays before it.
-    timer.notes.pop(timers.IF_OFFERED, None)
+    state.if_offered = None
     run.log(run.track(timer.track), "rescheduled", due_at.isoformat(), timer.element_id)

@@ -9,6 +9,7 @@ from typing import Any
 from orchestrator.bpmn.definitions import Activity, BoundaryEvent, Contents, Node, StartEvent, SubProcess
 from orchestrator.engine.agenda import Agenda, Lane, Operation, Verb
 from orchestrator.engine.deployed import DeployedProcess
+from orchestrator.engine.element_state import TrackState
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import Code, Entry, Incident, Instance, Role, Track, Waiter
 from orchestrator.engine.tree import Tree
@@ -57,7 +58,10 @@ class Run:
 
     def rewind(self, track: Track) -> None:
         """Count steps as from the track's first round, because a long but finite series is no runaway loop."""
-        self.steps = track.notes["steps"] = min(self.steps, track.notes.get("steps", self.steps))
+        series = track.state.series
+        if series.first_steps is not None:
+            self.steps = min(self.steps, series.first_steps)
+        series.first_steps = self.steps
 
     # Finding things
 
@@ -127,7 +131,7 @@ class Run:
     def move(self, track: Track, element_id: str) -> None:
         self._count_position(track, -1)
         track.element_id = element_id
-        track.notes = {}
+        track.state = TrackState()
         self._count_position(track, +1)
 
     def remove(self, track: Track) -> None:
@@ -135,15 +139,17 @@ class Run:
         self._count_position(track, -1)
         parent = self.parent(track)
         parent.children -= 1
-        if track.notes.get("outlives"):
-            parent.notes["outliving"] -= 1
+        if track.state.outliving.outlives_parent:
+            outliving = parent.state.outliving
+            assert outliving.children is not None
+            outliving.children -= 1
         self.tree.remove_track(track)
 
     def end(self, track: Track) -> None:
         """Take a track away, and let its parent go on if it was the last that the parent waits for."""
         parent = self.parent(track)
         self.remove(track)
-        if parent.children == parent.notes.get("outliving", 0):
+        if parent.children == (parent.state.outliving.children or 0):
             self.then(Verb.DRAINED, parent)
 
     def _count_position(self, track: Track, change: int) -> None:
@@ -151,16 +157,16 @@ class Run:
         if track.role is not Role.FLOW or not self.deployed(track).upstream:
             return
         scope = self.scope(track)
-        positions = scope.notes.setdefault("positions", {})
+        positions = scope.state.joins.positions
         positions[track.element_id] = positions.get(track.element_id, 0) + change
         if not positions[track.element_id]:
             del positions[track.element_id]
-        if scope.notes.get("joins") or scope.notes.get("resetting"):
+        if scope.state.joins.waiting or scope.state.joins.resetting:
             self.rejoin_later(scope)
 
     def rejoin_later(self, scope: Track) -> None:
-        if not scope.notes.get("rejoining"):
-            scope.notes["rejoining"] = True
+        if not scope.state.joins.check_queued:
+            scope.state.joins.check_queued = True
             self.queue(Verb.REJOIN, scope, lane=Lane.JOINS)
 
     # History and incidents

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from orchestrator.engine.agenda import Operation
 from orchestrator.engine.deployed import DeployedProcess
+from orchestrator.engine.element_state import TrackState, Undo, WaiterState
 from orchestrator.values import Document
 
 
@@ -84,7 +85,7 @@ class Track:
     own: Frame = field(default_factory=dict)
     local: Frame = field(default_factory=dict)  # The variables of the activity, scope or process.
     result: Frame = field(default_factory=dict)  # A payload or result that has arrived and is not written yet.
-    notes: dict[str, Any] = field(default_factory=dict)  # The current element's bookkeeping, as JSON.
+    state: TrackState = field(default_factory=TrackState)
 
 
 class Kind(StrEnum):
@@ -121,7 +122,7 @@ class Waiter:
     pin: Pin | None = None
     due_at: datetime | None = None  # For a job: the end of its lease or backoff.
     frame: Frame = field(default_factory=dict)  # A job's snapshot, or the payloads that a multiple catch has so far.
-    notes: dict[str, Any] = field(default_factory=dict)
+    state: WaiterState = field(default_factory=WaiterState)
 
 
 class Shelf(StrEnum):
@@ -139,7 +140,7 @@ class Record:
     shelf: Shelf
     position: int
     frame: Frame
-    notes: dict[str, Any] = field(default_factory=dict)
+    undo: Undo | None = None  # On the shelf UNDO.
 
 
 class Code(StrEnum):

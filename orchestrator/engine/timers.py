@@ -3,19 +3,17 @@
 import re
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
 
 from orchestrator.bpmn.definitions import Timer, TimerKind
 from orchestrator.bpmn.durations import ScheduleError
 from orchestrator.bpmn.schedules import first_due, next_due, single_due
 from orchestrator.engine import evaluation, waiters
+from orchestrator.engine.element_state import Cycle, Schedule
 from orchestrator.engine.keys import describe
 from orchestrator.engine.moments import opening
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Fault, Kind, Track, Waiter
 from orchestrator.expressions import Expression
-
-IF_OFFERED = "if_offered"  # The note with a timer's schedule, should its step offer work inside what it guards.
 
 
 def clone_id(tree: int, waiter_id: int) -> str:
@@ -25,18 +23,19 @@ def clone_id(tree: int, waiter_id: int) -> str:
 def arm(run: Run, track: Track, element_id: str, template: Timer) -> Waiter:
     waiter = waiters.new(run, track, Kind.TIMER, element_id)
     timer = template.clone(clone_id(run.tree.id, waiter.id))
-    waiter.due_at, cycle = _schedule(run, track, timer)
-    waiter.notes = {"timer": timer.id} | cycle
+    state = waiter.state.timer
+    state.clone_id = timer.id
+    waiter.due_at, state.cycle = _schedule(run, track, timer)
     if run.now > run.began.at and run.is_guard(waiter):
         with suppress(Fault), run.at_real_time():
             due_at, cycle = _schedule(run, track, timer)
             if due_at and due_at != waiter.due_at:
-                waiter.notes[IF_OFFERED] = [due_at.isoformat(), cycle]
+                state.if_offered = Schedule(due_at, cycle)
     return waiter
 
 
-def _schedule(run: Run, track: Track, timer: Timer) -> tuple[datetime | None, dict[str, Any]]:
-    """The first due time, and the notes from which a cycle's later ones follow."""
+def _schedule(run: Run, track: Track, timer: Timer) -> tuple[datetime | None, Cycle | None]:
+    """The first due time, and for a cycle what its later ones follow from."""
     text, now = evaluation.schedule(run, track, timer.expression), run.environment.now
     if not isinstance(text, str):
         raise evaluation.failure(timer.expression, f"must be an ISO 8601 {timer.kind}, but is {describe(text)}.")
@@ -44,7 +43,7 @@ def _schedule(run: Run, track: Track, timer: Timer) -> tuple[datetime | None, di
         due_at = first_due(timer.kind, text, now, run.environment.zone)
     except ScheduleError as error:
         raise unusable(timer.expression, error) from None
-    return due_at, {"cycle": [text, now.isoformat()]} if timer.kind is TimerKind.CYCLE else {}
+    return due_at, Cycle(text, now) if timer.kind is TimerKind.CYCLE else None
 
 
 def count_from_offer(run: Run, track: Track) -> None:
@@ -56,10 +55,10 @@ def count_from_offer(run: Run, track: Track) -> None:
         return
     for around in run.lineage(track):
         for timer in run.tree.waiters_of(around) if around.waiters else ():
-            if IF_OFFERED in timer.notes and opening(timer) == run.began:
-                due_at, cycle = timer.notes.pop(IF_OFFERED)
-                timer.notes |= cycle
-                run.tree.move_timer(timer, datetime.fromisoformat(due_at))
+            state = timer.state.timer
+            if (schedule := state.if_offered) and opening(timer) == run.began:
+                state.cycle, state.if_offered = schedule.cycle, None
+                run.tree.move_timer(timer, schedule.due_at)
 
 
 def unusable(expression: Expression, error: ScheduleError) -> Fault:
@@ -70,25 +69,23 @@ def unusable(expression: Expression, error: ScheduleError) -> Fault:
 
 def successor(run: Run, track: Track, fired: Waiter) -> Waiter | None:
     """The clone for a cycle's next occurrence. Those missed while workers were down count as used."""
-    if "cycle" not in fired.notes:
+    if (cycle := fired.state.timer.cycle) is None:
         return None
-    text, armed_at = fired.notes["cycle"]
-    planned = fired.notes.get("planned")  # An occurrence that was moved forward is used too.
-    used_until = max(run.now, datetime.fromisoformat(planned)) if planned else run.now
+    planned = fired.state.timer.planned  # An occurrence that was moved forward is used too.
+    used_until = max(run.now, planned) if planned else run.now
     try:
-        due_at = next_due(text, datetime.fromisoformat(armed_at), run.environment.zone, used_until)
+        due_at = next_due(cycle.text, cycle.armed_at, run.environment.zone, used_until)
     except ScheduleError:  # Past the end of the calendar.
         return None
     if due_at is None:
         return None
     waiter = waiters.new(run, track, Kind.TIMER, fired.element_id)
     waiter.event, waiter.due_at = fired.event, due_at
-    waiter.notes = {"timer": clone_id(run.tree.id, waiter.id), "cycle": [text, armed_at]}
+    waiter.state.timer.clone_id, waiter.state.timer.cycle = clone_id(run.tree.id, waiter.id), cycle
     return waiter
 
 
 def fire_if_cycle_is_over(run: Run, waiter: Waiter) -> None:
     """For an event that fires only once. A cycle whose occurrences have all passed is then like a date in the past."""
-    if waiter.due_at is None and "cycle" in waiter.notes:
-        text, armed_at = waiter.notes["cycle"]
-        waiter.due_at = single_due(TimerKind.CYCLE, text, datetime.fromisoformat(armed_at), run.environment.zone)
+    if waiter.due_at is None and (cycle := waiter.state.timer.cycle):
+        waiter.due_at = single_due(TimerKind.CYCLE, cycle.text, cycle.armed_at, run.environment.zone)

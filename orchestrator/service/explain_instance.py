@@ -6,6 +6,7 @@ from orchestrator import records
 from orchestrator.bpmn.definitions import Message, events_of
 from orchestrator.engine import joins, subscriptions
 from orchestrator.engine.frames import iterations_around, outward
+from orchestrator.engine.loops import index_of
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Fault, Frame, InstanceState, Kind, Role, Track, Waiter
 from orchestrator.errors import NotFound
@@ -65,7 +66,7 @@ def _report(run: Run, tree: StoredTree, listing: Listing, track: Track) -> recor
         id=public_id(tree.id, track.id),
         instance_id=run.instance(track).id,
         element_id=track.element_id,
-        iterations=tuple(each.notes["index"] + 1 for each in reversed(iterations_around(run, track))),
+        iterations=tuple(index_of(each) + 1 for each in reversed(iterations_around(run, track))),
         variables=listing.document(inner | ({} if run.is_loop(track) else track.result)),
         waiters=tuple(listing.waiter(tree, waiter) for waiter in waiters),
         incidents=tuple(listing.incident(tree.id, run.instance(track).id, incident) for incident in incidents),
@@ -77,7 +78,7 @@ def _report(run: Run, tree: StoredTree, listing: Listing, track: Track) -> recor
 
 
 def _findings(run: Run, track: Track, waiter: Waiter) -> Iterator[str]:
-    waiter_id, notes = public_id(run.tree.id, waiter.id), waiter.notes
+    waiter_id, job = public_id(run.tree.id, waiter.id), waiter.state.job
     if waiter.kind is Kind.MESSAGE and (now := _current_key(run, track, waiter)) != waiter.key:
         current = (
             f'now gives "{now}". Take that up with: orchestrator rekey {waiter_id}' if now else "now gives no key."
@@ -90,10 +91,10 @@ def _findings(run: Run, track: Track, waiter: Waiter) -> Iterator[str]:
         ]
         if missing:
             yield f"The join has no token yet on {', '.join(missing)}."
-    elif waiter.kind is Kind.JOB and not notes["attempt"]:
+    elif waiter.kind is Kind.JOB and not job.attempt:
         yield f'No worker has begun this job. It needs one on its queue that has a task named "{waiter.name}".'
-    elif waiter.kind is Kind.JOB and "error" in notes and not notes.get("running"):
-        yield f"Attempt {notes['attempt']} of {notes['attempts']} failed: {notes['error']}"
+    elif waiter.kind is Kind.JOB and job.error is not None and not job.running:
+        yield f"Attempt {job.attempt} of {job.attempts} failed: {job.error}"
     elif waiter.kind is Kind.TIMER and waiter.due_at and (run.now - waiter.due_at).total_seconds() > OVERDUE_AFTER:
         yield f"The timer was due at {when(waiter.due_at)}. Check that beat and a worker run: orchestrator doctor"
 

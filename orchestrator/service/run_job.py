@@ -75,7 +75,7 @@ def _claim(
         return None
     if tree.step:
         outbox.put_off_job(tx, tree.id, waiter.id, next_recheck(waiter.since, tx.now, 0.1, 2))
-    elif waiter.notes.get("running"):
+    elif waiter.state.job.running:
         work.step(tree, lambda run: jobs.lapse(run, waiter))
     elif handler is None:
         outbox.put_off_job(tx, tree.id, waiter.id, next_recheck(waiter.since, tx.now, 0.2, 600))
@@ -97,7 +97,7 @@ def _describe(tree: StoredTree, waiter: Waiter, load: Callable[[], Document]) ->
         type=waiter.name or "",
         # Outside systems remember keys for longer than a database may live, and a new one counts from 1 again.
         idempotency_key=str(UUID(bytes=digest(instance.id, public_id(tree.id, number), str(tick)), version=4)),
-        attempt=waiter.notes["attempt"],
+        attempt=waiter.state.job.attempt,
         instance_id=instance.id,
         element_id=waiter.element_id,
         headers=dict(job.headers) if job else {},

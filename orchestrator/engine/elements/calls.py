@@ -61,7 +61,7 @@ def hand_back(run: Run, process: Track) -> None:
     changed = {name: value for name, value in process.local.items() if not _same(value, before.get(name))}
     caller.result = dict(process.local) if node.outputs else changed
     if node.outputs and node.keeps_result:
-        caller.notes["unchanged"] = [name for name in process.local if name not in changed]
+        caller.state.variables.unchanged = tuple(name for name in process.local if name not in changed)
 
 
 def _same(new: Value, old: Value | None) -> bool:

@@ -21,19 +21,19 @@ from orchestrator.engine.state import Role, Track
 
 def begin_start(run: Run, track: Track, node: StartEvent) -> None:
     """A start event that no trigger has come through. It waits for its condition, or for the rest of its events."""
-    if "caught" in track.notes or any(isinstance(event, Condition) for event in node.events):
+    if track.state.catch.caught_event is not None or any(isinstance(event, Condition) for event in node.events):
         begin_catch(run, track, node)
     else:
         run.then(Verb.COMPLETE, track)
 
 
 def begin_catch(run: Run, track: Track, node: Node) -> None:
-    if not arming.arm(run, track, [node], skip_event=track.notes.get("caught")):
+    if not arming.arm(run, track, [node], skip_event=track.state.catch.caught_event):
         run.then(Verb.COMPLETE, track)  # The far end of a link, or an event without a trigger.
 
 
 def begin_throw(run: Run, track: Track, node: ThrowEvent) -> None:
-    track.notes["thrown"] = 0
+    track.state.throw.thrown = 0
     run.then(Verb.THROW, track)
 
 
@@ -46,17 +46,17 @@ def throw_next(run: Run, track: Track) -> None:
     node = run.node(track)
     assert isinstance(node, ThrowEvent)
     events = sorted(node.events, key=lambda each: isinstance(each, Error | Cancel | Terminate | Link))
-    if track.notes["thrown"] == len(events):
+    if track.state.throw.thrown == len(events):
         _finish(run, track, node)
         return
 
-    event = events[track.notes["thrown"]]
+    event = events[track.state.throw.thrown]
     if isinstance(event, Signal):
         run.queue(Verb.SIGNAL, track, node.events.index(event), lane=Lane.SIGNALS)
     elif isinstance(event, Compensation):
         compensation.begin(run, track, event.activity_id, event.include_interrupted)
     elif isinstance(event, Cancel):
-        track.notes["cancelling"] = True
+        track.state.throw.cancelling = True
         compensation.begin(run, track, None, include_interrupted=False)
         catching.interrupt_scope(run, track, by=node.id)
     elif isinstance(event, Terminate) and event.ends_instance:
@@ -79,7 +79,7 @@ def throw_next(run: Run, track: Track) -> None:
             run.finished(track)  # The catch is about to cancel the track with its scope.
         else:
             run.queue(Verb.THROW, track)
-    track.notes["thrown"] += 1
+    track.state.throw.thrown += 1
 
 
 def throw_signal(run: Run, track: Track, index: int) -> None:
@@ -89,7 +89,7 @@ def throw_signal(run: Run, track: Track, index: int) -> None:
 
 
 def _finish(run: Run, track: Track, node: ThrowEvent) -> None:
-    if track.notes.get("cancelling"):
+    if track.state.throw.cancelling:
         transaction = run.scope(track)
         transaction = run.parent(transaction) if transaction.role is Role.ITERATION else transaction
         for boundary in arming.boundary_events(run, transaction):

@@ -14,8 +14,9 @@ def begin_sub_process(run: Run, track: Track, node: SubProcess) -> None:
 def begin_scope(run: Run, scope: Track) -> None:
     contents = run.contents(scope)
     assert contents is not None
-    if entry := scope.notes.pop("entry", None):
-        _begin_at_trigger(run, scope, run.node(scope, entry[0]), entry[1])
+    if trigger := scope.state.scope.trigger:
+        scope.state.scope.trigger = None
+        _begin_at_trigger(run, scope, run.node(scope, trigger.element_id), trigger.event)
     else:
         _begin_at(run, scope, list(contents.start_ids))
 
@@ -32,7 +33,7 @@ def _begin_at_trigger(run: Run, scope: Track, node: Node, event: int | None) -> 
     track = run.spawn(scope, node.id)
     run.started(track)
     if event is not None and isinstance(node, Event) and node.needs_all:
-        track.notes["caught"] = event
+        track.state.catch.caught_event = event
         run.queue(Verb.BEGIN, track)
     else:
         run.finished(track)
@@ -45,7 +46,7 @@ def _begin_at_trigger(run: Run, scope: Track, node: Node, event: int | None) -> 
 
 
 def begin_ad_hoc(run: Run, track: Track, node: AdHocSubProcess) -> None:
-    if track.notes.get("interrupted"):  # By an event sub-process, while an incident held it here.
+    if track.state.scope.interrupted:  # By an event sub-process, while an incident held it here.
         return
     chosen = list(node.contents.start_ids)
     if node.active_elements:
@@ -54,26 +55,26 @@ def begin_ad_hoc(run: Run, track: Track, node: AdHocSubProcess) -> None:
             raise evaluation.failure(node.active_elements, f"must be a list of ids out of {', '.join(chosen)}.")
         chosen = list(listed)
     at_once = 1 if node.sequential else len(chosen)
-    track.notes["remaining"] = chosen[at_once:]
+    track.state.ad_hoc.remaining = chosen[at_once:]
     _begin_at(run, track, chosen[:at_once])
 
 
 def next_ad_hoc(run: Run, track: Track, node: AdHocSubProcess) -> None:
-    remaining = [] if track.notes.get("done") or track.notes.get("interrupted") else track.notes.get("remaining")
+    remaining = [] if track.state.ad_hoc.done or track.state.scope.interrupted else track.state.ad_hoc.remaining
     if remaining is None:  # Only an event sub-process has run: an incident keeps the scope from beginning.
         return
-    track.notes["remaining"] = remaining[1:]
+    track.state.ad_hoc.remaining = remaining[1:]
     _begin_at(run, track, remaining[:1])
 
 
 def ad_hoc_is_done(run: Run, track: Track, node: AdHocSubProcess) -> bool:
     """Asked each time a track inside leaves an element. The condition is looked at when an activity has completed."""
     scope = run.scope(track)
-    if scope.notes.get("done") or not node.completion_condition or not isinstance(run.node(track), Activity):
-        return bool(scope.notes.get("done"))
+    if scope.state.ad_hoc.done or not node.completion_condition or not isinstance(run.node(track), Activity):
+        return scope.state.ad_hoc.done
     if not evaluation.holds(run, track, node.completion_condition):
         return False
-    scope.notes["done"] = True
+    scope.state.ad_hoc.done = True
     if node.cancels_remaining:
         run.then(Verb.DRAINED, scope)
         run.then(Verb.CLEAR, scope, node.id)

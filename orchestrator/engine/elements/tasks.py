@@ -52,12 +52,11 @@ def begin_user_task(run: Run, track: Track, node: UserTask) -> None:
     waiter = waiters.new(run, track, Kind.USER_TASK)
     waiter.name = node.name or node.id
     waiter.due_at = _due(run, track, node.due) if node.due else None
-    waiter.notes = {
-        "assignee": evaluation.optional_text(run, track, node.assignee),
-        "form_key": evaluation.optional_text(run, track, node.form_key),
-        "candidate_users": _names(run, track, node.candidate_users),
-        "candidate_groups": _names(run, track, node.candidate_groups),
-    }
+    task = waiter.state.user_task
+    task.assignee = evaluation.optional_text(run, track, node.assignee)
+    task.form_key = evaluation.optional_text(run, track, node.form_key)
+    task.candidate_users = tuple(_names(run, track, node.candidate_users))
+    task.candidate_groups = tuple(_names(run, track, node.candidate_groups))
     waiters.add(run, track, waiter)
     timers.count_from_offer(run, track)
 

@@ -56,6 +56,7 @@ _INSERT_INSTANCE = inserting(_instances)
 _INSERT_CONVERSATION = inserting(tables.conversations)
 _DELETE_CONVERSATION = Write("delete", tables.conversations, ("value_hash", "tree", "instance"))
 _INSERT_INCIDENT = inserting(_incidents)
+_UPDATE_INCIDENT = Write("update", _incidents, ("tree", "id"), ("element_id", "operation"))
 _DELETE_INCIDENT = Write("delete", _incidents, ("tree", "id"))
 _INSERT_HISTORY = inserting(tables.history)
 _INSERT_CLOSED = inserting(tables.closed_subscriptions)
@@ -104,6 +105,7 @@ class StoredTree:
         self._stored_instances: dict[int, Values] = {}
         self._stored_root = row and rows.instance_changes(tree_id, root) | {key: getattr(row, key) for key in _OF_TREE}
         self._new_incidents: dict[int, Incident] = {}
+        self._replaced_incidents: dict[int, Incident] = {}
         self._closed_incidents: list[int] = []
         self._history: dict[int, list[Entry]] = defaultdict(list)
         self._closed: list[tuple[Waiter, str]] = []
@@ -183,6 +185,9 @@ class StoredTree:
             self.waiters.load(each for loaded in self.tracks.loaded.values() for each in loaded.waiters)
         return [self.waiters.loaded[each] for each in track.waiters]
 
+    def waiters_in(self, instance: int) -> list[Waiter]:
+        return self.waiters.in_instance(instance)
+
     def waiters_named(
         self, kind: Kind, name: str, instance: int, *, key: str | None, after: int, limit: int
     ) -> list[Waiter]:
@@ -234,6 +239,9 @@ class StoredTree:
     def move_timer(self, timer: Waiter, due_at: datetime) -> None:
         self.waiters.move_timer(timer, due_at)
 
+    def rename_waiter(self, waiter: Waiter, element_id: str, name: str | None) -> None:
+        self.waiters.rename(waiter, element_id, name)
+
     def remove_waiter(self, waiter: Waiter, closed_by: str) -> None:
         self.waiters.remove(waiter)
         if waiter.kind is Kind.MESSAGE:
@@ -264,13 +272,21 @@ class StoredTree:
         self._records.remove(record)
 
     def incident(self, incident_id: int) -> Incident | None:
+        if changed := self._new_incidents.get(incident_id) or self._replaced_incidents.get(incident_id):
+            return changed
         row = self.tx.first(_INCIDENT, tree=self.id, id=incident_id)
         return rows.incident_from(row) if row else None
 
     def add_incident(self, incident: Incident) -> None:
         self._new_incidents[incident.id] = incident
 
+    def replace_incident(self, incident: Incident) -> None:
+        (self._new_incidents if incident.id in self._new_incidents else self._replaced_incidents)[incident.id] = (
+            incident
+        )
+
     def remove_incident(self, incident_id: int) -> None:
+        self._replaced_incidents.pop(incident_id, None)
         if not self._new_incidents.pop(incident_id, None):
             self._closed_incidents.append(incident_id)
 
@@ -341,6 +357,8 @@ class StoredTree:
         changes = self.tx.changes
         for incident in self._new_incidents.values():
             changes.add(_INSERT_INCIDENT, rows.incident_row(self.id, incident))
+        for incident in self._replaced_incidents.values():
+            changes.add(_UPDATE_INCIDENT, rows.incident_row(self.id, incident))
         for incident_id in self._closed_incidents:
             changes.add(_DELETE_INCIDENT, {"tree": self.id, "id": incident_id})
         for waiter, closed_by in self._closed:

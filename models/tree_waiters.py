@@ -66,6 +66,8 @@ _IN_ANY_INSTANCE = (
 )
 _KEYED = _paged(_named.where(BY_ID, _w.key_hash != 0))
 _KEYED_IN_CALLED = _paged(_named.where(_w.key_hash != 0, _w.instance != literal_column(str(ROOT))))
+_IN_ROOT = _paged(_OF_TREE.where(BY_ID, _w.instance == bindparam("instance")))
+_IN_CALLED = _paged(_OF_TREE.where(_w.instance == bindparam("instance"), _w.instance != literal_column(str(ROOT))))
 _SUBSCRIPTIONS = _paged(_OF_TREE.where(BY_ID, _w.kind == Kind.MESSAGE.value, _w.id <= bindparam("last")))
 # Without a join, after which each page would sort all the waiters that are left.
 _signal = {each.name: select(each).where(signals.c.seq == bindparam("signal")).scalar_subquery() for each in signals.c}
@@ -88,6 +90,7 @@ _INSERT = inserting(waiters)
 _UPDATE = Write(
     "update", waiters, ("tree", "id"), ("kind", "pin", "due_at", "lease", "state", "wake_at", "enqueued_at")
 )
+_RENAME = Write("update", waiters, _UPDATE.keys, (*_UPDATE.columns, "element_id", "name", "name_hash"))
 _DELETE = Write("delete", waiters, ("tree", "id"))
 _ANY_KEY = object()
 
@@ -104,6 +107,7 @@ class TreeWaiters:
         self.gone: set[int] = set()
         self.added: dict[int, Waiter] = {}
         self._stored: dict[int, tuple[str, str, datetime | None]] = {}
+        self._renamed: set[int] = set()
         self._seqs: dict[int, int] = {}
         self._added_by_name: dict[Hashable, dict[int, Waiter]] = defaultdict(dict)
         self._added_timers: list[tuple[datetime, int]] = []
@@ -128,6 +132,10 @@ class TreeWaiters:
         search = {"name_hash": addresses.name_hash(kind, name), "instance": instance}
         stored = self._search(query, after, **search) if instance < self._first_new else ()
         return _first(stored, self._added_by_name[kind, name, instance, _ANY_KEY].values(), after, limit)
+
+    def in_instance(self, instance: int) -> list[Waiter]:
+        stored = self._search(_IN_ROOT if instance == ROOT else _IN_CALLED, 0, instance=instance)
+        return [*stored, *(each for each in self.added.values() if each.instance == instance)]
 
     def subscriptions_to(self, name: str, key: str | None) -> list[Waiter]:
         search = {"name_hash": addresses.name_hash(Kind.MESSAGE, name), "key_hash": addresses.key_hash(key)}
@@ -167,6 +175,18 @@ class TreeWaiters:
         if timer.id in self.added:
             heappush(self._added_timers, (due_at, timer.id))
 
+    def rename(self, waiter: Waiter, element_id: str, name: str | None) -> None:
+        """Searches by name find a stored waiter under its new name only from the next transaction on."""
+        if is_new := waiter.id in self.added:
+            for index in self._indexes(waiter):
+                index.pop(waiter.id, None)
+        waiter.element_id, waiter.name = element_id, name
+        if is_new:
+            for index in self._indexes(waiter):
+                index[waiter.id] = waiter
+        else:
+            self._renamed.add(waiter.id)
+
     def next_stored_due(self, after: datetime) -> datetime | None:
         found: datetime | None = self._tx.scalar(_NEXT_DUE, tree=self._tree, after=after)
         return found
@@ -200,9 +220,10 @@ class TreeWaiters:
         written = []
         for waiter in self.loaded.values():
             state = rows.waiter_state(waiter, pack)
-            if (state, waiter.kind, waiter.due_at) != self._stored.get(waiter.id):
+            if (state, waiter.kind, waiter.due_at) != self._stored.get(waiter.id) or waiter.id in self._renamed:
                 row = rows.waiter_row(self._tree, waiter, state) | self._outbox_columns(waiter, withhold_jobs)
-                self._tx.changes.add(_UPDATE if waiter.id in self._stored else _INSERT, row)
+                change = _RENAME if waiter.id in self._renamed else _UPDATE
+                self._tx.changes.add(change if waiter.id in self._stored else _INSERT, row)
                 written.append(waiter)
         for waiter_id in self._stored.keys() - self.loaded.keys():
             self._tx.changes.add(_DELETE, {"tree": self._tree, "id": waiter_id})

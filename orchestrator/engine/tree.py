@@ -15,7 +15,7 @@ from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.state import Entry, Incident, Instance, Kind, Record, Shelf, Track, Waiter
 from orchestrator.values import Document
 
-PAGE = 200  # How many rows an operation handles before it lets the work list decide whether the chunk is full.
+PAGE = 200  # How many rows an operation handles before the driver checks whether the chunk is full.
 
 
 class Tree(Protocol):
@@ -40,6 +40,9 @@ class Tree(Protocol):
 
     def waiters_of(self, track: Track) -> list[Waiter]: ...
 
+    def waiters_in(self, instance: int) -> list[Waiter]:
+        """All of an instance's waiters, with the cancelled jobs that no track has any more."""
+
     def waiters_named(
         self, kind: Kind, name: str, instance: int, *, key: str | None, after: int, limit: int
     ) -> list[Waiter]:
@@ -54,7 +57,7 @@ class Tree(Protocol):
     def subscriptions_between(self, first: int, last: int, limit: int) -> list[Waiter]: ...
 
     def awaiting_signal(self, signal: int, *, after: int, limit: int) -> list[Waiter]:
-        """The waiters that an accepted signal is owed to."""
+        """The waiters that an accepted signal has yet to reach."""
 
     def has_trigger_before(self, envelope: Envelope) -> bool:
         """Whether a timer that was due, or a signal that was accepted, before the envelope has yet to take effect."""
@@ -63,13 +66,15 @@ class Tree(Protocol):
 
     def move_timer(self, timer: Waiter, due_at: datetime) -> None: ...
 
+    def rename_waiter(self, waiter: Waiter, element_id: str, name: str | None) -> None: ...
+
     def remove_waiter(self, waiter: Waiter, closed_by: str) -> None: ...
 
     def note_signalled(self, signal: int, waiter: Waiter) -> None:
         """Remember that a waiter which stays open has had this signal."""
 
     def release_jobs(self, first: int, limit: int) -> int | None:
-        """Announce stored jobs in a bounded range of ids. Returns where to go on, or None at the end."""
+        """Enqueue the stored jobs in a bounded range of ids. Returns where to go on, or None at the end."""
 
     def record(self, owner: int, shelf: Shelf, position: int) -> Record | None: ...
 
@@ -83,7 +88,12 @@ class Tree(Protocol):
 
     def remove_record(self, record: Record) -> None: ...
 
+    def incident(self, incident_id: int) -> Incident | None: ...
+
     def add_incident(self, incident: Incident) -> None: ...
+
+    def replace_incident(self, incident: Incident) -> None:
+        """Give the open incident with its id this one's element and operation."""
 
     def remove_incident(self, incident_id: int) -> None: ...
 
@@ -98,7 +108,7 @@ class Tree(Protocol):
     def send_message(self, name: str, key: str | None, payload: Document) -> None: ...
 
     def send_signal(self, name: str, payload: Document, origin: int, served: Sequence[Waiter]) -> None:
-        """Broadcast to all but the instance `origin` and the waiters `served`, which the engine sees to itself."""
+        """Broadcast to all but the instance `origin` and the waiters `served`, which the engine wakes itself."""
 
     def find_process(
         self, process_id: str, version: int | None, tag: str | None, resource: int | None

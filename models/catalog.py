@@ -1,31 +1,30 @@
-"""Looking up what is deployed. Definitions are parsed once per process, and answers kept until the next deployment."""
+"""Looking up what is deployed. Definitions are loaded once per process, and answers kept until the next deployment."""
 
+import os
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
-from typing import Any, TypeVar
+from threading import Lock
+from typing import Any, Protocol, TypeVar
 
+from cachetools import LRUCache, cached
 from sqlalchemy import Connection, Row, func, select
 
-from orchestrator.bpmn.definitions import MessageKeys, Process
-from orchestrator.bpmn.document import load
-from orchestrator.bpmn.reader import read
+from orchestrator.bpmn.definitions import MessageKeys
 from orchestrator.dmn.definitions import Decision
-from orchestrator.dmn.reader import is_dmn, read_decisions
 from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import Kind
+from orchestrator.errors import Unavailable
+from orchestrator.models import definition_codec
 from orchestrator.models.addresses import name_hash
 from orchestrator.models.columns import digest
 from orchestrator.models.groups import Group, Groups
 from orchestrator.models.tables import catches, definitions, resources, start_events
-from orchestrator.settings import Limits
 
 T = TypeVar("T")
 
-# What was deployed stays readable, even if the limits have been lowered since.
-_NO_LIMITS = Limits(max_model_bytes=2**40, max_name_length=2**40, max_depth=2**20)
 _ALL_RESOURCES = 2**62
 
 
@@ -38,24 +37,33 @@ class StartPoint:
     event: int
 
 
-@dataclass(slots=True)
+# Guards every cache, but is not held while a missing entry is found. A fork waits for it, so no child inherits it held.
+_lock = Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+class Lookup(Protocol):
+    def __call__(self, key: Hashable, find: Callable[[], T], /) -> T:
+        """What is cached under the key, or else what `find` returns."""
+
+
+def _cached_lookup(size: int) -> Lookup:
+    @cached(LRUCache(size), key=lambda key, find: key, lock=_lock)
+    def lookup(key: Hashable, find: Callable[[], Any]) -> Any:
+        return find()
+
+    return lookup
+
+
 class CatalogCache:
-    """Shared by a store's threads. A race costs at most a second parse."""
+    """Shared by a store's threads. Two that miss the same entry at once both load it."""
 
-    version: int = 0  # The last one seen.
-    files: dict[Hashable, Any] = field(default_factory=dict)
-    processes: dict[Hashable, Any] = field(default_factory=dict)
-    answers: dict[Hashable, Any] = field(default_factory=dict)
-
-
-def _remembered(memory: dict[Hashable, Any], room: int, key: Hashable, find: Callable[[], T]) -> T:
-    try:
-        found: T = memory[key]
-    except KeyError:
-        if len(memory) >= room:
-            memory.clear()
-        found = memory[key] = find()
-    return found
+    def __init__(self) -> None:
+        self.version = 0  # The last one seen.
+        self.files = _cached_lookup(500)
+        self.processes = _cached_lookup(1000)
+        self.answers = _cached_lookup(10_000)
 
 
 class Catalog:
@@ -79,7 +87,7 @@ class Catalog:
             row = self._connection.execute(select(definitions).where(definitions.c.seq == key)).one()
             return DeployedProcess(key, row.resource, row.version, self._file(row.resource)[row.id])
 
-        return _remembered(self._cache.processes, 1000, key, find)
+        return self._cache.processes(key, find)
 
     def find_process(
         self,
@@ -181,15 +189,15 @@ class Catalog:
         return self._answer((kind, name, version, tag, resource, last), find)
 
     def _answer(self, question: Hashable, find: Callable[[], T]) -> T:
-        return _remembered(self._cache.answers, 10_000, (self.version, question), find)
+        return self._cache.answers((self.version, question), find)
 
     def _file(self, resource: int) -> dict[str, Any]:
-        def parse() -> dict[str, Any]:
-            content = self._connection.execute(select(resources.c.content).where(resources.c.seq == resource))
-            document = load(content.scalar_one(), _NO_LIMITS)
-            found: Sequence[Process | Decision] = (
-                read_decisions(document).decisions if is_dmn(document) else read(document, _NO_LIMITS).processes
-            )
-            return {each.id: each for each in found}
+        def load() -> dict[str, Any]:
+            compiled = self._connection.scalar(select(resources.c.compiled).where(resources.c.seq == resource))
+            if compiled is None:
+                raise Unavailable(
+                    "A model was deployed by an older release after the upgrade. Run `orchestrator db upgrade` again."
+                )
+            return {each.id: each for each in definition_codec.read(compiled)}
 
-        return _remembered(self._cache.files, 500, resource, parse)
+        return self._cache.files(resource, load)

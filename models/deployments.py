@@ -1,5 +1,6 @@
 """Writing what a deployment adds, and the timers that start processes."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ from sqlalchemy import delete, func, insert, select, update
 from orchestrator.bpmn.definitions import MessageKeys
 from orchestrator.bpmn.document import Document
 from orchestrator.engine.state import Kind
+from orchestrator.models import definition_codec
 from orchestrator.models.addresses import name_hash
 from orchestrator.models.columns import digest, short_hash
 from orchestrator.models.tables import catalog, catches, definitions, resources, start_events
@@ -60,12 +62,13 @@ def latest(tx: Transaction, kind: str, name: str) -> Latest | None:
     return Latest(row.seq, row.version, row.digest) if row else None
 
 
-def add_resource(tx: Transaction, document: Document) -> int:
+def add_resource(tx: Transaction, document: Document, compiled: Sequence[definition_codec.Definition]) -> int:
     tx.change(update(catalog).values(version=catalog.c.version + 1))
     row: dict[str, Any] = {
         "digest": document.digest,
         "file": document.file,
         "content": document.content,
+        "compiled": definition_codec.write(compiled),
         "deployed_at": tx.now,
     }
     row["tick"] = tx.moment.tick

@@ -1,20 +1,27 @@
 """Which schema a database has, and bringing it up to date."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from uuid import uuid4
 
-from sqlalchemy import Column, Connection, MetaData, String, Table, insert, inspect, select
+from sqlalchemy import Column, Connection, MetaData, String, Table, insert, inspect, select, update
 
-from orchestrator.errors import Unavailable
-from orchestrator.models import groups
+from orchestrator.bpmn.document import load
+from orchestrator.bpmn.reader import read
+from orchestrator.dmn.reader import is_dmn, read_decisions
+from orchestrator.errors import ModelError, Problem, Unavailable
+from orchestrator.models import definition_codec, groups
 from orchestrator.models.catalog import Catalog, CatalogCache
-from orchestrator.models.tables import catalog, definitions, metadata
+from orchestrator.models.tables import catalog, definitions, metadata, resources
+from orchestrator.settings import Limits
 
 # Named here so that checking a database does not have to load Alembic. A test holds it equal to Alembic's head.
-HEAD = "0002"
+HEAD = "0003"
 VERSION_TABLE = "orchestrator_schema"
 MIGRATIONS = Path(__file__).parent / "migrations"
 
+# What was deployed stays readable, even if the limits have been lowered since.
+_NO_LIMITS = Limits(max_model_bytes=2**40, max_name_length=2**40, max_depth=2**20)
 _UPGRADE_LOCK = 0x6F7263685F6462
 _versions = Table(VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
 
@@ -51,16 +58,46 @@ def upgrade(connection: Connection, place: str) -> str | None:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         command.upgrade(config, "head")
+    _compile_files(connection, place)
     if found == "0001":
         _add_links(connection)
     return found
 
 
+def _compile_files(connection: Connection, place: str) -> None:
+    """Compile the files that an older release deployed. It takes today's reader, so no migration can do it."""
+    uncompiled = select(resources.c.seq).where(resources.c.compiled.is_(None)).order_by(resources.c.seq)
+    for resource in connection.scalars(uncompiled).all():
+        row = connection.execute(select(resources).where(resources.c.seq == resource)).one()
+        deployed = set(connection.scalars(select(definitions.c.id).where(definitions.c.resource == resource)))
+        compiled, problems = _read(row.content)
+        if missing := deployed - {each.id for each in compiled}:
+            causes = " ".join(str(each) for each in problems if each.severity == "error")
+            raise Unavailable(
+                f'The database at {place} was not upgraded: this release cannot read "{min(missing)}", deployed at '
+                f"{row.deployed_at:%Y-%m-%d %H:%M} UTC. {causes} Go on with the previous release, and report this."
+            )
+        text = definition_codec.write(compiled)
+        connection.execute(update(resources).where(resources.c.seq == resource).values(compiled=text))
+
+
+def _read(content: bytes) -> tuple[Sequence[definition_codec.Definition], Sequence[Problem]]:
+    try:
+        document = load(content, _NO_LIMITS)
+        if is_dmn(document):
+            decisions = read_decisions(document)
+            return decisions.decisions, decisions.problems
+        model = read(document, _NO_LIMITS)
+    except ModelError as error:
+        return (), error.problems
+    return [each for each in model.processes if each.executable], model.problems
+
+
 def _add_links(connection: Connection) -> None:
-    """It takes today's reader to find them, and so no migration can."""
-    reader = Catalog(connection, CatalogCache(), lambda: 0)
+    """They follow from the compiled processes, which a migration does not have."""
+    deployed = Catalog(connection, CatalogCache(), lambda: 0)
     for key in connection.scalars(select(definitions.c.seq).where(definitions.c.kind == "process")).all():
-        groups.add(connection, key, reader.process(key).process)
+        groups.add(connection, key, deployed.process(key).process)
 
 
 def create(connection: Connection) -> None:

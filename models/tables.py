@@ -63,6 +63,7 @@ resources = _table(
     _required("content", LargeBinary),
     _required("deployed_at", Instant),
     Column("tick", BigInteger),
+    Column("compiled", Text),  # What instances run on; see `definition_codec`. `content` is only drawn and handed out.
 )
 
 definitions = _table(

@@ -1,7 +1,9 @@
 """What a model says, free of XML and of vendor dialects.
 
-Definitions are frozen, cached, and shared by every instance and thread. Nothing that belongs to one run is ever stored
-here: that lives on tracks, frames and waiters. They compare by identity, so they are cheap to use as keys.
+Definitions are frozen, cached, and shared by every instance and thread. What belongs to one instance lives on its
+tracks, frames and waiters. Definitions compare by identity, so they are cheap to use as keys.
+
+Deployments store these classes by name and field; `models/definition_codec.py` says which changes are safe.
 
 A text that a model may either write out or compute (a name, a code, a type) is an `Expression`; a literal one is a
 constant expression.
@@ -295,7 +297,7 @@ class DecisionTask(Activity):
     """Evaluates a deployed decision."""
 
     decision_id: Expression
-    job: JobDefinition  # Describes a job that a store has open here. The engine opens none.
+    job: JobDefinition  # The engine opens no job here, but an older store may still have one open.
     version: int | None = None
     same_deployment: bool = False
     result_variable: str | None = None

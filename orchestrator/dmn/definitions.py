@@ -2,6 +2,8 @@
 
 A decision's logic is one syntax tree. Most of DMN's boxed expressions are FEEL constructs drawn as boxes, and become
 those; the nodes here are the rest.
+
+Deployments store these classes by name and field; `models/definition_codec.py` says which changes are safe.
 """
 
 from dataclasses import dataclass, field

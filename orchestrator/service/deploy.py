@@ -62,7 +62,7 @@ def _store(work: UnitOfWork, file: Checked, rollback: bool) -> Deployment:
             results[kind].append(Deployed(id=definition.id, version=old, changed=False))
             problems.append(_outdated(kind, definition.id, old, latest.version, file))
             continue
-        resource = resource or deployments.add_resource(tx, file.document)
+        resource = resource or deployments.add_resource(tx, file.document, definitions)
         version = latest.version + 1 if latest else 1
         key = deployments.add_definition(tx, kind, definition.id, version, definition.version_tag, resource)
         results[kind].append(Deployed(id=definition.id, version=version, changed=True))

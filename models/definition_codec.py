@@ -1,0 +1,137 @@
+"""The stored form of compiled processes and decisions.
+
+A file is read once, when it is deployed. Instances run on what is stored here, so a later change to the BPMN reader,
+the DMN reader or the expression parsers cannot strand or change them.
+
+    {"format": 1, "objects": [["feel.Name", {"name": "total"}], ...], "definitions": [7, 12]}
+
+Each object is its type's name and all its fields. It refers to earlier objects by position, as `{"object": 3}`, so
+shared parts stay shared and no depth of nesting needs recursion. Expressions are stored as syntax trees.
+
+The names of the classes and their fields are the format. A new class, or a new field whose default keeps the old
+meaning, needs nothing more. For any other change, raise `FORMAT` and convert older objects in `read`.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from decimal import Decimal
+from enum import Enum
+from types import ModuleType
+from typing import Any, get_args
+
+import orchestrator.dmn.tables  # noqa: F401  It teaches `compile_node` the nodes of decision tables.
+from orchestrator.bpmn import definitions as bpmn
+from orchestrator.dmn import definitions as dmn
+from orchestrator.errors import Unavailable
+from orchestrator.expressions import Expression, syntax
+from orchestrator.expressions.compiler import compile_node
+from orchestrator.expressions.temporal import Temporal
+from orchestrator.values import decode, encode
+
+FORMAT = 1
+
+Definition = bpmn.Process | dmn.Decision
+
+
+def _classes(prefix: str, module: ModuleType) -> dict[str, type]:
+    declared = [each for each in vars(module).values() if isinstance(each, type) and each.__module__ == module.__name__]
+    return {f"{prefix}.{each.__name__}": each for each in declared if is_dataclass(each) or issubclass(each, Enum)}
+
+
+TYPES: dict[str, type] = {
+    **_classes("bpmn", bpmn),
+    **_classes("dmn", dmn),
+    **_classes("feel", syntax),
+    **{f"value.{each.__name__}": each for each in get_args(Temporal)},
+    "Expression": Expression,
+}
+del TYPES["dmn.DecisionModel"]  # The reader's result, which is not part of a definition.
+_NAMES = {kind: name for name, kind in TYPES.items()}
+# An expression's `code` is a closure, which is made again from its tree.
+FIELDS = {
+    kind: [each.name for each in fields(kind) if (kind, each.name) != (Expression, "code")]
+    for kind in TYPES.values()
+    if is_dataclass(kind)
+}
+
+
+def write(definitions: Sequence[Definition]) -> str:
+    objects: list[Any] = []
+    positions: dict[int, int] = {}  # By `id`, since objects that are equal may still differ.
+    pending: list[Any] = list(reversed(definitions))
+    while pending:
+        current = pending[-1]
+        if id(current) in positions:
+            pending.pop()
+            continue
+        values = {name: getattr(current, name) for name in FIELDS[type(current)]}
+        if unwritten := [each for each in _objects_in(values) if id(each) not in positions]:
+            pending += reversed(unwritten)
+        else:
+            positions[id(current)] = len(objects)
+            objects.append([_NAMES[type(current)], {name: _written(each, positions) for name, each in values.items()}])
+    return encode({"format": FORMAT, "objects": objects, "definitions": [positions[id(each)] for each in definitions]})
+
+
+def _objects_in(value: Any) -> Iterator[Any]:
+    if type(value) in FIELDS:
+        yield value
+    elif isinstance(value, tuple | Mapping):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _objects_in(item)
+
+
+def _written(value: Any, positions: Mapping[int, int]) -> Any:
+    match value:
+        case Enum():
+            return {"enum": [_NAMES[type(value)], value.value]}
+        case None | str() | int():
+            return value
+        case Decimal():  # As text, because JSON would give a whole one back as an int.
+            return {"decimal": str(value)}
+        case tuple():
+            return [_written(item, positions) for item in value]
+        case frozenset():
+            return {"set": sorted(value)}
+        case Mapping():
+            return {"map": {key: _written(item, positions) for key, item in value.items()}}
+        case _ if type(value) in FIELDS:
+            return {"object": positions[id(value)]}
+    raise TypeError(f"A definition holds a {type(value).__name__}, which has no stored form.")
+
+
+def read(text: str) -> list[Definition]:
+    stored = decode(text)
+    if stored["format"] > FORMAT:
+        raise Unavailable(
+            f"A deployed model is stored in format {stored['format']}, which is newer than this release's {FORMAT}. "
+            "Upgrade bpmn-orchestrator."
+        )
+    objects: list[Any] = []
+    for type_name, written in stored["objects"]:
+        kind = TYPES[type_name]
+        values = {name: _value(written[name], objects) for name in FIELDS[kind] if name in written}
+        if kind is Expression:
+            values["code"] = compile_node(values["tree"])
+        objects.append(kind(**values))
+    return [objects[position] for position in stored["definitions"]]
+
+
+def _value(written: Any, objects: Sequence[Any]) -> Any:
+    if isinstance(written, list):
+        return tuple(_value(item, objects) for item in written)
+    if not isinstance(written, dict):
+        return written
+    [(tag, content)] = written.items()
+    match tag:
+        case "object":
+            return objects[content]
+        case "map":
+            return {key: _value(item, objects) for key, item in content.items()}
+        case "set":
+            return frozenset(content)
+        case "decimal":
+            return Decimal(content)
+        case "enum":
+            return TYPES[content[0]](content[1])
+    raise ValueError(f'A stored definition has a value of the unknown kind "{tag}".')

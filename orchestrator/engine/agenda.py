@@ -1,4 +1,4 @@
-"""The work list of one step. It is plain data, so a step that outgrows its transaction is stored and resumed.
+"""The agenda: the operations that a step has yet to do. It is plain data, so it can be stored between chunks.
 
 Operations wait in lanes, and a lane runs only when those above it are empty:
 
@@ -18,7 +18,7 @@ from orchestrator.engine.moments import Moment
 
 
 class Verb(StrEnum):
-    """Stored with unfinished steps and with incidents: a name, and the meaning of its arguments, stay for good."""
+    """Stored with unfinished steps and with incidents: never change a name or the meaning of its arguments."""
 
     ENTER = auto()
     PREPARE = auto()
@@ -77,13 +77,13 @@ class Lane(StrEnum):
 
 @dataclass(slots=True, eq=False)
 class Agenda:
-    """All that follows from one trigger. While a tree has a step, its other triggers wait."""
+    """What is left of a step, which is all that follows from one trigger. Until it is done, other triggers wait."""
 
     began: Moment | None = None  # Its trigger's moment, once a worker has taken it up.
     lanes: dict[Lane, deque[Operation]] = field(default_factory=lambda: {lane: deque() for lane in Lane})
-    unoffered: list[list[int]] = field(default_factory=list)  # Id ranges of subscriptions yet to see held messages.
-    offering: list[int] | None = None  # The range that is seeing them now.
-    unreleased: int | None = None  # Jobs from this id on were stored before the step ended, and are not announced yet.
+    unoffered: list[list[int]] = field(default_factory=list)  # Id ranges of subscriptions to offer held messages to.
+    offering: list[int] | None = None  # The range that is being served now.
+    unreleased: int | None = None  # Jobs from this id on were stored before the step ended, and are not enqueued yet.
     halted: bool = False  # It keeps crashing, and waits for an operator.
 
     def add(self, lane: Lane, operation: Operation) -> None:
@@ -98,8 +98,8 @@ class Agenda:
                 return operations.popleft()
         return None
 
-    def hasten(self, verb: Verb, lane: Lane) -> None:
-        """Have a lane's operations of one kind run next, oldest first."""
+    def move_to_front(self, verb: Verb, lane: Lane) -> None:
+        """Move a lane's operations with this verb to the front of the agenda, oldest first."""
         for operation in [each for each in self.lanes[lane] if each.verb is verb]:
             self.lanes[lane].remove(operation)
             self.add(Lane.NOW, operation)

@@ -1,4 +1,4 @@
-"""Turning a catching element into waiters, wherever it stands."""
+"""Opening the waiters of a catching element: in a flow, behind a gateway, on a boundary or as a start event."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -62,7 +62,7 @@ def arm(
                 with _as_arm(run, track, node):
                     waiter = WAITERS[type(event)](run, track, node.id, event)
             except Fault as fault:
-                _take_back(run, track, opened, fault, by=node.id)
+                _roll_back(run, track, opened, fault, by=node.id)
                 raise Fault(fault.code, str(fault), node.id) from None
             if not isinstance(node, BoundaryEvent | StartEvent) or node.interrupting:
                 timers.fire_if_cycle_is_over(run, waiter)
@@ -82,8 +82,12 @@ def arm(
     return opened
 
 
-def _take_back(run: Run, track: Track, opened: list[Waiter], fault: Fault, by: str) -> None:
-    """The first of two ambiguous subscriptions stays until a retry, unless it would run in a scope yet to begin."""
+def _roll_back(run: Run, track: Track, opened: list[Waiter], fault: Fault, by: str) -> None:
+    """Close what a failed arming has opened.
+
+    If two subscriptions were ambiguous, the first stays open until the retry. That of an event sub-process is closed
+    too, because its scope has not begun.
+    """
     for waiter in opened:
         is_first = isinstance(fault, subscriptions.Ambiguity) and fault.rival is waiter
         if is_first and not isinstance(run.node(track, waiter.element_id), StartEvent):
@@ -94,7 +98,7 @@ def _take_back(run: Run, track: Track, opened: list[Waiter], fault: Fault, by: s
 
 @contextmanager
 def _as_arm(run: Run, track: Track, node: Node) -> Iterator[None]:
-    """The arms of a gateway share its track, so each sees its own input mappings only while it is armed."""
+    """The arms of a gateway share its track, so an arm's input mappings apply only while its waiter is made."""
     local = track.local
     if node.inputs and node.id != track.element_id and isinstance(node, CatchEvent | ReceiveTask):
         track.local = evaluation.inputs(run, track, node.inputs)
@@ -105,7 +109,7 @@ def _as_arm(run: Run, track: Track, node: Node) -> Iterator[None]:
 
 
 def boundary_events(run: Run, track: Track) -> list[Node]:
-    """They belong to the whole of a loop, not to each iteration."""
+    """The boundary events of the track's activity. Those of a loop guard the whole loop, not each iteration."""
     if track.role is not Role.FLOW and track.role is not Role.UNDO:
         return []
     node = run.node(track)

@@ -1,4 +1,4 @@
-"""What happens when an event is caught, at each of the positions where a catch can stand.
+"""What happens when an event is caught, in a flow, on a boundary or in an event sub-process.
 
 The payload goes to the `result` of the one track that will carry on, and from there through its frames.
 """
@@ -20,7 +20,7 @@ def deliver(run: Run, subscription: Waiter, envelope: Envelope) -> None:
 
 
 def trigger(run: Run, waiter: Waiter, payload: Frame) -> None:
-    """What a message, signal, timer or condition waiter waited for has come."""
+    """A waiter's message, signal, timer or condition has occurred."""
     track = run.track(waiter.track)
     node = run.node(track, waiter.element_id)
     guards = run.is_guard(waiter)
@@ -71,7 +71,7 @@ def _take_boundary(run: Run, guarded: Track, node: BoundaryEvent, payload: Frame
         run.then(Verb.TERMINATE, guarded, node.id)
         waiters.close_all(run, guarded, node.id, only=lambda waiter: waiter.kind is not Kind.JOB)
     elif payload or node.outputs or node.into or node.outlives_scope:
-        # Handlers stand side by side, so a path that loops back to its own activity does not nest ever deeper.
+        # The new track is a child of the scope, so a path that loops back to its activity does not nest ever deeper.
         inherited = parent.own if parent.role is Role.BOUNDARY_PATH else {}
         parent = run.spawn(run.scope(guarded), node.id, Role.BOUNDARY_PATH)
         parent.own = dict(inherited)
@@ -105,6 +105,6 @@ def _arm_again(run: Run, track: Track, node: Node) -> None:
     try:
         for waiter in arming.arm(run, track, [node]):
             if waiter.kind is Kind.CONDITION:
-                waiter.state.condition.holds = True  # It has counted once, and must turn true anew.
+                waiter.state.condition.holds = True  # It must become false before it fires again.
     except Fault as fault:
         run.stop(track, fault.code, str(fault), Operation(Verb.ARM, track.id, (node.id,)), node.id)

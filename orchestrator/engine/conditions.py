@@ -20,7 +20,7 @@ def test(run: Run, track: Track, waiter_id: int) -> None:
     try:
         holds = evaluation.holds(run, track, condition.expression)
     except Fault as fault:
-        # Waiting for a variable to appear is what a conditional event is for.
+        # A missing variable is no fault here: the event may be waiting for it to be set.
         variables = Variables(run.tree, track)
         if all(variables.get(name) is not None for name in condition.expression.names):
             if track.incidents:

@@ -82,7 +82,7 @@ class DeployedProcess:
 
     @cached_property
     def upstream(self) -> dict[str, dict[str, frozenset[str]]]:
-        """For each join that looks ahead, and each of its incoming flows: where a track could still come from."""
+        """For each join that looks ahead, and each of its incoming flows: the elements that lead to that flow."""
         joins = [
             node
             for node in self.process.nodes.values()

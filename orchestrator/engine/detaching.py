@@ -30,12 +30,12 @@ def may_complete(run: Run, scope: Track) -> bool:
 
 
 def is_needed(track: Track) -> bool:
-    """Whether a track that has completed its element must stay, for paths that have outlived it."""
+    """Whether a track that has completed its element must stay, as the scope of paths that outlive it."""
     return track.state.outliving.children is not None and (track.children > 0 or compensation.has_records(track))
 
 
 def detach(run: Run, track: Track) -> None:
-    """Take a completed track out of its flow or loop. The caller sees to what follows."""
+    """Take a completed track out of its flow or loop. The caller continues that flow or loop."""
     parent = run.parent(track)
     if track.role is Role.ITERATION:
         track.state.variables.private = tuple(sorted(frames.private_names(run, track)))

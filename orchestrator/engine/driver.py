@@ -53,7 +53,7 @@ OPERATIONS: dict[Verb, Callable[..., None]] = {
 
 
 def advance(run: Run, has_time: Callable[[], bool]) -> None:
-    """Afterwards the tree has no step, unless that is halted, or the budget or the time ran out first."""
+    """Run one chunk. The step stays on the tree if it is halted, or if the budget or the time runs out."""
     agenda = run.agenda
     offers: Iterator[bool] | None = None
     while run.budget > 0 and not (agenda.finished or agenda.halted):

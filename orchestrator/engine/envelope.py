@@ -30,8 +30,8 @@ class Envelope:
     instance_id: str | None = None
     on_many: OnMany = OnMany.REFUSE
     tick: int = 0
-    default_ttl: bool = False  # It then outlasts `expires_at` while it belongs to an active instance.
-    kept: bool = False  # It is doing so now.
+    default_ttl: bool = False  # The sender gave no ttl, so it is held while it belongs to an active instance.
+    kept: bool = False  # It is being held past `expires_at` for that reason.
     _derived: dict[KeyRule, str | None] = field(default_factory=dict)
 
     @property

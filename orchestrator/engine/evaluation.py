@@ -11,7 +11,7 @@ from orchestrator.engine.run import Run
 from orchestrator.engine.state import Code, Fault, Frame, Track, Value, document_of
 from orchestrator.expressions import Expression, ExpressionError, to_json, to_schedule
 
-_LARGEST_COUNT = Decimal(10**18)  # It stands for any larger one, which no column could hold.
+_LARGEST_COUNT = Decimal(10**18)  # Larger counts are cut to this, so that they fit a column.
 
 
 def failure(expression: Expression, cause: str) -> Fault:
@@ -43,7 +43,7 @@ def required(run: Run, track: Track, expression: Expression, *overlays: Frame) -
 
 
 def part(run: Run, track: Track, expression: Expression) -> Value:
-    """A value that goes into another. Even a plain variable is measured, or a loop could nest it without end."""
+    """A value that becomes part of another. Its size is always checked, or a loop could nest it without end."""
     return _bounded(run, expression, compute(run, track, expression).get())
 
 
@@ -55,7 +55,7 @@ def _bounded(run: Run, expression: Expression, data: Any) -> Value:
 
 
 def schedule(run: Run, track: Track, expression: Expression) -> Any:
-    """What a timer or due date is to read."""
+    """The value of a timer's or due date's expression, with dates and durations as text."""
     try:
         return to_schedule(expression.evaluate(Variables(run.tree, track), run.environment), run.limits)
     except ExpressionError as error:
@@ -105,13 +105,14 @@ def inputs(run: Run, track: Track, assignments: Sequence[Assignment]) -> Frame:
 
 
 def outputs(run: Run, track: Track, node: Node, *, outside: bool = False) -> tuple[Frame, Frame]:
-    """What the track's payload or result makes of the node's output mappings: the unnamed and the named writes.
+    """Apply the node's output mappings to the track's payload or result. Returns the unnamed and the named writes.
 
-    With `outside` a dotted target merges into the object that it replaces, if there is one, before a local one.
+    With `outside`, a target such as `order.total` merges into the `order` outside the activity. Only if there is no
+    such object does it merge into the activity's local `order`.
     """
     result = {node.into: _whole(run, track.result)} if node.into else track.result
     made: Frame = {}
-    seen: Frame = {}  # The same for later mappings, which still read that local.
+    seen: Frame = {}  # What later mappings read: the same targets, merged into the local objects.
     for assignment in node.outputs:
         name = assignment.target[0]
         if assignment.of_result:

@@ -62,7 +62,7 @@ class Variables(Mapping[str, Any]):
 
 
 def write(run: Run, track: Track, values: Frame, *, named: bool, outside: bool = False) -> None:
-    """Write outward from a track. `outside` skips the frame of the activity that it stands at."""
+    """Write outward from a track. `outside` skips the frame of its current activity."""
     changed: dict[Track, set[str]] = {}
     for name, value in values.items():
         owner, frame = _home(run, track, name, value, named, outside)

@@ -26,12 +26,12 @@ def offer(run: Run) -> Iterator[bool]:
         last = page[-1].id
     agenda.offering = [first, last]
     incomplete = not full and _newest(agenda) > last
-    moved_inside: set[int] = set()  # The tracks in whose scope a delivery may have opened more.
+    moved_inside: set[int] = set()  # The scopes in which a delivery may have opened new subscriptions.
 
     for envelope in tree.held_for(page):
         winner = _best(tree, envelope, [each for each in page if tree.waiter(each.id)])
         if winner and run.is_guard(winner.subscription):
-            # What it guards may have opened since, or lie on a later page, and want this message or an older one.
+            # A subscription inside the guarded scope goes first. It may have opened since, or be on a later page.
             if (incomplete or winner.subscription.track in moved_inside) and _newest(agenda) > last:
                 _widen(agenda, first)
                 run.budget -= 1
@@ -62,7 +62,7 @@ def _newest(agenda: Agenda) -> int:
 
 
 def _widen(agenda: Agenda, first: int) -> None:
-    """Have the page begin again, together with all later subscriptions that are still to be served."""
+    """Start the page again, and include all later subscriptions that are still to be served."""
     agenda.offering = [first, _newest(agenda)]
     agenda.unoffered = [[begin, min(end, first - 1)] for begin, end in agenda.unoffered if begin < first]
 

@@ -66,7 +66,10 @@ def leased_until(now: datetime, lease: float) -> datetime:
 
 
 def lapse(run: Run, waiter: Waiter) -> None:
-    """A lease was not renewed. That may have been the database's fault, so its last part counts only from now."""
+    """A lease was not renewed in time.
+
+    The database may have been down, so the worker first gets a grace period. The attempt fails if that passes too.
+    """
     job = waiter.state.job
     if waiter.due_at and job.grace_until == waiter.due_at:
         job.grace_until = None
@@ -150,7 +153,7 @@ def reject(run: Run, waiter: Waiter, reason: str, *, succeeded: bool) -> None:
 
 
 def settle_rejected(run: Run, incident: Incident, report: Callable[[Run, Waiter], None]) -> None:
-    """An operator reports the outcome that could not be stored, on a job that no worker ever sees."""
+    """An operator reports the outcome that could not be stored. A job is opened only to take that report."""
     track = run.track(incident.operation.track)
     track.incidents.remove(incident.id)
     run.tree.remove_incident(incident.id)

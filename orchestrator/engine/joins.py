@@ -49,7 +49,7 @@ def _consume(run: Run, track_ids: Iterable[int]) -> list[Track]:
 
 
 def _merge(run: Run, scope: Track, track_ids: Iterable[int]) -> None:
-    """The oldest track goes on. Tracks from different handlers' paths go on in the scope itself."""
+    """The oldest track goes on. If the tracks have different parents, a new track in the scope goes on instead."""
     tracks = _consume(run, track_ids)
     shared = len({track.parent for track in tracks}) == 1
     survivor = tracks[0] if shared else run.spawn(scope, tracks[0].element_id)

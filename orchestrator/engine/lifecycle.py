@@ -34,7 +34,7 @@ def enter(run: Run, track: Track, flow_id: str | None = None) -> None:
 
 
 def prepare(run: Run, track: Track, caught: bool = False) -> None:
-    """`caught` is for the arm of a gateway, whose event has come before the track."""
+    """`caught` means that the element follows an event-based gateway, and has already caught its event."""
     if track.role is Role.PROCESS:
         track.local = evaluation.inputs(run, track, run.deployed(track).process.defaults) | track.local
     else:
@@ -107,7 +107,7 @@ def _complete_process(run: Run, process: Track) -> None:
     if process.parent is not None:
         calls.hand_back(run, process)
         run.then(Verb.DRAINED, run.parent(process))
-        run.agenda.hasten(Verb.RELAY, Lane.SPAWNS)  # Its signals must reach the call's guards while those are open.
+        run.agenda.move_to_front(Verb.RELAY, Lane.SPAWNS)  # Its signals must reach the call's still open guards.
     instances.close(run, process, InstanceState.COMPLETED)
 
 

@@ -1,8 +1,8 @@
 """Multi-instance activities and standard loops.
 
-The track that enters the activity stands for the whole loop, and each iteration is a child of it. So that a step costs
-the same among ten iterations or a million, the loop's track holds only counters: the input collection lies in pages,
-each output in a record of its own, and they meet again only when the loop completes.
+The track that enters the activity stands for the whole loop, and each iteration is a child of it. The loop's track
+holds only counters, so a step costs the same among ten iterations or a million. The input collection is stored in
+pages, and each output in a record of its own. The outputs are collected when the loop completes.
 """
 
 from itertools import islice
@@ -178,7 +178,7 @@ def announce(run: Run, iteration: Track, events: list[int], decided: bool) -> No
     loop = _loop(run, iteration)
     assert isinstance(loop, MultiInstance)
     throwing.emit(run, iteration, loop.events[events[0]].event)
-    _after(run, iteration, events[1:], decided, Lane.READY)  # Behind whatever the event has set off.
+    _after(run, iteration, events[1:], decided, Lane.READY)  # After the tracks that the event has started.
 
 
 def advance(run: Run, iteration: Track, decided: bool) -> None:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
-# The ticks by which a timer precedes the requests of its own instant, which leaves room for what it causes.
+# A timer fires this many ticks before the requests of the same instant, so that what it throws comes before them too.
 TIMER_LEAD = 1_000_000
 
 

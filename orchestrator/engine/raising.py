@@ -1,4 +1,4 @@
-"""Errors and escalations, which climb outward, across calls too, to the nearest catch."""
+"""Errors and escalations, which go outward to the nearest catch, also in a calling process."""
 
 from collections.abc import Iterator
 from itertools import takewhile
@@ -24,9 +24,9 @@ def raise_error(run: Run, track: Track, code: str | None, message: str, payload:
 
 
 def catch_failure(run: Run, track: Track, job_type: str, message: str) -> bool:
-    """A job has used up its attempts. False if no catch names that very code.
+    """A job has used up its attempts. False if no catch names the code `JOB_FAILED`.
 
-    The failure does not leave a compensation handler, because that undo would be lost.
+    A catch outside a compensation handler does not get the failure, because the undo would then be lost.
     """
     for guarded, catches in _catches(run, track, Error):
         for node, event in catches:
@@ -78,7 +78,7 @@ def _catches(
         ordered: list[tuple[Node, Error | Escalation]] = []
         for nodes in (starts, arming.boundary_events(run, guarded)):
             catches = [(node, event) for node in nodes for event in events_of(node) if isinstance(event, kind)]
-            # A catch for this very code beats one for every code.
+            # A catch that names the code goes before one for every code.
             ordered += sorted(catches, key=lambda catch: catch[1].code is None)
         yield guarded, ordered
         came_from = guarded.element_id

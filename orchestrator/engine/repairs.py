@@ -12,14 +12,14 @@ OPERATOR = "an operator"
 
 
 def cancel(run: Run) -> None:
-    """Cancel the whole tree. This overtakes an unfinished step, except for records that it is handing over."""
+    """Cancel the whole tree. An unfinished step is dropped, except for its moves of undo records."""
     agenda = run.agenda
     hand_overs = [operation for operation in agenda.lanes[Lane.NOW] if operation.verb is Verb.HAND_OVER]
     for operations in agenda.lanes.values():
         operations.clear()
     agenda.unoffered, agenda.offering, agenda.unreleased, agenda.halted = [], None, None, False
     root = run.track(ROOT)
-    root.active = True  # Also where no worker has started it yet, so that its history says how it ended.
+    root.active = True  # Even if no worker has started it yet, its history must show the cancellation.
     run.then(Verb.TERMINATE, root, OPERATOR)
     agenda.lanes[Lane.NOW].extendleft(reversed(hand_overs))
 
@@ -74,6 +74,6 @@ def reschedule(run: Run, timer: Waiter, due_at: datetime) -> None:
     state = timer.state.timer
     if state.cycle:
         state.planned = state.planned or timer.due_at
-    timer.due_at = max(due_at, run.now)  # What has happened meanwhile stays before it.
+    timer.due_at = max(due_at, run.now)  # Never in the past, where it would overtake earlier triggers.
     state.if_offered = None
     run.log(run.track(timer.track), "rescheduled", due_at.isoformat(), timer.element_id)

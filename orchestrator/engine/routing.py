@@ -103,7 +103,7 @@ def in_time(envelope: Envelope, candidate: Candidate) -> bool:
     opened = moments.opening(candidate.subscription)
     if envelope.kept or opened <= envelope.moment or opened < expiry(envelope):
         return True
-    # Workers may not have come to its expiry yet, at which they would have kept it for this very instance.
+    # At its expiry a worker keeps it for the active instance that it belongs to. No worker may have done that yet.
     declarations = [candidate.instance.deployed.keys_of(envelope.name)]
     return (
         envelope.default_ttl
@@ -115,7 +115,7 @@ def in_time(envelope: Envelope, candidate: Candidate) -> bool:
 
 
 def expiry(envelope: Envelope) -> moments.Moment:
-    """After the timers of that instant, and before its requests."""
+    """A message expires after the timers that are due at the same instant, and before the requests made then."""
     return moments.moment_at(envelope.expires_at)
 
 
@@ -151,14 +151,14 @@ def winners(envelope: Envelope, candidates: Iterable[C]) -> list[C]:
 
 
 def start_key(envelope: Envelope, deployed: DeployedProcess) -> str | None:
-    """The key of which only one instance of a process may be active, when this message starts it."""
+    """The key under which this message starts a process. Only one instance per key may be active."""
     if envelope.key is not None:
         return envelope.key
     keys = deployed.keys_of(envelope.name)
     values = envelope.values(keys.conversation) or envelope.values(keys.iteration)
     if not values:
         return None
-    # Each key has its place, so that one's value cannot pass for another's.
+    # Each key has a fixed position, so that equal values of different keys give different start keys.
     places = sorted(key for key in deployed.start_keys | values.keys() if key <= max(values))
     return composite([values.get(key, "") for key in places])
 

@@ -18,9 +18,9 @@ from orchestrator.settings import Settings
 
 
 class Run:
-    """Begins a step in the tree at its trigger's `moment`, or takes up the one that it has.
+    """Runs one chunk. It begins a step at its trigger's `moment`, or continues the tree's unfinished step.
 
-    `now` is the real time, which is later where workers are behind. Only jobs, user tasks and cycles go by it.
+    `now` is the real time, which is later than `moment` if workers are behind. Only jobs, user tasks and cycles use it.
     """
 
     def __init__(
@@ -36,7 +36,7 @@ class Run:
         self.environment = Environment(now=self.began.at, zone=settings.zone, limits=settings.limits)
         self.budget = settings.chunk_size if budget is None else budget
         self.steps = 0
-        self.left_held = False  # A held message that has a taker waits for an earlier timer or signal.
+        self.left_held = False  # A held message has a subscription, but must wait for an earlier trigger.
 
     @contextmanager
     def at_real_time(self) -> Iterator[None]:
@@ -47,7 +47,7 @@ class Run:
         finally:
             self.environment = environment
 
-    # The work list
+    # The agenda
 
     def then(self, verb: Verb, track: Track, *arguments: Any) -> None:
         """Do this next. Of several calls, the last runs first."""
@@ -57,7 +57,7 @@ class Run:
         self.agenda.add(lane, Operation(verb, track.id, arguments, self.steps))
 
     def rewind(self, track: Track) -> None:
-        """Count steps as from the track's first round, because a long but finite series is no runaway loop."""
+        """Reset the count towards `max_steps` for the next round, because a long but finite series is no runaway."""
         series = track.state.series
         if series.first_steps is not None:
             self.steps = min(self.steps, series.first_steps)
@@ -103,13 +103,13 @@ class Run:
         return isinstance(node, Activity) and node.loop is not None
 
     def is_guard(self, waiter: Waiter) -> bool:
-        """Whether the waiter is that of a boundary event or event sub-process, and not what its track stands at."""
+        """Whether the waiter belongs to a boundary event or event sub-process, and not to its track's own element."""
         track = self.track(waiter.track)
         node = self.node(track, waiter.element_id)
         return isinstance(node, BoundaryEvent | StartEvent) and node.id != track.element_id
 
     def contents(self, track: Track) -> Contents | None:
-        """What lies in the track's scope, if it is a process or one run of a sub-process."""
+        """What lies in the track's scope, if it is a process or a sub-process (for a loop: one iteration)."""
         if track.role is Role.PROCESS:
             return self.deployed(track).process.contents
         node = self.node(track)

@@ -24,7 +24,8 @@ def wake_tree(run: Run, root: Track, signal: int, payload: Document, after: int,
 def throw(run: Run, track: Track, name: str, payload: Document) -> None:
     """The thrower's own instance gets the signal in this step, and everyone else after the commit.
 
-    The exception is what guards the calls that led here, which would be closed by then if the thrower returns.
+    Boundary events and event sub-processes around the calls that led here also get it in this step. If the thrower's
+    instance ends, they are closed before the commit.
     """
     callers = [each for each in run.lineage(track) if each.instance != track.instance]
     around = [waiter for each in reversed(callers) for waiter in run.tree.waiters_of(each)]
@@ -39,7 +40,7 @@ def wake_instance(
     page = run.tree.waiters_named(Kind.SIGNAL, name, process.instance, key=None, after=after, limit=PAGE)
     if len(page) == PAGE and page[-1].id < before:
         run.queue(Verb.WAKE, process, name, payload, page[-1].id, before, guards, lane=Lane.SPAWNS)
-    elif guards:  # Behind the tracks that are woken here, which a guard may interrupt.
+    elif guards:  # A guard may interrupt the tracks that are woken here, so those move first.
         run.queue(Verb.RELAY, run.track(ROOT), guards, payload, before, lane=Lane.SPAWNS)
     _wake(run, page, payload, before)
 
@@ -50,7 +51,7 @@ def wake_callers(run: Run, root: Track, guards: list[int], payload: Document, be
 
 def _wake(run: Run, page: list[Waiter], payload: Document, before: int) -> list[Waiter]:
     """Wake those that were open when the signal came. Returns the ones that stay open."""
-    values = frame_of(payload)  # Values never change, so sharing them gives each track a copy, and stores them once.
+    values = frame_of(payload)  # Values never change, so the tracks can share them, and they are stored once.
     woken = [waiter for waiter in page if waiter.id < before]
     for waiter in woken:
         if run.tree.waiter(waiter.id):

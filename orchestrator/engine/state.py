@@ -1,4 +1,4 @@
-"""Everything that belongs to one run of a process. Ids are numbers, unique in their tree, and grow with time."""
+"""Everything that belongs to a running instance. Ids are numbers, unique in their tree, and grow with time."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -81,7 +81,7 @@ class Track:
     children: int = 0
     waiters: list[int] = field(default_factory=list)
     incidents: list[int] = field(default_factory=list)
-    # An iteration's variables, a handler's payload, an undo's snapshot, or what a called process was given.
+    # An iteration's variables, a boundary event's payload, an undo's snapshot, or a called process's arguments.
     own: Frame = field(default_factory=dict)
     local: Frame = field(default_factory=dict)  # The variables of the activity, scope or process.
     result: Frame = field(default_factory=dict)  # A payload or result that has arrived and is not written yet.
@@ -115,7 +115,7 @@ class Waiter:
     kind: Kind
     since: datetime
     tick: int  # When the step that opened it began; see `Moment`.
-    rank: int = 0  # Higher is further in.
+    rank: int = 0  # Of two subscriptions that accept a message, the higher rank wins. Inner scopes rank higher.
     event: int = 0  # Which of the element's event definitions.
     name: str | None = None
     key: str | None = None
@@ -163,7 +163,7 @@ class Fault(Exception):
     def __init__(self, code: Code, message: str, element_id: str | None = None) -> None:
         super().__init__(message)
         self.code = code
-        self.element_id = element_id  # Where it is not the element that the track stands at.
+        self.element_id = element_id  # Set if the failing element is not the one that the track is at.
 
 
 @dataclass(frozen=True, slots=True)

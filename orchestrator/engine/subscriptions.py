@@ -32,7 +32,7 @@ def subscription(run: Run, track: Track, element_id: str, message: Message) -> W
 
 
 def _rank(run: Run, track: Track, element_id: str, name: str) -> int:
-    """All that wait in one scope are equals, but a guard yields to what it guards."""
+    """Subscriptions in one scope rank equally, but a boundary event ranks below the task that it is attached to."""
     node, rank = run.node(track, element_id), 3 * track.depth
     if isinstance(node, StartEvent) and element_id != track.element_id:
         return rank + 1  # An event sub-process lies inside the scope whose track holds its waiter.

@@ -22,7 +22,7 @@ def clear(run: Run, track: Track, by: str, keep: int | None = None) -> None:
 
 
 def terminate(run: Run, track: Track, by: str) -> None:
-    """Cancel a track with everything inside it. Its parent is not told: whoever cancels decides how that goes on."""
+    """Cancel a track with everything inside it. Its parent is not told: the caller decides what happens next."""
     if track.children:
         run.then(Verb.TERMINATE, track, by)
         clear(run, track, by)

@@ -47,7 +47,7 @@ def _schedule(run: Run, track: Track, timer: Timer) -> tuple[datetime | None, Cy
 
 
 def count_from_offer(run: Run, track: Track) -> None:
-    """A job or user task is being offered. The timers that this step has put around it count from now.
+    """A job or user task is being opened. The timers that this step has armed around it count from the real time.
 
     Otherwise an outage would use up the time for work that nobody could have begun.
     """

@@ -20,7 +20,7 @@ def add(run: Run, track: Track, waiter: Waiter) -> None:
 
 
 def close(run: Run, track: Track, waiter: Waiter, by: str) -> None:
-    """`by` is the element that made it needless."""
+    """`by` is the element that closed it, which a late message is told."""
     track.waiters.remove(waiter.id)
     run.tree.remove_waiter(waiter, by)
 
@@ -32,7 +32,7 @@ def close_all(run: Run, track: Track, by: str, only: Callable[[Waiter], bool] | 
 
 
 def settle(run: Run, track: Track, by: str) -> None:
-    """The track leaves its element: nothing is waited for there any more, and its incidents are moot."""
+    """The track leaves its element: close its waiters and its incidents."""
     close_all(run, track, by)
     while track.incidents:
         run.tree.remove_incident(track.incidents.pop())

@@ -57,7 +57,7 @@ def hand_back(run: Run, process: Track) -> None:
     assert isinstance(node, CallActivity)
     if not (node.outputs or node.into or node.returns_all):
         return
-    before = process.own or Variables(run.tree, caller).snapshot()  # Given nothing, it changes what the caller has.
+    before = process.own or Variables(run.tree, caller).snapshot()  # Without arguments, compare with the caller's.
     changed = {name: value for name, value in process.local.items() if not _same(value, before.get(name))}
     caller.result = dict(process.local) if node.outputs else changed
     if node.outputs and node.keeps_result:

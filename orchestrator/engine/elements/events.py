@@ -20,7 +20,7 @@ from orchestrator.engine.state import Role, Track
 
 
 def begin_start(run: Run, track: Track, node: StartEvent) -> None:
-    """A start event that no trigger has come through. It waits for its condition, or for the rest of its events."""
+    """A start event waits if it has a condition, or needs all its events and has caught only one."""
     if track.state.catch.caught_event is not None or any(isinstance(event, Condition) for event in node.events):
         begin_catch(run, track, node)
     else:
@@ -29,7 +29,7 @@ def begin_start(run: Run, track: Track, node: StartEvent) -> None:
 
 def begin_catch(run: Run, track: Track, node: Node) -> None:
     if not arming.arm(run, track, [node], skip_event=track.state.catch.caught_event):
-        run.then(Verb.COMPLETE, track)  # The far end of a link, or an event without a trigger.
+        run.then(Verb.COMPLETE, track)  # A link's catch event, or an event without a trigger.
 
 
 def begin_throw(run: Run, track: Track, node: ThrowEvent) -> None:
@@ -84,7 +84,7 @@ def throw_next(run: Run, track: Track) -> None:
 
 def throw_signal(run: Run, track: Track, index: int) -> None:
     throwing.emit(run, track, events_of(run.node(track))[index])
-    # Further pages of waiters will be put ahead of this, so every woken track moves before the thrower does.
+    # Further pages of waiters go ahead of this operation, so every woken track moves before the thrower does.
     run.queue(Verb.THROW, track, lane=Lane.SPAWNS)
 
 

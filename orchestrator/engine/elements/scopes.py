@@ -46,7 +46,7 @@ def _begin_at_trigger(run: Run, scope: Track, node: Node, event: int | None) -> 
 
 
 def begin_ad_hoc(run: Run, track: Track, node: AdHocSubProcess) -> None:
-    if track.state.scope.interrupted:  # By an event sub-process, while an incident held it here.
+    if track.state.scope.interrupted:  # An event sub-process did so while an incident stopped this track.
         return
     chosen = list(node.contents.start_ids)
     if node.active_elements:

@@ -1,14 +1,16 @@
 """The reference pages say what the code does, and every link leads somewhere."""
 
+import ast
 import inspect
 import re
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, fields, is_dataclass
 
 import pytest
 
 import orchestrator
-from orchestrator import Client
-from orchestrator.engine.state import Code
+from orchestrator import Client, records
+from orchestrator.engine.state import Code, InstanceState, Kind
+from orchestrator.models.messages import State
 from orchestrator.settings import Limits, Settings, variable_name
 from tests.manual.pages import ROOT
 
@@ -28,6 +30,38 @@ def test_every_call_of_the_client_is_listed_with_its_arguments():
 
 def test_every_public_name_is_listed():
     assert [name for name in orchestrator.__all__ if f"`{name}`" not in page("api.md")] == []
+
+
+def section(name, heading):
+    return page(name).partition(f"# {heading}\n")[2].partition("\n#")[0]
+
+
+def test_every_record_is_listed_with_its_fields():
+    listed = dict(re.findall(r"^\| `(\w+)` \| `(.*?)` \|", section("api.md", "Records"), re.M))
+    defined = inspect.getmembers(records, is_dataclass)
+    assert listed == {name: " ".join(each.name for each in fields(record)) for name, record in defined}
+
+
+@pytest.mark.parametrize(("record", "words"), [("Instance", InstanceState), ("Waiter", Kind), ("Message", State)])
+def test_every_state_and_kind_is_listed(record, words):
+    [sentence] = re.findall(rf"^\| `{record}` \|.*?\| `\w+` is (.*?)\.", section("api.md", "Records"), re.M)
+    assert set(re.findall(r"`(\w+)`", sentence)) == set(words)
+
+
+def events_given_to(function, position):
+    """The words that the source passes to a function as the argument at a position."""
+    for path in (*(ROOT / "orchestrator" / "engine").rglob("*.py"), *(ROOT / "models").rglob("*.py")):
+        for call in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(call, ast.Call) and ast.unparse(call.func).split(".")[-1] == function:
+                for argument in call.args[position : position + 1]:
+                    choices = (argument.body, argument.orelse) if isinstance(argument, ast.IfExp) else (argument,)
+                    yield from (each.value for each in choices if isinstance(each, ast.Constant))
+
+
+def test_every_event_of_the_history_is_listed():
+    endings = {"completed", *events_given_to("finished", 1)}
+    written = {*events_given_to("log", 1), *events_given_to("Entry", 2), *endings, *(f"loop_{e}" for e in endings)}
+    assert set(re.findall(r"^\| `(\w+)` \|", section("api.md", "History events"), re.M)) - {"event"} == written
 
 
 def test_every_setting_is_listed_with_its_default():

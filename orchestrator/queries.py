@@ -2,26 +2,23 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from decimal import Decimal
+from datetime import datetime
 from functools import partial
 from itertools import islice
 from time import monotonic, sleep
 from typing import Any, Generic, TypeVar
-from uuid import UUID
 
-from orchestrator import records
+from orchestrator import arguments, records
+from orchestrator.commands.operations import Key, Span
 from orchestrator.engine.state import InstanceState, Kind
 from orchestrator.errors import InvalidInput, NotFound, StillActive
 from orchestrator.models import listings
 from orchestrator.models.listings import Listing, WaiterFilter
 from orchestrator.models.messages import State
 from orchestrator.models.store import Store
-from orchestrator.service import arguments, explain_instance, explain_message, repair
+from orchestrator.service import explain_instance, explain_message, repair
 
 T = TypeVar("T")
-Key = str | int | float | Decimal | UUID
-Span = timedelta | float | str
 
 LARGEST_PAGE = 1000
 

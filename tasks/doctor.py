@@ -12,7 +12,7 @@ from celery import Celery
 
 from orchestrator import brokers
 from orchestrator.apps import broker_url_of
-from orchestrator.client import Client
+from orchestrator.client import Client, store_of
 from orchestrator.errors import OrchestratorError, Unavailable
 from orchestrator.models import schema, statistics
 from orchestrator.models.store import Store
@@ -55,7 +55,7 @@ def examine(client: Client, app: Celery | None = None) -> list[Finding]:
 
     With `app`, its broker is asked instead of the client's, and its tasks' own queues are checked too.
     """
-    store, deadline = client._store, monotonic() + PATIENCE
+    store, deadline = store_of(client), monotonic() + PATIENCE
     broker = _broker_of(store, app)
     reading = _begin(lambda: _read_vitals(store))
     calling = _begin(lambda: _call_roll(broker)) if broker else None

@@ -1,7 +1,7 @@
 """The three tasks that any Celery producer can enqueue. Each ends with its request stored: accepted, or rejected."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic, sleep
@@ -11,13 +11,13 @@ from celery import Task
 from celery.exceptions import Reject, SoftTimeLimitExceeded
 
 from orchestrator import values
+from orchestrator.commands.declaration import Operation, operation_of
+from orchestrator.commands.operations import Operations
 from orchestrator.errors import InvalidInput, NotFound, Unavailable
 from orchestrator.logs import described
 from orchestrator.models.wakeups import Advance, Deliver
-from orchestrator.service import accept, envelopes
+from orchestrator.service import accept, execution
 from orchestrator.service.dispatcher import Dispatcher
-from orchestrator.service.unit_of_work import UnitOfWork
-from orchestrator.settings import Limits
 from orchestrator.tasks.runtime import runtime_of
 from orchestrator.tasks.sealing import Sealed
 
@@ -33,27 +33,18 @@ class PublicTask:
     kind: str
     positional: tuple[str, str]  # The name, and the JSON object.
     id_argument: str
-    prepare: Callable[[Mapping[str, object], Limits], Callable[[UnitOfWork], None]]
+    operation: Operation
 
 
 PUBLIC_TASKS = {
     "orchestrator.deliver_message": PublicTask(
-        "message",
-        ("name", "payload"),
-        "message_id",
-        lambda given, limits: partial(accept.send, requests=[envelopes.request_of(given, limits)]),
+        "message", ("name", "payload"), "message_id", operation_of(Operations.send)
     ),
     "orchestrator.broadcast_signal": PublicTask(
-        "signal",
-        ("name", "payload"),
-        "signal_id",
-        lambda given, limits: partial(accept.signal, request=accept.signal_request(given, limits)),
+        "signal", ("name", "payload"), "signal_id", operation_of(Operations.signal)
     ),
     "orchestrator.start_process": PublicTask(
-        "start",
-        ("process_id", "variables"),
-        "instance_id",
-        lambda given, limits: partial(accept.start, request=accept.start_request(given, limits)),
+        "start", ("process_id", "variables"), "instance_id", operation_of(Operations.start)
     ),
 }
 
@@ -89,7 +80,7 @@ def _store(dispatcher: Dispatcher, public: PublicTask, arguments: Callable[[], A
         if isinstance(given.get(body), str):
             given[body] = values.parse(given[body], f"The {body} text", limits)
         identity = {public.id_argument: task_id} if given.get(public.id_argument) is None else {}
-        dispatcher.transact(public.prepare(given | identity, limits))
+        execution.execute(dispatcher, public.operation.command(given | identity, dispatcher.store.settings))
         return
     except (Unavailable, SoftTimeLimitExceeded):
         raise

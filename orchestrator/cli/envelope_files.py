@@ -4,7 +4,6 @@ import codecs
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
-from functools import partial
 from io import IncrementalNewlineDecoder
 from json import detect_encoding
 from typing import BinaryIO
@@ -12,19 +11,19 @@ from typing import BinaryIO
 from rich.console import Console
 from rich.progress import Progress
 
-from orchestrator import values
+from orchestrator import arguments, values
 from orchestrator.cli.options import opened, source_name
-from orchestrator.client import Client
+from orchestrator.client import Client, execute
 from orchestrator.errors import InvalidInput
-from orchestrator.service import arguments, envelopes, spool
+from orchestrator.service import envelopes, spool
 from orchestrator.service.spool import Spool
 from orchestrator.settings import Settings
 
 CHUNK_BYTES = 2**20
 
-_BLANK = "\ufeff \t"  # Files that were joined have a byte order mark at each seam.
+_BLANK = "\ufeff \t"  # Concatenated files may have a byte order mark at the start of any line.
 
-# Bytes that cannot be decoded become half a surrogate pair, which no text decodes to, so that their line can be named.
+# Bytes that cannot be decoded become this marker, which valid text never has, so that the error can name their line.
 _UNDECODABLE, _MARK_UNDECODABLE = "\udfff", "orchestrator.mark"
 codecs.register_error(_MARK_UNDECODABLE, lambda error: (_UNDECODABLE, error.end))
 
@@ -47,7 +46,7 @@ def sent_file(client: Client, path: str, defaults: Mapping[str, object]) -> Iter
                         raise InvalidInput(f"{source_name(path)}, line {number}: {cause} Nothing was sent.") from None
             progress.add_task("Storing", total=None)
             if checked.count:
-                client._accept(partial(spool.send, spool=checked), None)
+                execute(client, spool.command(checked))
         yield checked
 
 
@@ -56,7 +55,7 @@ def _longest_line(settings: Settings) -> int:
 
 
 def _lines(stream: BinaryIO, longest: int) -> Iterator[str]:
-    """They end at CR, LF or both. Reading stops at one that is too long, whose start is the last."""
+    """Lines end at CR, LF or both. At a line that is too long, yield its start and stop."""
     chunk, rest = stream.read(CHUNK_BYTES), ""
     characters = codecs.getincrementaldecoder(detect_encoding(chunk))(_MARK_UNDECODABLE)
     decoder = IncrementalNewlineDecoder(characters, translate=True)
@@ -77,7 +76,7 @@ def _request(line: str, defaults: Mapping[str, object], settings: Settings) -> e
         return None
     if not line.lstrip(_BLANK).startswith("{"):
         raise InvalidInput('Each line must be one JSON object, such as {"name": "confirm", "key": "b"}.')
-    request = envelopes.request_of({**defaults, **values.parse(line, "The line", settings.limits)}, settings.limits)
+    request = envelopes.request_of({**defaults, **values.parse(line, "The line", settings.limits)}, settings)
     if request.ttl is not None:
         arguments.shifted(datetime.now(UTC), request.ttl, "ttl", settings.zone)
     return request

@@ -9,7 +9,7 @@ import click
 
 from orchestrator import records
 from orchestrator.cli import options
-from orchestrator.cli.output import cell, heading, json_text, say, write_json
+from orchestrator.cli.output import cell, json_text, write_heading, write_json, write_line
 from orchestrator.errors import NotFound
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def why(client: "Client", id: str, of_instance: bool, as_json: bool) -> None:
     if as_json:
         write_json({"instance_id": id, "state": explanation.state, "reason": explanation.reason, "tracks": tracks})
     else:
-        say(explanation.reason)
+        write_line(explanation.reason)
         for track in tracks:
             _write_track(track, id)
 
@@ -46,18 +46,18 @@ def _write_message(explanation: records.Explanation, as_json: bool) -> None:
     if as_json:
         write_json(explanation)
         return
-    say(explanation.reason)
+    write_line(explanation.reason)
     if explanation.near_misses:
-        say()
-        heading("Near misses, the closest first")
+        write_line()
+        write_heading("Near misses, the closest first")
     for miss in explanation.near_misses:
         place = f"instance {miss.instance_id}" if miss.instance_id else "start event"
-        say(f"  {place}, at {miss.element_id} ({miss.cause})")
-        say(f"    {miss.detail}")
+        write_line(f"  {place}, at {miss.element_id} ({miss.cause})")
+        write_line(f"    {miss.detail}")
     if explanation.repair:
-        say()
-        heading("To repair it")
-        say(f"  {' '.join(map(_shell_word, shlex.split(explanation.repair)))}")
+        write_line()
+        write_heading("To repair it")
+        write_line(f"  {' '.join(map(_shell_word, shlex.split(explanation.repair)))}")
 
 
 def _shell_word(word: str) -> str:
@@ -78,17 +78,17 @@ def _all_tracks(client: "Client", page: records.InstanceExplanation) -> Iterator
 def _write_track(track: records.Track, instance_id: str) -> None:
     iteration = f", iteration {'.'.join(map(str, track.iterations))}" if track.iterations else ""
     called = "" if track.instance_id == instance_id else f", in the called instance {track.instance_id}"
-    say()
-    heading(f"Track {track.id} at {track.element_id}{iteration}{called}")
+    write_line()
+    write_heading(f"Track {track.id} at {track.element_id}{iteration}{called}")
     for waiter in track.waiters:
-        say(f"  {_wait(waiter)}")
+        write_line(f"  {_wait(waiter)}")
     for incident in track.incidents:
-        say(f"  Has had the incident {incident.code} since {cell(incident.since)}.")
+        write_line(f"  Has had the incident {incident.code} since {cell(incident.since)}.")
     if track.variables:
         text = json_text(track.variables)
-        say(f"  Sees {text[:SHOWN_VARIABLES]}{'...' if len(text) > SHOWN_VARIABLES else ''}")
+        write_line(f"  Sees {text[:SHOWN_VARIABLES]}{'...' if len(text) > SHOWN_VARIABLES else ''}")
     for finding in track.findings:
-        say(f"  ! {finding}")
+        write_line(f"  ! {finding}")
 
 
 def _wait(waiter: records.Waiter) -> str:

@@ -8,8 +8,10 @@ import click
 
 from orchestrator import records
 from orchestrator.cli import options
-from orchestrator.cli.group import REFUSED
-from orchestrator.cli.output import complain, say, write_json
+from orchestrator.cli.group import EXIT_REFUSED
+from orchestrator.cli.operations import options_of
+from orchestrator.cli.output import write_error, write_json, write_line
+from orchestrator.commands.operations import Operations
 from orchestrator.errors import InvalidInput, ModelError, Problem
 from orchestrator.settings import Limits
 from orchestrator.wording import counted
@@ -23,7 +25,7 @@ def _source(file: str) -> str | bytes:
 
 
 def _report(file: str, source: str | bytes) -> records.Report:
-    """A file that is no model is one more problem, so that the other files are still checked."""
+    """A file that is not a model is reported as a problem, so that the other files are still checked."""
     from orchestrator.service import checking
 
     try:
@@ -57,10 +59,10 @@ def check(files: tuple[str, ...], strict: bool, as_json: bool) -> None:
     else:
         for file, report in zip(files, reports, strict=True):
             for problem in report.problems:
-                say(str(problem))
-            say(f"{options.source_name(file)}: {_verdict(report)}")
+                write_line(str(problem))
+            write_line(f"{options.source_name(file)}: {_verdict(report)}")
     if any(report.problems if strict else _errors(report) for report in reports):
-        raise SystemExit(REFUSED)
+        raise SystemExit(EXIT_REFUSED)
 
 
 def _verdict(report: records.Report) -> str:
@@ -73,7 +75,7 @@ def _verdict(report: records.Report) -> str:
 
 @click.command()
 @click.argument("files", nargs=-1, required=True)
-@click.option("--rollback", is_flag=True, help="Make the content of an older version the latest again.")
+@options_of(Operations.deploy)
 @options.as_json
 @options.with_client
 def deploy(client: "Client", files: tuple[str, ...], rollback: bool, as_json: bool) -> None:
@@ -97,10 +99,12 @@ def deploy(client: "Client", files: tuple[str, ...], rollback: bool, as_json: bo
 
 def _describe(deployment: records.Deployment) -> None:
     for problem in deployment.problems:
-        complain(str(problem))
+        write_error(str(problem))
     for kind, deployed in (("Process", deployment.processes), ("Decision", deployment.decisions)):
         for each in deployed:
-            say(f"{kind} {each.id} is {'deployed as' if each.changed else 'unchanged, at'} version {each.version}.")
+            write_line(
+                f"{kind} {each.id} is {'deployed as' if each.changed else 'unchanged, at'} version {each.version}."
+            )
 
 
 @click.command()

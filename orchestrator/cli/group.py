@@ -1,4 +1,4 @@
-"""What every command shares: its place in the help, and how it ends."""
+"""What every subcommand shares: its section in the help, and the exit codes."""
 
 import io
 import os
@@ -7,16 +7,16 @@ from typing import Any
 
 import click
 
-from orchestrator.cli.output import complain
+from orchestrator.cli.output import write_error
 from orchestrator.errors import ModelError, OrchestratorError
 
-REFUSED = 1
+EXIT_REFUSED = 1
 # As a shell reports SIGINT and SIGPIPE.
-INTERRUPTED = 130
-PIPE_CLOSED = 141
+EXIT_INTERRUPTED = 130
+EXIT_PIPE_CLOSED = 141
 
 
-class Sections(click.Group):
+class SectionedGroup(click.Group):
     """Lists its commands by purpose, and turns every expected failure into a line and an exit code."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -44,17 +44,17 @@ class Sections(click.Group):
                 sys.stdout.flush()
         except OrchestratorError as error:
             for line in error.problems if isinstance(error, ModelError) and error.problems else [error]:
-                complain(str(line))
-            ctx.exit(REFUSED)
+                write_error(str(line))
+            ctx.exit(EXIT_REFUSED)
         except KeyboardInterrupt:
-            ctx.exit(INTERRUPTED)
+            ctx.exit(EXIT_INTERRUPTED)
         except BrokenPipeError:
             _discard_output()
-            ctx.exit(PIPE_CLOSED)
+            ctx.exit(EXIT_PIPE_CLOSED)
         except OSError as error:  # Such as a full disk under the output.
             _discard_output()
-            complain(str(error))
-            ctx.exit(REFUSED)
+            write_error(str(error))
+            ctx.exit(EXIT_REFUSED)
 
 
 def _discard_output() -> None:

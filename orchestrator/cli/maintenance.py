@@ -1,13 +1,16 @@
-"""The commands that look after the store."""
+"""The subcommands that maintain the store."""
 
 from contextlib import closing
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from orchestrator.cli import options
-from orchestrator.cli.group import REFUSED
-from orchestrator.cli.output import say, write_json
+from orchestrator.cli.group import EXIT_REFUSED
+from orchestrator.cli.operations import plain_parameters, read_arguments
+from orchestrator.cli.output import write_json, write_line
+from orchestrator.commands.declaration import operation_of
+from orchestrator.commands.operations import Operations
 from orchestrator.settings import Settings
 from orchestrator.wording import counted
 
@@ -33,25 +36,24 @@ def upgrade(database_url: str | None, as_json: bool) -> None:
     if as_json:
         write_json({"schema": HEAD, "previous": previous})
     else:
-        say(f"The database at {store.place} {'already has' if previous == HEAD else 'now has'} schema {HEAD}.")
+        write_line(f"The database at {store.place} {'already has' if previous == HEAD else 'now has'} schema {HEAD}.")
 
 
 @click.command()
-@options.duration_option("--older-than", "How long ago they must have ended", required=True)
-@click.option("--dry-run", is_flag=True, help="Count them, and delete nothing.")
-@options.as_json
+@plain_parameters(operation_of(Operations.prune))
 @options.with_client
-def prune(client: "Client", older_than: str, dry_run: bool, as_json: bool) -> None:
+def prune(client: "Client", as_json: bool, **given: Any) -> None:
     """Delete old instances, messages and signals that are done with.
 
     An instance goes with its whole tree. The id of a deleted message counts as new if it is sent again.
     """
-    pruned = client.prune(older_than, dry_run=dry_run)
+    arguments = read_arguments(operation_of(Operations.prune), client, given)
+    pruned = client.prune(**arguments)
     if as_json:
         write_json(pruned)
     else:
-        say(
-            f"{'Would delete' if dry_run else 'Deleted'} {counted(pruned.trees, 'tree')}, "
+        write_line(
+            f"{'Would delete' if arguments['dry_run'] else 'Deleted'} {counted(pruned.trees, 'tree')}, "
             f"{counted(pruned.messages, 'message')} and {counted(pruned.signals, 'signal')}."
         )
 
@@ -76,6 +78,6 @@ def doctor(app_name: str | None, database_url: str | None, broker_url: str | Non
         write_json({"ok": healthy, "findings": findings})
     else:
         for finding in findings:
-            say(f"{'ok' if finding.ok else 'FAILED':6}  {finding.check:8}  {finding.detail}")
+            write_line(f"{'ok' if finding.ok else 'FAILED':6}  {finding.check:8}  {finding.detail}")
     if not healthy:
-        raise SystemExit(REFUSED)
+        raise SystemExit(EXIT_REFUSED)

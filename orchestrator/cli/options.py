@@ -14,8 +14,11 @@ from orchestrator.errors import InvalidInput
 from orchestrator.settings import Limits
 from orchestrator.wording import typed_duration
 
-Command = Callable[..., None]
-Decorator = Callable[[Command], Command]
+Callback = Callable[..., None]
+Decorator = Callable[[Callback], Callback]
+
+JSON_FORMAT = "a JSON object, @file, or - for standard input"
+DURATION_FORMAT = "seconds, or ISO 8601 such as PT15M or P2D"
 
 
 @contextmanager
@@ -50,20 +53,8 @@ def json_object(text: str, what: str) -> values.Document:
     return values.checked(values.parse(source, what, limits), what, limits)
 
 
-def json_option(name: str, what: str) -> Decorator:
-    def read(text: str) -> values.Document:
-        return json_object(text, name)
-
-    return click.option(name, type=read, metavar="JSON", help=f"{what}: a JSON object, @file, or - for standard input.")
-
-
-def duration_option(name: str, what: str, *, required: bool = False) -> Decorator:
-    help = f"{what}: seconds, or ISO 8601 such as PT15M or P2D."
-    return click.option(name, type=typed_duration, metavar="DURATION", required=required, help=help)
-
-
-def together(*decorators: Decorator) -> Decorator:
-    def decorate(command: Command) -> Command:
+def combine(*decorators: Decorator) -> Decorator:
+    def decorate(command: Callback) -> Callback:
         for decorator in reversed(decorators):
             command = decorator(command)
         return command
@@ -76,7 +67,7 @@ database_url: Decorator = click.option("--database-url", metavar="URL", help="In
 broker_url: Decorator = click.option("--broker-url", metavar="URL", help="Instead of ORCHESTRATOR_BROKER_URL.")
 
 
-def with_client(command: Command) -> Command:
+def with_client(command: Callback) -> Callback:
     """Give the command a client, with exact numbers, as its first argument."""
 
     @wraps(command)
@@ -86,16 +77,23 @@ def with_client(command: Command) -> Command:
         with Client(database_url, broker_url, decimals=True) as client:
             command(client, **arguments)
 
-    return together(database_url, broker_url)(connected)
+    return combine(database_url, broker_url)(connected)
 
 
-# The filters of the lists, which the repairs take too.
+# The filters of the lists and of the bulk repairs, by the name of the query's argument.
+FILTERS: dict[str, Decorator] = {
+    "process_id": click.option("--process-id", help="Only of this process."),
+    "instance_id": click.option("--instance-id", help="Only of this instance."),
+    "business_key": click.option("--business-key", help="Only with this business key."),
+    "name": click.option("--name", help="Only with this name."),
+    "key": click.option("--key", help="Only with this key."),
+    "element_id": click.option("--element-id", help="Only at this element."),
+    "code": click.option("--code", help="Only with this code, such as job_failed."),
+    "older_than": click.option(
+        "--older-than", type=typed_duration, metavar="DURATION", help=f"Only those open for longer: {DURATION_FORMAT}."
+    ),
+}
 
-process_filter: Decorator = click.option("--process-id", help="Only of this process.")
-instance_filter: Decorator = click.option("--instance-id", help="Only of this instance.")
-business_key_filter: Decorator = click.option("--business-key", help="Only with this business key.")
-name_filter: Decorator = click.option("--name", help="Only with this name.")
-key_filter: Decorator = click.option("--key", help="Only with this key.")
-element_filter: Decorator = click.option("--element-id", help="Only at this element.")
-code_filter: Decorator = click.option("--code", help="Only with this code, such as job_failed.")
-age_filter = duration_option("--older-than", "Only those open for longer")
+
+def filters(*names: str) -> Decorator:
+    return combine(*(FILTERS[name] for name in names))

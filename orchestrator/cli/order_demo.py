@@ -1,4 +1,4 @@
-"""The story that `orchestrator demo` tells: two orders, confirmations out of order and twice, and a timeout."""
+"""`orchestrator demo`: two orders, confirmations out of order and twice, and a timeout."""
 
 import sys
 from collections.abc import Callable
@@ -9,13 +9,13 @@ from time import monotonic, sleep
 
 from celery import shared_task
 
-from orchestrator.cli.output import heading, json_text, say, write_table
+from orchestrator.cli.output import json_text, write_heading, write_line, write_table
 from orchestrator.client import Client
 from orchestrator.errors import StillActive
 from orchestrator.tasks.embedded import embedded
 
 MODEL = Path(__file__).with_name("order.bpmn")
-PATIENCE = 60.0  # Seconds for one step, which takes a fraction of one.
+STEP_TIMEOUT = 60.0  # Seconds. A step normally takes less than one.
 
 
 @shared_task(name="ship_order")
@@ -34,14 +34,14 @@ def run() -> None:
         embedded(database_url=f"sqlite:///{Path(folder, 'store.db')}") as client,
     ):
         client.deploy(MODEL)
-        say("A Celery worker and beat are running in this process, on a temporary SQLite store.")
-        say(f"The model, which opens in a BPMN modeler: {MODEL}")
-        _tell(client)
-    say()
-    say("To go on: run `orchestrator dev`, then `deploy`, `start`, `send` and `waiters` in a second terminal.")
+        write_line("A Celery worker and beat are running in this process, on a temporary SQLite store.")
+        write_line(f"The model, which opens in a BPMN modeler: {MODEL}")
+        _run_steps(client)
+    write_line()
+    write_line("To go on: run `orchestrator dev`, then `deploy`, `start`, `send` and `waiters` in a second terminal.")
 
 
-def _tell(client: Client) -> None:
+def _run_steps(client: Client) -> None:
     _announce("1. Two orders start. Each waits for a confirmation of items a and b, and has its own timer.")
     for order in ("order-1", "order-2"):
         client.start("order", {"items": ["a", "b"]}, instance_id=order)
@@ -54,7 +54,7 @@ def _tell(client: Client) -> None:
 
     _announce("3. The same confirmation comes again. Its id is known, so nothing changes.")
     _confirm(client, "b", "Berlin")
-    say(f"Messages stored: {len(list(client.messages()))}")
+    write_line(f"Messages stored: {len(list(client.messages()))}")
     _show_waiters(client)
 
     _announce("4. Item a is confirmed. Each payload stays with its item, and a Celery task ships the order.")
@@ -70,13 +70,13 @@ def _tell(client: Client) -> None:
 
 
 def _announce(step: str) -> None:
-    say()
-    heading(step)
+    write_line()
+    write_heading(step)
 
 
 def _confirm(client: Client, item: str, warehouse: str) -> None:
     payload, message_id = {"warehouse": warehouse}, f"webhook-{item}"
-    say(
+    write_line(
         f"$ orchestrator send confirm --instance-id order-1 --key {item} "
         f"--message-id {message_id} --payload '{json_text(payload)}'"
     )
@@ -93,13 +93,13 @@ def _show_waiters(client: Client) -> None:
 
 
 def _show_outcome(client: Client, order: str) -> None:
-    instance = client.wait(order, PATIENCE)
-    say(f"{order} is {instance.state}: {instance.variables['outcome']}.")
+    instance = client.wait(order, STEP_TIMEOUT)
+    write_line(f"{order} is {instance.state}: {instance.variables['outcome']}.")
 
 
 def _until(condition: Callable[[], bool], what: str) -> None:
-    deadline = monotonic() + PATIENCE
+    deadline = monotonic() + STEP_TIMEOUT
     while not condition():
         if monotonic() > deadline:
-            raise StillActive(f"The demo has waited {PATIENCE:.0f} seconds for {what}, and gives up.")
+            raise StillActive(f"The demo has waited {STEP_TIMEOUT:.0f} seconds for {what}, and gives up.")
         sleep(0.01)

@@ -32,24 +32,24 @@ def plain(text: str) -> str:
     return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-def say(text: str = "") -> None:
+def write_line(text: str = "") -> None:
     sys.stdout.write(f"{plain(text)}\n")
 
 
-def heading(text: str) -> None:
+def write_heading(text: str) -> None:
     click.echo(click.style(plain(text), bold=True))
 
 
-def complain(text: str) -> None:
+def write_error(text: str) -> None:
     click.echo(plain(text), err=True)
 
 
-def acknowledge(id: str, as_json: bool, sentence: str | None = None) -> None:
-    """Without a sentence people get the bare id too, which a shell can capture."""
+def write_id(id: str, as_json: bool, sentence: str | None = None) -> None:
+    """Write the id as JSON, or else the sentence. Without a sentence write the bare id, for a shell to capture."""
     if as_json:
         write_json({"id": id})
     else:
-        say(sentence or id)
+        write_line(sentence or id)
 
 
 # JSON
@@ -127,7 +127,7 @@ def write_table(headers: Sequence[str], rows: Iterable[Sequence[object]], empty:
     cells = ([cell(value) for value in row] for row in rows)
     first = list(islice(cells, MEASURED_ROWS))
     if not first:
-        say(empty)
+        write_line(empty)
         return
     widths = [min(max(map(cell_len, column)), WIDEST_COLUMN) for column in zip(headers, *first, strict=True)]
 
@@ -136,7 +136,7 @@ def write_table(headers: Sequence[str], rows: Iterable[Sequence[object]], empty:
             text + " " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)
         ).rstrip()
 
-    heading(line(headers))
+    write_heading(line(headers))
     sys.stdout.writelines(f"{line(row)}\n" for row in chain(first, cells))
 
 
@@ -152,7 +152,7 @@ def write_records(records: Iterable[object], columns: Sequence[str], empty: str,
 def write_pairs(pairs: Mapping[str, str], indent: str = "") -> None:
     width = min(max((len(plain(name)) for name in pairs), default=0), WIDEST_COLUMN)
     for name, text in pairs.items():
-        say(f"{indent}{plain(name):{width}}  {text}")
+        write_line(f"{indent}{plain(name):{width}}  {text}")
 
 
 # CSV

@@ -1,4 +1,4 @@
-"""The commands that only look."""
+"""The subcommands that only read."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -8,11 +8,11 @@ from orchestrator.cli import options
 from orchestrator.cli.output import (
     cell,
     fields_of,
-    heading,
     json_text,
-    say,
     write_csv,
+    write_heading,
     write_json,
+    write_line,
     write_pairs,
     write_records,
 )
@@ -27,12 +27,18 @@ COUNT_COLUMNS = ("process_id", "element_id", "kind", "count", "oldest")
 MESSAGE_COLUMNS = ("id", "name", "key", "business_key", "state", "accepted_at", "receivers")
 INCIDENT_COLUMNS = ("id", "instance_id", "element_id", "code", "since", "message")
 HISTORY_COLUMNS = ("at", "track_id", "element_id", "event", "detail")
+COLUMNS = {  # By the name of the client's query.
+    "instances": INSTANCE_COLUMNS,
+    "waiters": WAITER_COLUMNS,
+    "messages": MESSAGE_COLUMNS,
+    "incidents": INCIDENT_COLUMNS,
+}
 
 
 @click.command()
-@options.process_filter
+@options.filters("process_id")
 @click.option("--state", help="Only active, completed or cancelled ones.")
-@options.business_key_filter
+@options.filters("business_key")
 @options.as_json
 @options.with_client
 def instances(client: "Client", as_json: bool, **filters: Any) -> None:
@@ -53,28 +59,24 @@ def show(client: "Client", instance_id: str, as_json: bool) -> None:
         return
     facts = {name: getattr(instance, name) for name in (*INSTANCE_COLUMNS, "caller_id", "conversation")}
     write_pairs({name: cell(value) for name, value in facts.items() if value})
-    say()
-    heading("Variables")
+    write_line()
+    write_heading("Variables")
     write_pairs({name: json_text(value) for name, value in instance.variables.items()})
     if not instance.variables:
-        say("None.")
+        write_line("None.")
     for title, records, columns in (
         ("Waiters", open_waiters, WAITER_COLUMNS),
         ("Incidents", open_incidents, INCIDENT_COLUMNS),
     ):
-        say()
-        heading(title)
+        write_line()
+        write_heading(title)
         write_records(records, [name for name in columns if name != "instance_id"], "None.")
 
 
 @click.command()
-@options.instance_filter
-@options.process_filter
+@options.filters("instance_id", "process_id")
 @click.option("--kind", help="Only of this kind: message, signal, timer, condition, job, user_task or join.")
-@options.name_filter
-@options.key_filter
-@options.element_filter
-@options.age_filter
+@options.filters("name", "key", "element_id", "older_than")
 @click.option("--count", is_flag=True, help="Count them by process, element and kind.")
 @click.option("--csv", "as_csv", is_flag=True, help="Write CSV that is safe to open in a spreadsheet.")
 @options.as_json
@@ -91,9 +93,9 @@ def waiters(client: "Client", count: bool, as_csv: bool, as_json: bool, **filter
 
 
 @click.command()
-@options.name_filter
+@options.filters("name")
 @click.option("--state", help="Only pending, held, delivered, ambiguous, expired, rejected, failed or replayed ones.")
-@options.key_filter
+@options.filters("key")
 @options.as_json
 @options.with_client
 def messages(client: "Client", as_json: bool, **filters: Any) -> None:
@@ -102,8 +104,7 @@ def messages(client: "Client", as_json: bool, **filters: Any) -> None:
 
 
 @click.command()
-@options.instance_filter
-@options.code_filter
+@options.filters("instance_id", "code")
 @options.as_json
 @options.with_client
 def incidents(client: "Client", as_json: bool, **filters: Any) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from orchestrator.cli import options
-from orchestrator.cli.output import complain, plain, say, write_pairs
+from orchestrator.cli.output import plain, write_error, write_line, write_pairs
 from orchestrator.errors import InvalidInput
 from orchestrator.logs import described
 
@@ -105,13 +105,13 @@ def dev(app_name: str | None, include: tuple[str, ...], host: str, port: int | N
         runtime = runtime_of(current_app)
         jobs = ", ".join(sorted(runtime.job_types())) or "none; load your tasks with -A or --include"
         write_pairs({"Store": runtime.store.place, "Jobs": jobs, "Console": console})
-        say("The worker and beat are ready. Ctrl-C stops them.")
+        write_line("The worker and beat are ready. Ctrl-C stops them.")
         sys.stdout.flush()
         try:
             while True:
                 time.sleep(1)
         finally:
-            complain("Stopping once running jobs have finished. Ctrl-C again does not wait.")
+            write_error("Stopping once running jobs have finished. Ctrl-C again does not wait.")
 
 
 @click.command()

@@ -1,8 +1,8 @@
 """Accepting messages, signals and starts. They are only recorded here; workers do the rest."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
@@ -15,31 +15,16 @@ from orchestrator.errors import InvalidInput, NotFound
 from orchestrator.models import inbox, messages, signals, trees
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
-from orchestrator.service import arguments, envelopes
+from orchestrator.service import envelopes
 from orchestrator.service.unit_of_work import UnitOfWork
-from orchestrator.settings import Limits
-from orchestrator.values import Document, checked
-
-
-def requests_of(given: Iterable[object], limits: Limits) -> list[envelopes.Request]:
-    if isinstance(given, Mapping | str | bytes) or not isinstance(given, Iterable):
-        raise InvalidInput("send_many takes a list of envelopes, each a dict of send's arguments.")
-    requests = []
-    for number, envelope in enumerate(given, 1):
-        try:
-            if not isinstance(envelope, Mapping):
-                raise InvalidInput(f"It must be a dict of send's arguments, not {type(envelope).__name__}.")
-            requests.append(envelopes.request_of(envelope, limits))
-        except InvalidInput as error:
-            raise InvalidInput(f"Envelope {number}: {error} Nothing was sent.") from None
-    return requests
+from orchestrator.values import Document
 
 
 def send(work: UnitOfWork, requests: Sequence[envelopes.Request]) -> None:
     """All or none. An id that was accepted before is ignored."""
     tx = work.tx
     sealed = [envelopes.seal(tx, request) for request in requests]
-    if tx.borrowed and len(requests) > 1:  # Nothing that is written could be taken back.
+    if tx.borrowed and len(requests) > 1:  # We cannot roll back the caller's transaction, so check first.
         _refuse_reused_ids(tx, sealed)
     seqs = inbox.add(tx, sealed)
     _refuse_reused_ids(tx, [envelope for envelope, seq in zip(sealed, seqs, strict=True) if seq is None])
@@ -73,63 +58,29 @@ def _identity(tx: Transaction, envelope: Envelope) -> dict[str, str | None]:
     return {name: getattr(envelope, name) for name in ("name", "key", "business_key", "instance_id")} | derived
 
 
-@dataclass(frozen=True, slots=True)
-class SignalRequest:
-    id: str
-    name: str
-    payload: Document
-
-
-def signal_request(given: Mapping[str, object], limits: Limits) -> SignalRequest:
-    envelopes.refuse_unknown(given, ("name", "payload", "signal_id"))
-    return SignalRequest(
-        id=arguments.optional_text(given.get("signal_id"), "signal_id", limits) or str(uuid4()),
-        name=arguments.text(given.get("name"), "The signal's name", limits),
-        payload=checked(given.get("payload"), "The payload", limits),
-    )
-
-
-def signal(work: UnitOfWork, request: SignalRequest) -> None:
+def signal(work: UnitOfWork, name: str, payload: Document, signal_id: str) -> None:
     tx = work.tx
-    if (seq := signals.add(tx, request.id, request.name, request.payload, tx.moment)) is not None:
+    if (seq := signals.add(tx, signal_id, name, payload, tx.moment)) is not None:
         tx.before_commit = lambda committing: signals.restamp(committing, seq)
-    elif (name := signals.name_of(tx, request.id)) not in (None, request.name):
-        raise InvalidInput(f'signal_id "{request.id}" belongs to a signal named "{name}", not "{request.name}".')
+    elif (first_name := signals.name_of(tx, signal_id)) not in (None, name):
+        raise InvalidInput(f'signal_id "{signal_id}" belongs to a signal named "{first_name}", not "{name}".')
 
 
-@dataclass(frozen=True, slots=True)
-class StartRequest:
-    id: str
-    process_id: str
-    variables: Document
-    business_key: str | None
-
-
-def start_request(given: Mapping[str, object], limits: Limits) -> StartRequest:
-    envelopes.refuse_unknown(given, ("process_id", "variables", "business_key", "instance_id"))
-    return StartRequest(
-        id=arguments.optional_text(given.get("instance_id"), "instance_id", limits) or str(uuid4()),
-        process_id=arguments.text(given.get("process_id"), "process_id", limits),
-        variables=checked(given.get("variables"), "The variables object", limits),
-        business_key=arguments.optional_text(given.get("business_key"), "business_key", limits),
-    )
-
-
-def start(work: UnitOfWork, request: StartRequest) -> None:
-    deployed = work.tx.catalog.find_process(request.process_id)
+def start(work: UnitOfWork, process_id: str, variables: Document, business_key: str | None, instance_id: str) -> None:
+    deployed = work.tx.catalog.find_process(process_id)
     if deployed is None:
-        raise NotFound(f'Process "{request.process_id}" is not deployed.')
+        raise NotFound(f'Process "{process_id}" is not deployed.')
     process = deployed.process
     if process.entry_ids and not process.contents.start_ids:
         events = ", ".join(process.nodes[each].label for each in process.entry_ids)
         raise InvalidInput(f'Process "{process.id}" has no plain start event. Only its events start it: {events}.')
-    if tree := plant(work, deployed, work.tx.moment, instance_id=request.id, business_key=request.business_key):
-        instances.plant(tree, frame_of(request.variables))
-    elif first := trees.instance(work.tx, request.id):
-        taken = f'instance_id "{request.id}" belongs to an instance'
+    if tree := plant(work, deployed, work.tx.moment, instance_id=instance_id, business_key=business_key):
+        instances.plant(tree, frame_of(variables))
+    elif first := trees.instance(work.tx, instance_id):
+        taken = f'instance_id "{instance_id}" belongs to an instance'
         if first.deployed.process.id != process.id:
             raise InvalidInput(f'{taken} of process "{first.deployed.process.id}", not "{process.id}".')
-        if first.business_key != request.business_key:
+        if first.business_key != business_key:
             raise InvalidInput(f"{taken} with another business_key. Give each instance an id of its own.")
 
 
@@ -149,14 +100,14 @@ def plant(
 
 
 def reject(work: UnitOfWork, kind: str, given: Mapping[str, Any], task_id: str, reason: str) -> None:
-    """Keep a malformed request from the broker, with every argument that is sound, since nobody can be told."""
-    limits, sound = work.tx.settings.limits, {"name": f"({kind} without a name)", "message_id": task_id}
+    """Store a malformed request from the broker with its valid arguments, because its sender cannot be told."""
+    settings, valid = work.tx.settings, {"name": f"({kind} without a name)", "message_id": task_id}
     aliases = {"process_id": "name", "variables": "payload"}
     for name, value in given.items():
         with suppress(InvalidInput):
             if name != "ttl":
-                envelopes.request_of(sound | {aliases.get(name, name): value}, limits)
-                sound[aliases.get(name, name)] = value
+                envelopes.request_of(valid | {aliases.get(name, name): value}, settings)
+                valid[aliases.get(name, name)] = value
     # It goes under the task's id, so that the sender's own stays free for a corrected request.
-    envelope = envelopes.seal(work.tx, replace(envelopes.request_of(sound, limits), id=task_id))
+    envelope = envelopes.seal(work.tx, replace(envelopes.request_of(valid, settings), message_id=task_id))
     inbox.add_rejected(work.tx, kind, envelope, reason)

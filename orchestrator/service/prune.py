@@ -2,18 +2,21 @@
 
 from collections import Counter
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
+from typing import TYPE_CHECKING
 
+from orchestrator import arguments
 from orchestrator.engine.moments import moment_at
 from orchestrator.models import retention
 from orchestrator.models.clock import time_of
-from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.wakeups import Prune
 from orchestrator.records import Pruned
 from orchestrator.service.outcomes import Outcome
 from orchestrator.service.unit_of_work import UnitOfWork
+
+if TYPE_CHECKING:  # It imports this module, for `prune`.
+    from orchestrator.service.dispatcher import Dispatcher
 
 STAGES = {
     "trees": (retention.old_trees, retention.delete_trees),
@@ -41,7 +44,9 @@ def prune(work: UnitOfWork, wakeup: Prune) -> Outcome:
     return None
 
 
-def prune_all(store: Store, before: datetime, *, dry_run: bool) -> Pruned:
+def prune_all(dispatcher: "Dispatcher", older_than: arguments.Span, dry_run: bool) -> Pruned:
+    store = dispatcher.store
+    before = arguments.shifted(store.peek(lambda tx: tx.now), older_than, "older_than", store.settings.zone, -1)
     counts: Counter[str] = Counter()
     place: Prune | None = Prune(moment_at(before).tick)
     while place:

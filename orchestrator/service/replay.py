@@ -1,6 +1,7 @@
 """Sending a copy of a message that did not arrive, with corrections."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from orchestrator.engine.envelope import OnMany
 from orchestrator.errors import InvalidInput, NotFound
@@ -8,6 +9,7 @@ from orchestrator.models import inbox, messages, receipts
 from orchestrator.models.messages import State, StoredMessage
 from orchestrator.models.transaction import Conflict, Transaction
 from orchestrator.service import envelopes
+from orchestrator.service.dispatcher import Dispatcher
 from orchestrator.service.unit_of_work import UnitOfWork
 
 
@@ -17,7 +19,11 @@ def find(tx: Transaction, message_id: str) -> StoredMessage:
     return message
 
 
-def replay(work: UnitOfWork, message_id: str, changes: Mapping[str, object]) -> str:
+def replay(dispatcher: Dispatcher, message_id: str, changes: Mapping[str, object]) -> str:
+    return dispatcher.transact(partial(_send_copy, message_id=message_id, changes=changes))
+
+
+def _send_copy(work: UnitOfWork, message_id: str, changes: Mapping[str, object]) -> str:
     tx = work.tx
     original = find(tx, message_id)
     if original.state in (State.DELIVERED, State.REPLAYED):
@@ -37,17 +43,18 @@ def replay(work: UnitOfWork, message_id: str, changes: Mapping[str, object]) -> 
         "ttl": None if original.default_ttl else ttl,  # A default follows the new keys.
         "on_many": original.on_many,
     }
-    request = envelopes.request_of(copied | dict(changes), tx.settings.limits)
+    request = envelopes.request_of(copied | dict(changes), tx.settings)
     failed = original.state is State.FAILED
-    if not messages.settle(tx, original, State.REPLAYED, reason=f'It was replayed as "{request.id}".'):
+    if not messages.settle(tx, original, State.REPLAYED, reason=f'It was replayed as "{request.message_id}".'):
         raise Conflict
     [copy] = inbox.add(tx, [envelopes.seal(tx, request)], replay_of=original.id)
     if copy is None:
-        raise InvalidInput(f'message_id "{request.id}" is taken. The copy needs an id of its own.')
-    # Asked only now that the row is locked. One that failed halfway through its trees goes on with the rest.
-    if receipts.hand_down(tx, original.seq, copy) and not (failed and request.on_many is OnMany.EACH):
+        raise InvalidInput(f'message_id "{request.message_id}" is taken. The copy needs an id of its own.')
+    # Receivers are checked only now, under the row's lock. A failed on_many="each" message may have some already,
+    # and its copy then goes to the remaining ones.
+    if receipts.hand_down(tx, original.seq, copy) and not (failed and request.on_many == OnMany.EACH):
         raise _counts_twice(original, State.DELIVERED)
-    return request.id
+    return request.message_id
 
 
 def _counts_twice(message: StoredMessage, fate: State) -> InvalidInput:

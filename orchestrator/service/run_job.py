@@ -10,6 +10,7 @@ from uuid import UUID
 
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
+from orchestrator import arguments
 from orchestrator.engine import jobs
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import Code, Kind, Value, Waiter, document_of, frame_of
@@ -22,7 +23,7 @@ from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree
 from orchestrator.models.wakeups import RunJob
-from orchestrator.service import arguments, ordering
+from orchestrator.service import ordering
 from orchestrator.service.dispatcher import Dispatcher, Halted
 from orchestrator.service.handlers import Handler, Job, running
 from orchestrator.service.outcomes import Outcome

@@ -7,10 +7,14 @@ one that has to start over can read them again.
 import pickle
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from tempfile import TemporaryFile, gettempdir
 
+from orchestrator.commands.declaration import Command, operation_of
+from orchestrator.commands.operations import Operations
 from orchestrator.errors import InvalidInput
 from orchestrator.service import accept
+from orchestrator.service.dispatcher import Dispatcher
 from orchestrator.service.envelopes import Request
 from orchestrator.service.unit_of_work import UnitOfWork
 
@@ -48,14 +52,23 @@ class Spool:
             yield self._last
 
     def ids(self) -> Iterator[str]:
-        return (request.id for batch in self.batches() for request in batch)
+        return (request.message_id for batch in self.batches() for request in batch)
 
     def close(self) -> None:
         with suppress(OSError):  # On a full disk, closing tries the failed write again.
             self._file.close()
 
 
-def send(work: UnitOfWork, spool: Spool) -> None:
-    for batch in spool.batches():
-        accept.send(work, batch)
-        work.tx.changes.apply(work.tx.connection)
+def command(spool: Spool) -> Command:
+    """`send_many`, with an implementation that reads the envelopes from the spool and returns no list of ids."""
+    send_many = replace(operation_of(Operations.send_many), implementation=f"{__name__}:send")
+    return Command(send_many, {"envelopes": spool})
+
+
+def send(dispatcher: Dispatcher, envelopes: Spool, connection: None) -> None:
+    def store(work: UnitOfWork) -> None:
+        for batch in envelopes.batches():
+            accept.send(work, batch)
+            work.tx.changes.apply(work.tx.connection)
+
+    dispatcher.transact(store)

@@ -8,13 +8,13 @@ However long a backlog is, it is never copied.
 import logging
 from datetime import timedelta
 
+from orchestrator import arguments
 from orchestrator.engine.moments import moment_at
 from orchestrator.errors import InvalidInput
 from orchestrator.models import outbox, pulses
 from orchestrator.models.clock import time_of
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.wakeups import Prune, Sweep
-from orchestrator.service import arguments
 from orchestrator.service.outcomes import Outcome
 from orchestrator.service.unit_of_work import UnitOfWork
 

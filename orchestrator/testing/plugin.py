@@ -37,8 +37,8 @@ def pytest_runtest_makereport(item: "pytest.Item") -> Generator[None, Any, None]
     report = (yield).get_result()
     if report.when != "call" or not report.failed or "orchestrator.testing.sandbox" not in sys.modules:
         return
+    from orchestrator.testing.report import describe
     from orchestrator.testing.sandbox import Sandbox
-    from orchestrator.testing.standing import describe
 
     boxes = [value for value in getattr(item, "funcargs", {}).values() if isinstance(value, Sandbox)]
     for box in dict.fromkeys(boxes):

@@ -8,15 +8,15 @@ from threading import RLock
 from time import time_ns
 from typing import Any
 
-from orchestrator import records
-from orchestrator.client import Client
+from orchestrator import arguments, records
+from orchestrator.client import BaseClient, Client
+from orchestrator.commands.operations import Span
 from orchestrator.engine.moments import Moment
 from orchestrator.errors import OrchestratorError
 from orchestrator.models import outbox
 from orchestrator.models.store import Store
 from orchestrator.models.wakeups import Advance, RunJob, Wakeup
-from orchestrator.queries import Span
-from orchestrator.service import arguments, run_job, sweep
+from orchestrator.service import run_job, sweep
 from orchestrator.service.dispatcher import Dispatcher
 from orchestrator.service.handlers import Handler
 from orchestrator.settings import Settings
@@ -48,9 +48,11 @@ class Sandbox(Client):
         self._queue: deque[tuple[Wakeup, int]] = deque()
         self._unhandled: list[RunJob] = []
         self._round = 0
-        self._turn = RLock()
+        self._lock = RLock()
         self._paused = 0  # Above 0 during an outage, and while a call is already working through the queue.
-        self._open(Store(settings, self._read_clock), self._enqueue, decimals)
+        self._handlers_get_decimals = decimals
+        self._database = Store(settings, self._read_clock)
+        BaseClient.__init__(self, self._database, self._enqueue, decimals)
 
     @property
     def now(self) -> datetime:
@@ -60,10 +62,10 @@ class Sandbox(Client):
     def advance(self, duration: Span) -> None:
         """Move the clock, firing each timer at its due time."""
         span = arguments.span(duration, "duration")
-        end = arguments.shifted(self._now, span, "duration", self._store.settings.zone)
+        end = arguments.shifted(self._now, span, "duration", self._database.settings.zone)
         self._run()
         while self._now < end:
-            deadline = None if self._paused else self._store.read(outbox.next_deadline)
+            deadline = None if self._paused else self._database.read(outbox.next_deadline)
             self._now = min(deadline or end, end)
             self._run()
 
@@ -83,7 +85,8 @@ class Sandbox(Client):
         return super().wait(instance_id, 0)
 
     def _read_clock(self) -> Moment:
-        # Ticks leave room for all that a request causes, and go on rising in a later sandbox on the same database.
+        # Ticks are MAX_ROUNDS apart, so that all that one request causes is ordered before the next request.
+        # They follow the real clock, so that a later sandbox on the same database continues the order.
         self._tick = max(self._tick + MAX_ROUNDS, time_ns())
         return Moment(self._now, self._tick)
 
@@ -92,7 +95,7 @@ class Sandbox(Client):
         self._run()
 
     def _run(self) -> None:
-        with self._turn:
+        with self._lock:
             if self._paused:
                 return
             self._paused += 1
@@ -106,14 +109,14 @@ class Sandbox(Client):
                 self._paused, self._round = self._paused - 1, 0
 
     def _beat(self) -> bool:
-        due_in = self._store.read(sweep.seconds_until_due)
+        due_in = self._database.read(sweep.seconds_until_due)
         if due_in is not None and due_in <= 0:
-            with self._dispatcher() as dispatcher:
+            with Dispatcher(self._database, self._enqueue) as dispatcher:
                 dispatcher.transact(sweep.enqueue_due)
         return bool(self._queue)
 
     def _perform(self, wakeup: Wakeup) -> None:
-        if isinstance(wakeup, RunJob):  # A long series of jobs is work, not spinning.
+        if isinstance(wakeup, RunJob):  # Jobs do not count towards MAX_ROUNDS.
             self._round = 0
         if self._round > MAX_ROUNDS:
             self._queue.clear()
@@ -121,12 +124,12 @@ class Sandbox(Client):
                 "The sandbox does not come to rest: messages, signals or timers keep causing each other with no time "
                 "between them."
             )
-        with self._dispatcher() as dispatcher:
+        with Dispatcher(self._database, self._enqueue) as dispatcher:
             if isinstance(wakeup, RunJob):
                 self._run_job(dispatcher, wakeup)
             else:
                 dispatcher.perform(wakeup, helping=True)
-            # A job that found its tree busy would be put off until the clock moves, so a long step goes on first.
+            # An unfinished step goes first: a job that found its tree busy would wait until the clock moves.
             steps = [each for each in dispatcher.wakeups if isinstance(each, Advance)]
             self._queue.extendleft((each, self._round + 1) for each in reversed(steps))
             dispatcher.wakeups = [each for each in dispatcher.wakeups if not isinstance(each, Advance)]
@@ -135,5 +138,5 @@ class Sandbox(Client):
         if job.type not in self.handlers:
             self._unhandled.append(job)
             return
-        handler = Handler(self.handlers[job.type], decimals=self._decimals)
-        run_job.run_job(dispatcher, job, handler, decimals=self._decimals)
+        handler = Handler(self.handlers[job.type], decimals=self._handlers_get_decimals)
+        run_job.run_job(dispatcher, job, handler, decimals=self._handlers_get_decimals)

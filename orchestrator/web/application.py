@@ -1,4 +1,4 @@
-"""The ASGI application: the routes, behind the guards, with one way to refuse and one line of log a request."""
+"""The ASGI application: the routes, and the middleware that guards them, answers errors and logs each request."""
 
 import asyncio
 import logging
@@ -17,14 +17,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from orchestrator.client import Client
 from orchestrator.web import guards, monitoring
-from orchestrator.web.api import queries, repairs, requests
-from orchestrator.web.api.arguments import refuse_strange_parameters
+from orchestrator.web.api import operations, queries
+from orchestrator.web.api.parameters import reject_unknown_parameters
 from orchestrator.web.backend import Backend
-from orchestrator.web.console import entrance, instance, lists, message, overview
-from orchestrator.web.console.visits import SCRIPT_SOURCE, STYLE_SOURCE
+from orchestrator.web.console import instance, lists, message, overview, sign_in
+from orchestrator.web.console.pages import SCRIPT_SOURCE, STYLE_SOURCE
 from orchestrator.web.credentials import Credentials
-from orchestrator.web.documents import Json
-from orchestrator.web.refusals import Error, Refusal, refusal_for
+from orchestrator.web.errors import Error, HttpError, http_error_for
+from orchestrator.web.serialization import JsonResponse
 
 log = logging.getLogger("orchestrator.web")
 
@@ -41,7 +41,7 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_REFUSALS: dict[int | str, dict[str, Any]] = {
+_ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "Refused. Nothing was stored."},
     503: {"model": Error, "description": "The database is out of reach. Try again, with the same id."},
 }
@@ -57,15 +57,15 @@ def application(client: Client, token: str | None = None) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers={HTTPException: _pass_on, RequestValidationError: _pass_on},
+        exception_handlers={HTTPException: _reraise, RequestValidationError: _reraise},
     )
     app.state.backend = backend = Backend(client, Credentials(token))
-    for part in (requests, queries, repairs):
-        checks = [Depends(refuse_strange_parameters)]
-        app.include_router(part.router, prefix="/api", dependencies=checks, responses=_REFUSALS)
-    for part in (monitoring, entrance, overview, lists, instance, message):
+    for router in (operations.router(), queries.router):
+        checks = [Depends(reject_unknown_parameters)]
+        app.include_router(router, prefix="/api", dependencies=checks, responses=_ERROR_RESPONSES)
+    for part in (monitoring, sign_in, overview, lists, instance, message):
         app.include_router(part.router, include_in_schema=False)
-    app.add_middleware(_Doorway, backend=backend)
+    app.add_middleware(_Middleware, backend=backend)
     document = app.openapi
     app.openapi = lambda: _with_token(document(), required=bool(token))  # type: ignore[method-assign]
     return app
@@ -76,12 +76,12 @@ def _with_token(document: dict[str, Any], *, required: bool) -> dict[str, Any]:
     return document | {"security": [{"token": []}] if required else [{"token": []}, {}]}
 
 
-async def _pass_on(request: Request, error: Exception) -> Response:
-    """FastAPI would answer these in a shape of its own."""
+async def _reraise(request: Request, error: Exception) -> Response:
+    """Leave these errors to the middleware, because FastAPI would answer them in its own format."""
     raise error
 
 
-class _Doorway:
+class _Middleware:
     def __init__(self, app: ASGIApp, backend: Backend) -> None:
         self._app = app
         self._backend = backend
@@ -110,24 +110,26 @@ class _Doorway:
 
         request = Request(scope, listen)
         try:
-            guards.admit(request, self._backend.credentials)
+            guards.check_access(request, self._backend.credentials)
             body = await guards.read_body(request, self._backend.settings.limits)
             await self._app(scope, _replaying(body, receive), answer)
         except ClientDisconnect:
             return None
         except Exception as error:
-            if (refusal := refusal_for(error)) is None:
+            if (http_error := http_error_for(error)) is None:
                 log.exception("A request crashed.", extra={"request_id": request_id})
-                refusal = Refusal(500, "internal_error", f"The server failed. Its log has request {request_id}.")
+                http_error = HttpError(500, "internal_error", f"The server failed. Its log has request {request_id}.")
             if not status:
-                lingers = refusal.status == 413 and not body_has_ended
-                await self._refuse(request, refusal)(scope, receive, _lingering(answer, receive) if lingers else answer)
+                lingers = http_error.status == 413 and not body_has_ended
+                await self._error_response(request, http_error)(
+                    scope, receive, _lingering(answer, receive) if lingers else answer
+                )
         return _log(scope, request_id, status, monotonic() - began)
 
-    def _refuse(self, request: Request, refusal: Refusal) -> Response:
-        if guards.is_for_programs(request):
-            return Json(refusal.error, refusal.status, refusal.headers)
-        return entrance.refusal_page(request, self._backend, refusal)
+    def _error_response(self, request: Request, http_error: HttpError) -> Response:
+        if guards.is_api_request(request):
+            return JsonResponse(http_error.body, http_error.status, http_error.headers)
+        return sign_in.error_page(request, self._backend, http_error)
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:

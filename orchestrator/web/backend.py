@@ -1,6 +1,5 @@
-"""What every route works with."""
+"""What the routes share: the client, the credentials and the settings."""
 
-from copy import copy
 from datetime import datetime
 from threading import Lock
 from time import monotonic
@@ -8,26 +7,24 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from orchestrator.client import Client
+from orchestrator.client import Client, store_of, with_decimals
 from orchestrator.service import health
 from orchestrator.web.credentials import Credentials
 
-# A census that took longer than `QUICK` seconds is reused, so that taking them fills a twentieth of the time at most.
-QUICK = 0.1
-REUSE = 20
+# Counting a large store is slow. A count that took 1 s is reused for 20 s, and a quick one is not reused.
+SLOW_COUNT_SECONDS = 0.1
+CACHE_FACTOR = 20
 
 
 class Backend:
     def __init__(self, client: Client, credentials: Credentials) -> None:
-        # The copy shares the connections. Numbers must be exact here, whatever the caller's own client returns.
-        self.client = copy(client)
-        self.client._decimals = True
+        self.client = with_decimals(client)
         self.credentials = credentials
-        self._store = client._store
+        self._store = store_of(client)
         self.settings = self._store.settings
-        self._turn = Lock()
+        self._census_lock = Lock()
         self._census: health.Census | None = None
-        self._census_ends = 0.0
+        self._census_expires = 0.0
 
     def now(self) -> datetime:
         """The store's time. Raises `Unavailable` unless the store can be used."""
@@ -35,12 +32,12 @@ class Backend:
 
     def census(self) -> health.Census:
         self.now()  # An outage shows at once, and its callers do not queue for the lock.
-        with self._turn:
-            if self._census is None or monotonic() >= self._census_ends:
+        with self._census_lock:
+            if self._census is None or monotonic() >= self._census_expires:
                 began = monotonic()
                 self._census = health.census(self._store)
                 took = monotonic() - began
-                self._census_ends = monotonic() + (took * REUSE if took > QUICK else 0)
+                self._census_expires = monotonic() + (took * CACHE_FACTOR if took > SLOW_COUNT_SECONDS else 0)
             return self._census
 
     def element_names(self, process_id: str, version: int | None = None) -> dict[str, str]:
@@ -61,5 +58,5 @@ async def _client_of(request: Request) -> Client:
     return (await backend_of(request)).client
 
 
-TheBackend = Annotated[Backend, Depends(backend_of)]
-TheClient = Annotated[Client, Depends(_client_of)]
+BackendDep = Annotated[Backend, Depends(backend_of)]
+ClientDep = Annotated[Client, Depends(_client_of)]

@@ -5,6 +5,8 @@ import secrets
 from hashlib import sha256
 from time import time
 
+from itsdangerous import BadSignature, Signer, TimestampSigner
+
 SESSION_COOKIE = "orchestrator_session"
 SESSION_SECONDS = 12 * 3600
 
@@ -15,33 +17,35 @@ class Credentials:
     def __init__(self, token: str | None) -> None:
         self.required = bool(token)
         self._secret = _hashed(token) if token else secrets.token_bytes(32)
+        self._sessions = TimestampSigner(self._secret, salt="session", key_derivation="hmac", digest_method=sha256)
+        self._forms = Signer(self._secret, salt="form", key_derivation="hmac", digest_method=sha256)
 
     def is_token(self, offered: str) -> bool:
         # Comparing hashes hides the token's length too.
         return hmac.compare_digest(_hashed(offered), self._secret)
 
     def new_session(self) -> str:
-        terms = f"{int(time()) + SESSION_SECONDS}.{secrets.token_hex(16)}"
-        return f"{terms}.{self._signed('session', terms)}"
+        return self._sessions.sign(secrets.token_hex(16)).decode()
 
     def is_session(self, cookie: str) -> bool:
-        terms, _, signature = cookie.rpartition(".")
-        return _equal(signature, self._signed("session", terms)) and int(terms.partition(".")[0]) > time()
+        # Servers' clocks differ, and `max_age` would refuse a session that a server with a faster clock has just made.
+        try:
+            _, signed_at = self._sessions.unsign(_bytes(cookie), return_timestamp=True)
+        except BadSignature:
+            return False
+        return time() < signed_at.timestamp() + SESSION_SECONDS
 
     def form_token(self, session: str) -> str:
         """What a form must send back. Another site can neither read it from a page nor compute it."""
-        return self._signed("form", session if self.required else "")
+        return self._forms.get_signature(_bytes(session if self.required else "")).decode()
 
     def is_form_token(self, offered: str, session: str) -> bool:
-        return _equal(offered, self.form_token(session))
+        return self._forms.verify_signature(_bytes(session if self.required else ""), _bytes(offered))
 
-    def _signed(self, purpose: str, text: str) -> str:
-        return hmac.new(self._secret, _hashed(f"{purpose}:{text}"), sha256).hexdigest()
+
+def _bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
 
 
 def _hashed(text: str) -> bytes:
-    return sha256(text.encode("utf-8", "surrogatepass")).digest()
-
-
-def _equal(offered: str, expected: str) -> bool:
-    return hmac.compare_digest(_hashed(offered), _hashed(expected))
+    return sha256(_bytes(text)).digest()

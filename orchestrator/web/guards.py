@@ -15,7 +15,7 @@ from fastapi import Request
 
 from orchestrator.settings import Limits
 from orchestrator.web.credentials import SESSION_COOKIE, Credentials
-from orchestrator.web.refusals import Refusal
+from orchestrator.web.errors import HttpError
 
 TOKEN_VARIABLE = "ORCHESTRATOR_API_TOKEN"
 SAFE_METHODS = ("GET", "HEAD")
@@ -32,12 +32,12 @@ def is_loopback(host: str) -> bool:
         return host == "localhost" or host.endswith(".localhost")
 
 
-def is_for_programs(request: Request) -> bool:
+def is_api_request(request: Request) -> bool:
     """Whether the answer is read by a program, not shown as a page."""
     return request.scope["path"].split("/")[1:2] in (["api"], ["metrics"], ["healthz"])
 
 
-def admit(request: Request, credentials: Credentials) -> None:
+def check_access(request: Request, credentials: Credentials) -> None:
     if request.scope["path"] == "/healthz":
         return
     if not credentials.required:
@@ -52,7 +52,7 @@ def _require_local_host(request: Request) -> None:
         address = urlsplit(f"//{request.headers.get('host', '')}")
         if address.username is None and is_loopback(address.hostname or ""):
             return
-    raise Refusal(403, "forbidden", f"The Host header must name this machine, unless {TOKEN_VARIABLE} is set.")
+    raise HttpError(403, "forbidden", f"The Host header must name this machine, unless {TOKEN_VARIABLE} is set.")
 
 
 def _require_own_site(request: Request) -> None:
@@ -64,7 +64,7 @@ def _require_own_site(request: Request) -> None:
     else:
         allowed = origin is None or origin.partition("://")[2].lower() == headers.get("host", "?").lower()
     if not allowed:
-        raise Refusal(403, "forbidden", "The request comes from another site's page.")
+        raise HttpError(403, "forbidden", "The request comes from another site's page.")
 
 
 def _require_token(request: Request, credentials: Credentials) -> None:
@@ -72,16 +72,16 @@ def _require_token(request: Request, credentials: Credentials) -> None:
     if scheme.lower() == "bearer":
         if credentials.is_token(offered.encode("latin-1").strip().decode(errors="replace")):
             return
-        raise Refusal(401, "unauthorized", "The token is wrong.")
-    may_use_session = request.method in SAFE_METHODS or not is_for_programs(request)
+        raise HttpError(401, "unauthorized", "The token is wrong.")
+    may_use_session = request.method in SAFE_METHODS or not is_api_request(request)
     if not (may_use_session and credentials.is_session(request.cookies.get(SESSION_COOKIE, ""))):
-        raise Refusal(401, "unauthorized", "Send the token as `Authorization: Bearer <token>`.")
+        raise HttpError(401, "unauthorized", "Send the token as `Authorization: Bearer <token>`.")
 
 
 async def read_body(request: Request, limits: Limits) -> bytes:
     """The whole body. One that declares too great a length is not read, and one in chunks only up to the limit."""
     limit, reason = _body_limit(request.scope["path"], limits)
-    too_large = Refusal(
+    too_large = HttpError(
         413, "too_large", f"The body has more than {limit:,} bytes.{reason}", headers={"Connection": "close"}
     )
     if int(request.headers.get("content-length", 0)) > limit:

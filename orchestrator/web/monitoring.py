@@ -10,23 +10,23 @@ from prometheus_client.registry import Collector
 
 from orchestrator.errors import Unavailable
 from orchestrator.service.health import Census
-from orchestrator.web.backend import TheBackend
-from orchestrator.web.documents import Json, as_bytes
+from orchestrator.web.backend import BackendDep
+from orchestrator.web.serialization import JsonResponse, as_bytes
 
 router = APIRouter()
 
 
 @router.api_route("/healthz", methods=["GET", "HEAD"])
-def healthz(backend: TheBackend) -> Response:
+def healthz(backend: BackendDep) -> Response:
     try:
         backend.now()
     except Unavailable:  # Anybody may ask, so the reason, which names the database, stays out.
-        return Json({"status": "unavailable"}, 503)
-    return Json({"status": "ok"})
+        return JsonResponse({"status": "unavailable"}, 503)
+    return JsonResponse({"status": "ok"})
 
 
 @router.get("/metrics")
-def metrics(backend: TheBackend) -> Response:
+def metrics(backend: BackendDep) -> Response:
     return Response(generate_latest(_Gauges(backend.census())), media_type="text/plain; version=0.0.4; charset=utf-8")
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from orchestrator.builder import Process
-from orchestrator.testing.standing import describe
+from orchestrator.testing.report import describe
 from tests.builder.test_manual import python_in
 
 pytestmark = pytest.mark.sandbox(now=datetime(2030, 1, 1, tzinfo=UTC), handlers={"charge": lambda: 1 / 0})

@@ -98,6 +98,10 @@ def test_bad_input_is_refused_with_its_cause_and_stores_nothing(shop, http):
         ("instances/x/cancel?dry_run=true", "", "This call has none"),
         ("waiters/1_1/fail", "{}", "needs message"),
         ("waiters/1_1/throw", '{"code": "x", "cod": 1}', "'cod' is not an argument"),
+        ("waiters/1_1/throw", '{"cod": 1}', "'cod' is not an argument. They are code, message, variables."),
+        ("waiters/1_1/throw", '{"code": "x", "\\ud800": 1}', "'\\ud800' is not an argument"),
+        ("waiters/1_1/fail", "[]", "The body must be a JSON object with message."),
+        ("replays/x", '{"keys": 1}', "'keys' is not an argument"),
         ("waiters/1_1/reschedule", '{"due_at": 5}', "due_at"),
         ("prune", '{"older_than": 0, "dry_run": "no"}', "true or false"),
     ]:

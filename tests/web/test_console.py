@@ -1,7 +1,7 @@
 from datetime import timedelta
 from decimal import Decimal
 
-from orchestrator.web.console.visits import PAGE_SIZE
+from orchestrator.web.console.pages import PAGE_SIZE
 from tests.conftest import NOW
 from tests.support.drawing import bpmn, call, node, process, row
 from tests.web.conftest import served

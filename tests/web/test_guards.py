@@ -1,5 +1,6 @@
 import json
 import socket
+import time
 from contextlib import closing
 from http.client import HTTPConnection
 
@@ -67,6 +68,13 @@ def test_a_session_holds_only_unaltered_in_time_and_under_its_token(monkeypatch)
 
     monkeypatch.setattr(credentials, "SESSION_SECONDS", -1)
     assert not ours.is_session(ours.new_session())
+
+
+def test_a_session_from_a_server_whose_clock_is_ahead_holds(monkeypatch):
+    with monkeypatch.context() as ahead:
+        ahead.setattr(time, "time", lambda now=time.time: now() + 60)
+        session = credentials.Credentials(TOKEN).new_session()
+    assert credentials.Credentials(TOKEN).is_session(session)
 
 
 def test_without_a_token_the_host_must_name_this_machine(http):

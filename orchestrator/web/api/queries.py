@@ -11,9 +11,9 @@ from fastapi.concurrency import run_in_threadpool
 from orchestrator import diagrams, records
 from orchestrator.errors import StillActive
 from orchestrator.queries import Page
-from orchestrator.web.api.arguments import Cursor, Duration, Limit, Paging, Segment, span
-from orchestrator.web.backend import TheClient
-from orchestrator.web.documents import Json, as_bytes
+from orchestrator.web.api.parameters import Cursor, Duration, Limit, Paging, Segment, span
+from orchestrator.web.backend import ClientDep
+from orchestrator.web.serialization import JsonResponse, as_bytes
 
 router = APIRouter(tags=["Queries"])
 
@@ -41,92 +41,92 @@ WaiterFilter = Annotated[_WaiterFilter, Depends()]
 
 @router.get("/instances", response_model=Page[records.Instance])
 def instances(
-    client: TheClient,
+    client: ClientDep,
     paging: Paging,
     process_id: str | None = None,
     state: str | None = None,
     business_key: str | None = None,
 ) -> Response:
     """The instances that match every filter given."""
-    return Json(paging.of(client.instances(process_id, state, business_key)))
+    return JsonResponse(paging.of(client.instances(process_id, state, business_key)))
 
 
 @router.get("/instances/{instance_id}", response_model=records.Instance)
-async def instance(client: TheClient, instance_id: Segment, wait: Wait = 0) -> Response:
+async def instance(client: ClientDep, instance_id: Segment, wait: Wait = 0) -> Response:
     """One instance. With `wait`, the answer comes once it has ended or the time is up: see its `state`."""
     began = monotonic()
-    while (waited := monotonic() - began) < wait:  # Between looks it holds neither a thread nor a connection.
+    while (waited := monotonic() - began) < wait:  # Between polls it holds neither a thread nor a connection.
         try:
-            return Json(await run_in_threadpool(client.wait, instance_id, 0))
+            return JsonResponse(await run_in_threadpool(client.wait, instance_id, 0))
         except StillActive:
             await asyncio.sleep(min(0.01 + waited / 10, 0.5, wait - waited))
-    return Json(await run_in_threadpool(client.instance, instance_id))
+    return JsonResponse(await run_in_threadpool(client.instance, instance_id))
 
 
 @router.get("/instances/{instance_id}/history", response_model=Page[records.HistoryEntry])
-def history(client: TheClient, instance_id: Segment, paging: Paging) -> Response:
+def history(client: ClientDep, instance_id: Segment, paging: Paging) -> Response:
     """What has happened in an instance. A page holds the entries of `limit` transactions."""
-    return Json(paging.of(client.history(instance_id)))
+    return JsonResponse(paging.of(client.history(instance_id)))
 
 
 @router.get("/instances/{instance_id}/explanation", response_model=records.InstanceExplanation)
-def explain_instance(client: TheClient, instance_id: Segment, cursor: Cursor = None, limit: Limit = 100) -> Response:
+def explain_instance(client: ClientDep, instance_id: Segment, cursor: Cursor = None, limit: Limit = 100) -> Response:
     """What each track of an instance waits for, and what looks wrong about it."""
-    return Json(client.explain_instance(instance_id, cursor, limit))
+    return JsonResponse(client.explain_instance(instance_id, cursor, limit))
 
 
 @router.get("/waiters", response_model=Page[records.Waiter])
-def waiters(client: TheClient, only: WaiterFilter, paging: Paging, kind: str | None = None) -> Response:
+def waiters(client: ClientDep, only: WaiterFilter, paging: Paging, kind: str | None = None) -> Response:
     """The open waiters that match every filter given."""
-    return Json(paging.of(client.waiters(kind=kind, **only.arguments())))
+    return JsonResponse(paging.of(client.waiters(kind=kind, **only.arguments())))
 
 
 @router.get("/waiters/counts", response_model=Page[records.WaiterCount])
-def count_waiters(client: TheClient, only: WaiterFilter, kind: str | None = None) -> Response:
+def count_waiters(client: ClientDep, only: WaiterFilter, kind: str | None = None) -> Response:
     """The same waiters, counted by process, element and kind."""
-    return Json(Page(client.count_waiters(kind=kind, **only.arguments()), None))
+    return JsonResponse(Page(client.count_waiters(kind=kind, **only.arguments()), None))
 
 
 @router.get("/user-tasks", response_model=Page[records.Waiter])
-def user_tasks(client: TheClient, only: WaiterFilter, paging: Paging) -> Response:
+def user_tasks(client: ClientDep, only: WaiterFilter, paging: Paging) -> Response:
     """The open user tasks, with their assignees, forms and variables. Each is completed as a waiter."""
-    return Json(paging.of(client.waiters(kind="user_task", **only.arguments())))
+    return JsonResponse(paging.of(client.waiters(kind="user_task", **only.arguments())))
 
 
 @router.get("/messages", response_model=Page[records.Message])
 def messages(
-    client: TheClient, paging: Paging, name: str | None = None, state: str | None = None, key: str | None = None
+    client: ClientDep, paging: Paging, name: str | None = None, state: str | None = None, key: str | None = None
 ) -> Response:
     """The messages that match every filter given."""
-    return Json(paging.of(client.messages(name, state, key=key)))
+    return JsonResponse(paging.of(client.messages(name, state, key=key)))
 
 
 @router.get("/messages/{message_id}", response_model=records.Message)
-def message(client: TheClient, message_id: Segment) -> Response:
+def message(client: ClientDep, message_id: Segment) -> Response:
     """One message, with its fate."""
-    return Json(client.message(message_id))
+    return JsonResponse(client.message(message_id))
 
 
 @router.get("/messages/{message_id}/explanation", response_model=records.Explanation)
-def explain(client: TheClient, message_id: Segment) -> Response:
+def explain(client: ClientDep, message_id: Segment) -> Response:
     """Why a message met its fate, who nearly got it, and how to repair it."""
-    return Json(client.explain(message_id))
+    return JsonResponse(client.explain(message_id))
 
 
 @router.get("/incidents", response_model=Page[records.Incident])
-def incidents(client: TheClient, paging: Paging, instance_id: str | None = None, code: str | None = None) -> Response:
+def incidents(client: ClientDep, paging: Paging, instance_id: str | None = None, code: str | None = None) -> Response:
     """The open incidents that match every filter given."""
-    return Json(paging.of(client.incidents(instance_id, code=code)))
+    return JsonResponse(paging.of(client.incidents(instance_id, code=code)))
 
 
 @router.get("/processes", response_model=Page[records.Process])
-def processes(client: TheClient, paging: Paging) -> Response:
+def processes(client: ClientDep, paging: Paging) -> Response:
     """The latest version of each deployed process."""
-    return Json(paging.of(client.processes()))
+    return JsonResponse(paging.of(client.processes()))
 
 
 @router.get("/processes/{process_id}/model", response_class=Response, responses={200: {"content": {"text/xml": {}}}})
-def model(client: TheClient, process_id: Segment, version: Version = None) -> Response:
+def model(client: ClientDep, process_id: Segment, version: Version = None) -> Response:
     """The file that a process was deployed from."""
     # A browser would render any XHTML that the file holds as a page of this site.
     headers = {"Content-Type": "text/xml", "Content-Disposition": 'attachment; filename="model.bpmn"'}
@@ -136,7 +136,7 @@ def model(client: TheClient, process_id: Segment, version: Version = None) -> Re
 @router.get(
     "/processes/{process_id}/diagram", response_class=Response, responses={200: {"content": {"image/svg+xml": {}}}}
 )
-def diagram(client: TheClient, process_id: Segment, version: Version = None) -> Response:
+def diagram(client: ClientDep, process_id: Segment, version: Version = None) -> Response:
     """A process as SVG."""
     picture = diagrams.draw(client.model(process_id, version), process_id=process_id)
     return Response(as_bytes(picture), media_type="image/svg+xml")

@@ -4,61 +4,61 @@ from fastapi import APIRouter, Response
 
 from orchestrator.engine.state import InstanceState, Kind
 from orchestrator.models.messages import State
-from orchestrator.web.api.arguments import span
-from orchestrator.web.console.visits import TheVisit, Visit
+from orchestrator.web.api.parameters import span
+from orchestrator.web.console.pages import View, ViewDep
 
 router = APIRouter()
 
 
 @router.get("/instances")
-def instances(visit: TheVisit) -> Response:
-    client, filters = visit.backend.client, visit.filters("process_id", "state", "business_key")
-    page = visit.page_of(lambda: client.instances(**filters), newest_first=True)
-    return visit.show("instances.html", page=page, states=list(InstanceState), processes=_process_ids(visit))
+def instances(view: ViewDep) -> Response:
+    client, filters = view.backend.client, view.filters("process_id", "state", "business_key")
+    page = view.page_of(lambda: client.instances(**filters), newest_first=True)
+    return view.show("instances.html", page=page, states=list(InstanceState), processes=_process_ids(view))
 
 
 @router.get("/waiters")
-def waiters(visit: TheVisit) -> Response:
-    filters = visit.filters("instance_id", "process_id", "kind", "name", "key")
-    older_than = span(visit.query.get("older_than"))
-    page = visit.page_of(lambda: visit.backend.client.waiters(**filters, older_than=older_than), newest_first=False)
-    return visit.show("waiters.html", page=page, kinds=list(Kind), processes=_process_ids(visit))
+def waiters(view: ViewDep) -> Response:
+    filters = view.filters("instance_id", "process_id", "kind", "name", "key")
+    older_than = span(view.query.get("older_than"))
+    page = view.page_of(lambda: view.backend.client.waiters(**filters, older_than=older_than), newest_first=False)
+    return view.show("waiters.html", page=page, kinds=list(Kind), processes=_process_ids(view))
 
 
 @router.get("/messages")
-def messages(visit: TheVisit) -> Response:
-    filters = visit.filters("name", "state", "key")
-    page = visit.page_of(lambda: visit.backend.client.messages(**filters), newest_first=True)
-    return visit.show("messages.html", page=page, states=list(State))
+def messages(view: ViewDep) -> Response:
+    filters = view.filters("name", "state", "key")
+    page = view.page_of(lambda: view.backend.client.messages(**filters), newest_first=True)
+    return view.show("messages.html", page=page, states=list(State))
 
 
 @router.get("/incidents")
-def incidents(visit: TheVisit) -> Response:
-    filters = visit.filters("instance_id", "code")
-    page = visit.page_of(lambda: visit.backend.client.incidents(**filters), newest_first=True)
-    return visit.show("incidents.html", page=page, codes=list(visit.backend.census().incidents))
+def incidents(view: ViewDep) -> Response:
+    filters = view.filters("instance_id", "code")
+    page = view.page_of(lambda: view.backend.client.incidents(**filters), newest_first=True)
+    return view.show("incidents.html", page=page, codes=list(view.backend.census().incidents))
 
 
 @router.post("/incidents")
-def retry(visit: TheVisit) -> Response:
-    return visit.act({"retry": lambda _: visit.backend.client.retry(visit.form.get("target", ""))}, incidents)
+def retry(view: ViewDep) -> Response:
+    return view.run_action({"retry": lambda _: view.backend.client.retry(view.form.get("target", ""))}, incidents)
 
 
 @router.get("/tasks")
-def user_tasks(visit: TheVisit) -> Response:
-    filters = visit.filters("instance_id", "process_id", "name")
-    page = visit.page_of(lambda: visit.backend.client.waiters(kind="user_task", **filters), newest_first=False)
-    return visit.show("tasks.html", page=page, processes=_process_ids(visit))
+def user_tasks(view: ViewDep) -> Response:
+    filters = view.filters("instance_id", "process_id", "name")
+    page = view.page_of(lambda: view.backend.client.waiters(kind="user_task", **filters), newest_first=False)
+    return view.show("tasks.html", page=page, processes=_process_ids(view))
 
 
 @router.post("/tasks")
-def complete(visit: TheVisit) -> Response:
-    def action(_: Visit) -> None:
-        visit.backend.client.complete(visit.form.get("target", ""), visit.document("variables"))
+def complete(view: ViewDep) -> Response:
+    def action(_: View) -> None:
+        view.backend.client.complete(view.form.get("target", ""), view.json_field("variables"))
 
-    return visit.act({"complete": action}, user_tasks)
+    return view.run_action({"complete": action}, user_tasks)
 
 
-def _process_ids(visit: Visit) -> list[str]:
+def _process_ids(view: View) -> list[str]:
     """Suggestions for a filter, which also takes any other."""
-    return sorted(each.id for each in visit.backend.client.processes().page(None, 200).items)
+    return sorted(each.id for each in view.backend.client.processes().page(None, 200).items)

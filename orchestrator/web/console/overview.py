@@ -12,27 +12,27 @@ from orchestrator.client import Client
 from orchestrator.errors import NotFound
 from orchestrator.models.statistics import MOST, Pile
 from orchestrator.service.health import ENGINE_PATIENCE
-from orchestrator.web.console.lettering import link
-from orchestrator.web.console.visits import TheVisit
+from orchestrator.web.console.formatting import link
+from orchestrator.web.console.pages import ViewDep
 
 T = TypeVar("T")
 
 router = APIRouter()
 
-FEW = 6
+PREVIEW_SIZE = 6
 MISSED = ("ambiguous", "failed", "rejected", "expired")
 
 
 def newest_messages(client: Client, states: tuple[str, ...], name: str | None = None) -> list[records.Message]:
-    pages = [client.messages(name, state).page(None, FEW, newest_first=True) for state in states]
+    pages = [client.messages(name, state).page(None, PREVIEW_SIZE, newest_first=True) for state in states]
     found = [each for page in pages for each in page.items]
-    return sorted(found, key=lambda each: each.accepted_at, reverse=True)[:FEW]
+    return sorted(found, key=lambda each: each.accepted_at, reverse=True)[:PREVIEW_SIZE]
 
 
 @router.get("/")
-def overview(visit: TheVisit) -> Response:
-    client, census = visit.backend.client, visit.backend.census()
-    return visit.show(
+def overview(view: ViewDep) -> Response:
+    client, census = view.backend.client, view.backend.census()
+    return view.show(
         "overview.html",
         census=census,
         most=MOST,
@@ -41,27 +41,28 @@ def overview(visit: TheVisit) -> Response:
         waiter_count=sum(census.waiters.values(), Pile()).count,
         missed={state: census.messages[state] for state in MISSED if census.messages[state]},
         deployed=bool(client.processes().page(None, 1).items),
-        incidents=client.incidents().page(None, FEW, newest_first=True).items,
+        incidents=client.incidents().page(None, PREVIEW_SIZE, newest_first=True).items,
         messages=newest_messages(client, (*MISSED, "held")),
-        waiters=client.waiters().page(None, FEW).items,
+        waiters=client.waiters().page(None, PREVIEW_SIZE).items,
     )
 
 
 @router.get("/search")
-def search(visit: TheVisit) -> Response:
-    """Only what an index answers, so that it is quick however much is stored."""
-    client, typed = visit.backend.client, visit.query.get("q", "")
+def search(view: ViewDep) -> Response:
+    """It searches only indexed columns, so that it stays quick in a large store."""
+    client, typed = view.backend.client, view.query.get("q", "")
     if not (text := typed.strip()):
         return RedirectResponse("/", 303)
     instances = (
-        _one(client.instance, text) + client.instances(business_key=text).page(None, FEW, newest_first=True).items
+        _one(client.instance, text)
+        + client.instances(business_key=text).page(None, PREVIEW_SIZE, newest_first=True).items
     )
     instances = list({each.id: each for each in instances}.values())
     messages = _one(client.message, text)
-    waiters = client.waiters(key=text).page(None, FEW).items
+    waiters = client.waiters(key=text).page(None, PREVIEW_SIZE).items
     if len(instances) + len(messages) == 1 and not waiters:
         return RedirectResponse(link("/instance" if instances else "/message", id=(instances or messages)[0].id), 303)
-    return visit.show("search.html", text=text, instances=instances, messages=messages, waiters=waiters)
+    return view.show("search.html", text=text, instances=instances, messages=messages, waiters=waiters)
 
 
 def _one(find: Callable[[str], T], identifier: str) -> list[T]:

@@ -1,4 +1,4 @@
-"""Where everything in a sandbox stands, in words, for the report of a failed test."""
+"""A sandbox's instances and undelivered messages as text, for the report of a failed test."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -6,7 +6,7 @@ from itertools import chain, islice
 from orchestrator.records import Instance, Message, Waiter
 from orchestrator.testing.sandbox import Sandbox
 
-_MOST = 10  # Of each list. A report is read by a person.
+_MAX_ENTRIES = 10  # In each list.
 _UNDELIVERED = ("ambiguous", "failed", "rejected", "held", "expired", "pending")
 
 
@@ -21,7 +21,7 @@ def describe(box: Sandbox) -> str:
 
 def _first(entries: Iterable[Iterable[str]], indent: str = "") -> Iterator[str]:
     entries = iter(entries)
-    for entry in islice(entries, _MOST):
+    for entry in islice(entries, _MAX_ENTRIES):
         yield from (indent + line for line in entry)
     if next(entries, None) is not None:
         yield f"{indent}... and more"

@@ -11,7 +11,7 @@ from jinja2.runtime import Context
 from markupsafe import Markup
 
 from orchestrator.service.health import spoken
-from orchestrator.web.documents import as_json
+from orchestrator.web.serialization import as_json
 from orchestrator.wording import local_time
 
 LONGEST_VALUE = 20_000  # Characters. The API has the rest.
@@ -24,7 +24,7 @@ def link(path: str, **query: object) -> str:
 
 
 def exact(text: str) -> Markup:
-    """A name or key, with what the eye would miss made visible: it is often why a message missed."""
+    """A name or key, with invisible characters and odd spaces shown. They are often why a message missed."""
     odd_spaces = {place for found in re.finditer(r"\A +| +\Z| {2,}", text) for place in range(*found.span())}
 
     def shown(place: int, character: str) -> str:

@@ -7,12 +7,12 @@ from typing import Any
 import click
 
 from orchestrator.cli import options
-from orchestrator.cli.group import REFUSED
-from orchestrator.cli.output import acknowledge, complain, say, write_json, write_records
+from orchestrator.cli.group import EXIT_REFUSED
+from orchestrator.cli.output import write_error, write_id, write_json, write_line, write_records
 from orchestrator.errors import InvalidInput, NotFound
 from orchestrator.wording import counted
 
-bulk = options.together(
+bulk_options = options.combine(
     click.option("--all", "everything", is_flag=True, help="Every one, without a filter."),
     click.option("--dry-run", is_flag=True, help="List those that match, and change nothing."),
     options.as_json,
@@ -20,7 +20,7 @@ bulk = options.together(
 
 
 @dataclass(frozen=True, slots=True)
-class Repair:
+class BulkRepair:
     """`apply` takes an id, and returns the id of what it has made, if anything."""
 
     done: str  # As in "Cancelled".
@@ -35,7 +35,7 @@ class Repair:
             if given or everything or dry_run:
                 raise click.UsageError("Filters, --all and --dry-run are for many at once. Leave out them or the id.")
             made = self.apply(id)
-            acknowledge(made or id, as_json, None if made else f"{self.done} {self.noun} {id}.")
+            write_id(made or id, as_json, None if made else f"{self.done} {self.noun} {id}.")
         elif not (given or everything):
             raise click.UsageError(f"Give the id of one {self.noun}, a filter, or --all.")
         elif dry_run:
@@ -44,23 +44,23 @@ class Repair:
             self._run_many(given, as_json)
 
     def _run_many(self, filters: Mapping[str, object], as_json: bool) -> None:
-        # Chosen beforehand, since a repair can make another match: a retry may fail again, and a copy may be held.
+        # The ids are listed first, because a repair can create new matches: a retry may fail again, for example.
         ids = [record.id for record in self.find(**filters)]
         refused: list[str] = []
         results = self._apply_each(ids, refused)
         if as_json:
             write_json({"id": each} for each in results)
         else:
-            say(f"{self.done} {counted(sum(1 for _ in results), self.noun)}.")
+            write_line(f"{self.done} {counted(sum(1 for _ in results), self.noun)}.")
         if refused:
-            raise SystemExit(REFUSED)
+            raise SystemExit(EXIT_REFUSED)
 
     def _apply_each(self, ids: list[str], refused: list[str]) -> Iterator[str]:
         for id in ids:
             try:
                 yield self.apply(id) or id
             except NotFound:
-                complain(f"{id} has gone since it was listed.")
+                write_error(f"{id} has gone since it was listed.")
             except InvalidInput as error:
                 refused.append(id)
-                complain(f"{id}: {error}")
+                write_error(f"{id}: {error}")

@@ -1,4 +1,4 @@
-"""Reading a call's arguments from the path, the query and the body. The client checks their values."""
+"""Reading a call's arguments from the path, the query and the headers. The client checks their values."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
@@ -7,10 +7,9 @@ from urllib.parse import parse_qsl, unquote
 from fastapi import Depends, Header, Query, Request
 from pydantic import AfterValidator
 
-from orchestrator import values
 from orchestrator.errors import InvalidInput
 from orchestrator.queries import LARGEST_PAGE, Page, Results
-from orchestrator.web.backend import TheBackend
+from orchestrator.web.api.bodies import DURATION_FORMAT
 from orchestrator.wording import typed_duration
 
 T = TypeVar("T")
@@ -34,21 +33,15 @@ async def _raw_body(request: Request) -> bytes:
     return await request.body()
 
 
-def _json_body(body: Annotated[bytes, Depends(_raw_body)], backend: TheBackend) -> Any:
-    # FastAPI's own parser would round numbers to floats. The Content-Type is not asked, so that `curl -d` works.
-    return values.parse(body, "The body", backend.settings.limits) if body.strip() else None
-
-
 # Routes are matched before the path is decoded, so that %2F is part of a name and not a separator.
 Segment = Annotated[str, AfterValidator(_unquoted)]
 RawBody = Annotated[bytes, Depends(_raw_body)]
-JsonBody = Annotated[Any, Depends(_json_body)]
 IdempotencyKey = Annotated[
     str | None,
     Header(alias="Idempotency-Key", description="The id. A request that repeats one counts once."),
     AfterValidator(_header_text),
 ]
-Duration = Annotated[str | None, Query(description="Seconds, or an ISO 8601 duration such as PT15M.")]
+Duration = Annotated[str | None, Query(description=DURATION_FORMAT)]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
 Limit = Annotated[int, Query(ge=1, le=LARGEST_PAGE)]
 
@@ -70,25 +63,7 @@ def span(text: str | None) -> Any:
     return text and typed_duration(text)
 
 
-def one_id(given: str | None, header: str | None, name: str) -> str | None:
-    if None not in (given, header) and given != header:
-        raise InvalidInput(f"{name} and Idempotency-Key differ. Give only one.")
-    return header if given is None else given
-
-
-def named(body: object, *required: str, optional: tuple[str, ...] = ()) -> dict[str, Any]:
-    """A body that is an object of arguments."""
-    given, known = {} if body is None else body, (*required, *optional)
-    if not isinstance(given, dict):
-        raise InvalidInput(f"The body must be a JSON object with {', '.join(known)}.")
-    if unknown := [name for name in given if name not in known]:
-        raise InvalidInput(f"{unknown[0][:40]!r} is not an argument. They are {', '.join(known)}.")
-    if missing := [name for name in required if name not in given]:
-        raise InvalidInput(f"The body needs {missing[0]}.")
-    return given
-
-
-async def refuse_strange_parameters(request: Request) -> None:
+async def reject_unknown_parameters(request: Request) -> None:
     """A misspelt `key` or filter must not quietly widen what a call does."""
     known = _parameters_of(request.scope["route"].dependant)
     try:

@@ -1,4 +1,4 @@
-"""One request to the console: what it asks, the form it sends, and the page that answers it."""
+"""A request to the console, with its query and form, and the rendering of its page."""
 
 from base64 import b64encode
 from collections.abc import Callable, Mapping
@@ -16,20 +16,20 @@ from markupsafe import Markup
 from orchestrator import values
 from orchestrator.errors import InvalidInput, NotFound
 from orchestrator.queries import Page, Results
-from orchestrator.web.backend import Backend, TheBackend
-from orchestrator.web.console import lettering
-from orchestrator.web.console.lettering import link
+from orchestrator.web.backend import Backend, BackendDep
+from orchestrator.web.console import formatting
+from orchestrator.web.console.formatting import link
 from orchestrator.web.credentials import SESSION_COOKIE
-from orchestrator.web.documents import as_bytes
+from orchestrator.web.errors import HttpError
 from orchestrator.web.guards import SAFE_METHODS
-from orchestrator.web.refusals import Refusal
+from orchestrator.web.serialization import as_bytes
 from orchestrator.wording import counted
 
 T = TypeVar("T")
 
 PAGE_SIZE = 50
 
-# Both are part of every page, so that the sign-in page needs nothing that lies behind the token.
+# Both are part of every page, so that the sign-in page loads no file that needs the token.
 _STATIC = files("orchestrator.web.console") / "static"
 _STYLE = "".join((_STATIC / name).read_text("utf-8") for name in ("foundations.css", "components.css"))
 _SCRIPT = (_STATIC / "live.js").read_text("utf-8")
@@ -37,7 +37,7 @@ STYLE_SOURCE, SCRIPT_SOURCE = (
     f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'" for text in (_STYLE, _SCRIPT)
 )
 
-# A redirect names one of these, so that a link cannot put its own words on the page.
+# A redirect gives only the key, so that a crafted link cannot put its own text on the page.
 _NOTICES = {
     "replay": "The message was replayed. This is its copy.",
     "retry": "The track was resumed.",
@@ -58,12 +58,14 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters.update({each.__name__: each for each in lettering.FILTERS})
+_templates.filters.update({each.__name__: each for each in formatting.FILTERS})
 _templates.globals.update(link=link, counted=counted, style=Markup(_STYLE), script=Markup(_SCRIPT))
 
 
 @dataclass
-class Visit:
+class View:
+    """One request for a page."""
+
     request: Request
     backend: Backend
     query: dict[str, str] = field(default_factory=dict)  # Without the fields that were left empty.
@@ -91,24 +93,24 @@ class Visit:
             self.error = str(error)
             return Page([], None)
 
-    def here(self, **changes: object) -> str:
+    def url(self, **changes: object) -> str:
         """This page's address, with some of its query changed."""
         query: dict[str, object] = {**self.query, "done": None, **changes}
         return link(self.request.scope["path"], **query)
 
-    def document(self, name: str) -> Any:
+    def json_field(self, name: str) -> Any:
         """The JSON typed into a field, or None if that is empty."""
         text = self.form.get(name, "")
         return values.parse(text, f"The {name} field", self.backend.settings.limits) if text.strip() else None
 
-    def act(
-        self, actions: Mapping[str, Callable[["Visit"], str | None]], page: Callable[["Visit"], Response]
+    def run_action(
+        self, actions: Mapping[str, Callable[["View"], str | None]], page: Callable[["View"], Response]
     ) -> Response:
-        """Do what the form asks and redirect, by default to this page; or show it again, with the reason and input."""
+        """Run the form's action and redirect. If the action is refused, show the page again with the reason."""
         if (name := self.form.get("action", "")) not in actions:
             raise InvalidInput("The form names no action that this page has.")
         try:
-            return RedirectResponse(actions[name](self) or self.here(done=name), 303)
+            return RedirectResponse(actions[name](self) or self.url(done=name), 303)
         except (InvalidInput, NotFound) as error:
             self.error = str(error)
         return page(self)
@@ -122,7 +124,7 @@ class Visit:
         """A page that needs no database."""
         credentials = self.backend.credentials
         text = _templates.get_template(template).render(
-            visit=self,
+            view=self,
             zone=self.backend.settings.zone,
             notice=_NOTICES.get(self.query.get("done", "")),
             signed_in=credentials.required and credentials.is_session(self.session),
@@ -132,20 +134,20 @@ class Visit:
         return HTMLResponse(as_bytes(text), status, headers)
 
 
-def fields_of(encoded: bytes) -> dict[str, str]:
+def parse_fields(encoded: bytes) -> dict[str, str]:
     try:
         return dict(parse_qsl(encoded.decode("ascii"), errors="surrogatepass", max_num_fields=50))
     except ValueError:
         raise InvalidInput("The form or address cannot be read.") from None
 
 
-async def _visit_of(request: Request, backend: TheBackend) -> Visit:
-    visit = Visit(request, backend, fields_of(request.scope["query_string"]))
+async def _view_of(request: Request, backend: BackendDep) -> View:
+    view = View(request, backend, parse_fields(request.scope["query_string"]))
     if request.method not in SAFE_METHODS:
-        visit.form = fields_of(await request.body())
-        if not backend.credentials.is_form_token(visit.form.get("form_token", ""), visit.session):
-            raise Refusal(403, "forbidden", "The form is out of date. Go back, reload the page and try again.")
-    return visit
+        view.form = parse_fields(await request.body())
+        if not backend.credentials.is_form_token(view.form.get("form_token", ""), view.session):
+            raise HttpError(403, "forbidden", "The form is out of date. Go back, reload the page and try again.")
+    return view
 
 
-TheVisit = Annotated[Visit, Depends(_visit_of)]
+ViewDep = Annotated[View, Depends(_view_of)]

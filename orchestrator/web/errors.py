@@ -1,4 +1,4 @@
-"""Every way in which a request fails, as a status, a code and a reason."""
+"""Errors as HTTP answers: a status, a code and a reason."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,14 +21,14 @@ _ROUTING = {404: "There is nothing at this address.", 405: "This address does no
 
 @dataclass(frozen=True, slots=True)
 class Error:
-    """The body of every refusal. `problems` holds the findings in a model that cannot be deployed."""
+    """The body of every error answer. `problems` holds the findings in a model that cannot be deployed."""
 
     code: str
     detail: str
     problems: tuple[Problem, ...] = ()
 
 
-class Refusal(Exception):
+class HttpError(Exception):
     def __init__(
         self,
         status: int,
@@ -39,21 +39,21 @@ class Refusal(Exception):
     ) -> None:
         super().__init__(detail)
         self.status = status
-        self.error = Error(code, detail, problems)
+        self.body = Error(code, detail, problems)
         self.headers = {**_HEADERS.get(status, {}), **(headers or {})}
 
 
-def refusal_for(error: Exception) -> Refusal | None:
-    """None for an error that is not meant to happen."""
-    if isinstance(error, Refusal):
+def http_error_for(error: Exception) -> HttpError | None:
+    """The answer for an expected error, or None for a bug."""
+    if isinstance(error, HttpError):
         return error
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        return Refusal(400, "invalid_input", f"{first['loc'][-1]}: {first['msg']}.")
+        return HttpError(400, "invalid_input", f"{first['loc'][-1]}: {first['msg']}.")
     if isinstance(error, HTTPException):
         status = HTTPStatus(error.status_code)
-        return Refusal(status, status.name.lower(), _ROUTING.get(status, error.detail), headers=error.headers)
+        return HttpError(status, status.name.lower(), _ROUTING.get(status, error.detail), headers=error.headers)
     for kind, (number, code) in _ERRORS.items():
         if isinstance(error, kind):
-            return Refusal(number, code, str(error), getattr(error, "problems", ()))
+            return HttpError(number, code, str(error), getattr(error, "problems", ()))
     return None

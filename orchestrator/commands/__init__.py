@@ -1,0 +1,5 @@
+"""Every operation that changes something, declared once.
+
+`operations.py` has the declarations. The client's checks, the command line, HTTP and OpenAPI are derived from them, and
+`orchestrator.service.execution` runs them. `orchestrator --help` reads this package, so it must stay quick to import.
+"""

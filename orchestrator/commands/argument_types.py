@@ -1,0 +1,140 @@
+"""The kinds of argument that operations have, each with its check.
+
+`orchestrator.arguments` loads the expression language, so it is imported only when a value is checked.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+from orchestrator import values
+from orchestrator.commands.declaration import ArgumentType, Command, Operation
+from orchestrator.errors import InvalidInput
+from orchestrator.settings import Settings
+
+if TYPE_CHECKING:
+    from orchestrator.arguments import Span
+
+
+class Text(ArgumentType):
+    """A name, id or key. A number, date or UUID stands for its text."""
+
+    json_type = str | float
+
+    def check(self, value: object, label: str, settings: Settings) -> str:
+        from orchestrator import arguments
+
+        return arguments.text(value, label, settings.limits)
+
+
+class NewId(Text):
+    """The id of what the operation makes, random by default. Over HTTP it may come as `Idempotency-Key`."""
+
+    checks_none = True
+
+    def check(self, value: object, label: str, settings: Settings) -> str:
+        return str(uuid4()) if value is None else super().check(value, label, settings)
+
+
+class RecordId(ArgumentType):
+    """The id of a waiter, track or incident. The implementation answers a malformed one with `NotFound`."""
+
+    def check(self, value: object, label: str, settings: Settings) -> object:
+        return value
+
+
+class FreeText(ArgumentType):
+    """Text for people, which may be empty."""
+
+    def check(self, value: object, label: str, settings: Settings) -> str:
+        return str(value)
+
+
+class Flag(ArgumentType):
+    json_type = bool
+
+    def check(self, value: object, label: str, settings: Settings) -> bool:
+        return bool(value)
+
+
+@dataclass(frozen=True)
+class Choice(ArgumentType):
+    """One of a few words. None stands for the first."""
+
+    words: tuple[str, ...] = field(kw_only=True)
+
+    def check(self, value: object, label: str, settings: Settings) -> str:
+        if value is not None and value not in self.words:
+            raise InvalidInput(f"{label} must be one of {', '.join(self.words)}.")
+        return self.words[0] if value is None else self.words[self.words.index(value)]
+
+
+class JsonObject(ArgumentType):
+    """A payload or variables. None is the empty object."""
+
+    json_type = dict[str, Any]
+    checks_none = True
+
+    def check(self, value: object, label: str, settings: Settings) -> values.Document:
+        return values.checked(value, label, settings.limits)
+
+
+class Duration(ArgumentType):
+    """A timedelta, seconds, or ISO 8601 text."""
+
+    json_type = str | float
+
+    def check(self, value: object, label: str, settings: Settings) -> "Span":
+        from orchestrator import arguments
+
+        return arguments.span(value, label)
+
+
+class Time(ArgumentType):
+    """An aware datetime, or ISO 8601 text."""
+
+    json_type = datetime
+
+    def check(self, value: object, label: str, settings: Settings) -> datetime:
+        from orchestrator import arguments
+
+        return arguments.moment(value, label, settings.zone)
+
+
+class ModelFile(ArgumentType):
+    """A BPMN or DMN file, as a path or as bytes. The implementation reads and checks it."""
+
+    def check(self, value: object, label: str, settings: Settings) -> object:
+        return value
+
+
+@dataclass(frozen=True)
+class Envelopes(ArgumentType):
+    """A list of dicts, each with the arguments of `send`."""
+
+    send: Operation = field(kw_only=True)
+
+    def check(self, value: object, label: str, settings: Settings) -> list[Command]:
+        if isinstance(value, Mapping | str | bytes) or not isinstance(value, Iterable):
+            raise InvalidInput("send_many takes a list of envelopes, each a dict of send's arguments.")
+        commands = []
+        for number, envelope in enumerate(value, 1):
+            try:
+                if not isinstance(envelope, Mapping):
+                    raise InvalidInput(f"It must be a dict of send's arguments, not {type(envelope).__name__}.")
+                commands.append(self.send.command(envelope, settings))
+            except InvalidInput as error:
+                raise InvalidInput(f"Envelope {number}: {error} Nothing was sent.") from None
+        return commands
+
+
+@dataclass(frozen=True)
+class Changes(ArgumentType):
+    """Some of the arguments of `send`. The implementation checks them once it has filled in the others."""
+
+    send: Operation = field(kw_only=True)
+
+    def check(self, value: Mapping[str, object], label: str, settings: Settings) -> Mapping[str, object]:
+        return value

@@ -1,0 +1,285 @@
+"""The operations. Each is a method of `Client` that has a signature and a docstring, and no body.
+
+`@operation` names the function that implements it, and its place over HTTP and on the command line. Each parameter
+names its argument type, which checks the value. docs/contributing.md shows how to add one.
+"""
+
+# mypy: disable-error-code="empty-body"
+
+import os
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
+from uuid import UUID
+
+from orchestrator import records
+from orchestrator.commands.argument_types import (
+    Changes,
+    Choice,
+    Duration,
+    Envelopes,
+    Flag,
+    FreeText,
+    JsonObject,
+    ModelFile,
+    NewId,
+    RecordId,
+    Text,
+    Time,
+)
+from orchestrator.commands.declaration import Bulk, Cli, Http, Operation, Section, operation, operation_of
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+    from sqlalchemy.orm import Session
+
+Json = Mapping[str, Any]
+Key = str | int | float | Decimal | UUID
+Span = timedelta | float | str
+OnMany = Literal["refuse", "oldest", "each"]
+
+_WAITER_FILTERS = ("instance_id", "process_id", "name", "key", "element_id", "older_than")
+SUBSCRIPTIONS = Bulk("subscription", "waiters", _WAITER_FILTERS, {"kind": "message"})
+TIMERS = Bulk("timer", "waiters", ("instance_id", "process_id", "element_id", "older_than"), {"kind": "timer"})
+INCIDENTS = Bulk("incident", "incidents", ("instance_id", "code"))
+ACTIVE_INSTANCES = Bulk("instance", "instances", ("process_id", "business_key"), {"state": "active"})
+
+_VARIABLES = "The variables object"
+
+
+class Operations:
+    """The half of `Client` that changes things."""
+
+    def _submit(self, operation: Operation, given: Mapping[str, object], connection: object) -> Any:
+        """Check the arguments and execute the command. Every method below ends here."""
+        raise NotImplementedError
+
+    @operation(
+        "orchestrator.service.deploy:deploy",
+        Section.MODELS,
+        Http(
+            "POST",
+            "/deployments",
+            body="source",
+            description="Deploy a file. Content deployed before makes no new version, except as a `rollback`.",
+        ),
+        Cli(),
+    )
+    def deploy(
+        self,
+        source: Annotated[str | os.PathLike[str] | bytes, ModelFile("A BPMN or DMN file")],
+        *,
+        rollback: Annotated[bool, Flag("Make the content of an older version the latest again")] = False,
+    ) -> records.Deployment:
+        """Deploy a BPMN or DMN file, given as a path or as bytes.
+
+        Content that was deployed before makes no new version. With `rollback`, that of an older version does.
+        """
+
+    # Requests
+
+    @operation(
+        "orchestrator.service.requests:start",
+        Section.REQUESTS,
+        Http("POST", "/processes/{process_id}/instances", body="variables"),
+        Cli(help="Start the latest version of a process. Writes the instance's id."),
+    )
+    def start(
+        self,
+        process_id: Annotated[str, Text()],
+        variables: Annotated[Json | None, JsonObject("The first variables", label=_VARIABLES)] = None,
+        *,
+        business_key: Annotated[
+            Key | None, Text("Your own name for the instance, by which messages can address it")
+        ] = None,
+        instance_id: Annotated[Key | None, NewId("The id to give it. Starting twice with one id starts once")] = None,
+        connection: "Connection | Session | None" = None,
+    ) -> str:
+        """Start the latest version of a process, and return the instance's id. One `instance_id` starts once."""
+
+    @operation(
+        "orchestrator.service.requests:send",
+        Section.REQUESTS,
+        Http("POST", "/messages/{name:path}", body="payload"),
+        Cli(),
+    )
+    def send(
+        self,
+        name: Annotated[str, Text(label="The message's name")],
+        payload: Annotated[Json | None, JsonObject("What the message carries", label="The payload")] = None,
+        *,
+        key: Annotated[Key | None, Text("The key of the subscription that is meant")] = None,
+        business_key: Annotated[Key | None, Text("Only for the instance with this business key")] = None,
+        instance_id: Annotated[Key | None, Text("Only for this instance")] = None,
+        message_id: Annotated[Key | None, NewId("The id to give it. One id counts once")] = None,
+        ttl: Annotated[Span | None, Duration("How long it is held")] = None,
+        on_many: Annotated[OnMany, Choice("If several instances accept it", words=get_args(OnMany))] = "refuse",
+        connection: "Connection | Session | None" = None,
+    ) -> str:
+        """Send a message to the one subscription that accepts it, and return its id. One `message_id` counts once."""
+
+    @operation(
+        "orchestrator.service.requests:send_many",
+        Section.REQUESTS,
+        Http("POST", "/messages", body="envelopes"),
+        cli=None,  # It is `send --file`.
+    )
+    def send_many(
+        self,
+        envelopes: Annotated[Iterable[Json], Envelopes("The envelopes", send=operation_of(send))],
+        *,
+        connection: "Connection | Session | None" = None,
+    ) -> list[str]:
+        """Send messages, each a dict of `send`'s arguments, in order and in one transaction: all or none."""
+
+    @operation(
+        "orchestrator.service.requests:signal",
+        Section.REQUESTS,
+        Http("POST", "/signals/{name:path}", body="payload"),
+        Cli(help="Wake every waiter and start event of a signal. Writes its id."),
+    )
+    def signal(
+        self,
+        name: Annotated[str, Text(label="The signal's name")],
+        payload: Annotated[Json | None, JsonObject("What the signal carries", label="The payload")] = None,
+        *,
+        signal_id: Annotated[Key | None, NewId("The id to give it. One id counts once")] = None,
+        connection: "Connection | Session | None" = None,
+    ) -> str:
+        """Wake every waiter and start event of that name, and return the signal's id. One `signal_id` counts once."""
+
+    @operation(
+        "orchestrator.service.requests:complete",
+        Section.REQUESTS,
+        Http("POST", "/waiters/{waiter_id}/complete", body="variables"),
+        Cli("Completed {waiter_id}.", help="Complete a job or user task."),
+    )
+    def complete(
+        self,
+        waiter_id: Annotated[str, RecordId()],
+        variables: Annotated[Json | None, JsonObject("The result", label=_VARIABLES)] = None,
+    ) -> None:
+        """Complete a job or user task, with `variables` as its result."""
+
+    @operation(
+        "orchestrator.service.requests:fail",
+        Section.REQUESTS,
+        Http("POST", "/waiters/{waiter_id}/fail"),
+        Cli("Used up one attempt of {waiter_id}."),
+    )
+    def fail(self, waiter_id: Annotated[str, RecordId()], message: Annotated[str, FreeText("What went wrong")]) -> None:
+        """Use up one attempt of a job."""
+
+    @operation(
+        "orchestrator.service.requests:throw",
+        Section.REQUESTS,
+        Http("POST", "/waiters/{waiter_id}/throw"),
+        Cli("Ended {waiter_id} with the error {code}."),
+    )
+    def throw(
+        self,
+        waiter_id: Annotated[str, RecordId()],
+        code: Annotated[str, Text(label="The error's code")],
+        message: Annotated[str, FreeText("What went wrong")] = "",
+        variables: Annotated[
+            Json | None, JsonObject("What is bound where the error is caught", label="The error's variables object")
+        ] = None,
+    ) -> None:
+        """End a job or user task with a BPMN error."""
+
+    # Repairs
+
+    @operation(
+        "orchestrator.service.replay:replay",
+        Section.REPAIR,
+        Http("POST", "/replays/{message_id:path}", body="changes"),  # Any POST under /messages/ sends a message.
+        Cli(),
+    )
+    def replay(
+        self,
+        message_id: Annotated[str, Text()],
+        /,
+        **changes: Annotated[Any, Changes("What to change in the copy", send=operation_of(send))],
+    ) -> str:
+        """Send a copy of a message that was not delivered, with any of `send`'s arguments changed; return its id."""
+
+    @operation(
+        "orchestrator.service.repair:rekey",
+        Section.REPAIR,
+        Http("POST", "/waiters/{waiter_id}/rekey"),
+        Cli("Rekeyed", bulk=SUBSCRIPTIONS),
+    )
+    def rekey(self, waiter_id: Annotated[str, RecordId()]) -> None:
+        """Evaluate a subscription's key again, over the variables as they are now. It gets a new id."""
+
+    @operation(
+        "orchestrator.service.repair:retry",
+        Section.REPAIR,
+        Http("POST", "/incidents/{incident_id}/retry"),
+        Cli("Retried", bulk=INCIDENTS),
+    )
+    def retry(self, incident_id: Annotated[str, RecordId()]) -> None:
+        """Resume the track that an incident has stopped."""
+
+    @operation(
+        "orchestrator.service.repair:set_variables",
+        Section.REPAIR,
+        Http("PATCH", "/instances/{instance_id}/variables", body="variables"),
+        Cli("Updated", name="set", help="Set variables of an active instance.", bulk=ACTIVE_INSTANCES),
+    )
+    def set_variables(
+        self,
+        instance_id: Annotated[str, Text()],
+        variables: Annotated[Json, JsonObject("The variables to set, while others stay as they are", label=_VARIABLES)],
+        *,
+        track_id: Annotated[
+            str | None, RecordId("Write them as this track would write a payload, so inside its iteration")
+        ] = None,
+    ) -> None:
+        """Set variables of an active instance, or with `track_id` write them as that track would write a payload."""
+
+    @operation(
+        "orchestrator.service.repair:reschedule",
+        Section.REPAIR,
+        Http("POST", "/waiters/{waiter_id}/reschedule"),
+        Cli("Moved", help="Move a timer, or fire it with `now`.", bulk=TIMERS),
+    )
+    def reschedule(
+        self, waiter_id: Annotated[str, RecordId()], due_at: Annotated[datetime | str, Time("When it fires")]
+    ) -> None:
+        """Move one timer. A time in the past fires it at once."""
+
+    @operation(
+        "orchestrator.service.repair:cancel",
+        Section.REPAIR,
+        Http("POST", "/instances/{instance_id}/cancel"),
+        Cli("Cancelled", bulk=ACTIVE_INSTANCES),
+    )
+    def cancel(self, instance_id: Annotated[str, Text()]) -> None:
+        """Cancel an instance, with every process that it has called."""
+
+    @operation(
+        "orchestrator.service.repair:cancel_iteration",
+        Section.REPAIR,
+        Http("POST", "/tracks/{track_id}/cancel-iteration"),
+        cli=None,  # It is `cancel --track-id`.
+    )
+    def cancel_iteration(self, track_id: Annotated[str, RecordId()]) -> None:
+        """Cancel the multi-instance iteration that a track is in. It publishes nothing, and the others go on."""
+
+    @operation(
+        "orchestrator.service.prune:prune_all", Section.MAINTAIN, Http("POST", "/prune"), Cli(options=("older_than",))
+    )
+    def prune(
+        self,
+        older_than: Annotated[Span, Duration("How long ago they must have ended")],
+        *,
+        dry_run: Annotated[bool, Flag("Count them, and delete nothing")] = False,
+    ) -> records.Pruned:
+        """Delete the trees that ended longer ago than this, and the messages and signals that are done with."""
+
+
+def all_operations() -> list[Operation]:
+    """In the order of their declarations."""
+    return [operation_of(each) for each in vars(Operations).values() if hasattr(each, "operation")]

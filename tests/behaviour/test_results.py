@@ -157,3 +157,13 @@ def test_a_result_that_crashes_the_step_after_it_is_kept(box, monkeypatch):
         assert faults(box) == [("p", "step_crashed")]
     box.retry(only(box.incidents()).id)
     assert (len(runs), state(box, order), variables(box, order)) == (1, "completed", {"label": "L1"})
+
+
+def test_an_incident_is_logged_as_an_error_without_its_text(lite, caplog):
+    lite.handlers["charge"] = lambda card: {}[card]
+    order = run(lite, row(job("charge", retries=1)), card="4111-secret")
+    [record] = [each for each in caplog.records if each.levelname == "ERROR"]
+    assert (record.code, record.element_id, record.instance_id) == ("job_failed", "charge", order)
+    assert record.incident_id == next(lite.incidents()).id
+    assert "job_failed" in record.getMessage()
+    assert "4111" not in caplog.text

@@ -10,9 +10,10 @@ from typing import NamedTuple
 from sqlalchemy import column
 
 from orchestrator.models.addresses import PIN_VALUES
+from orchestrator.models.columns import Instant
 from orchestrator.models.lookups import typed
 from orchestrator.models.messages import POISON_LOSSES, StoredMessage, message_from
-from orchestrator.models.tables import BY_ROUTE, catalog, instances, messages, routes, waiters
+from orchestrator.models.tables import BY_ROUTE, catalog, instances, messages, routes, signals, start_events, waiters
 from orchestrator.models.transaction import Transaction
 
 LARGEST_PAYLOAD = 64 * 1024  # Larger ones go alone, so that a batch stays small in memory.
@@ -26,7 +27,18 @@ _SQL = f"""
             (SELECT version FROM {catalog.name} WHERE id = 1) AS version,
             (SELECT TRUE FROM {messages.name} WHERE state = 'held' ORDER BY state, seq LIMIT 1) AS any_held,
             ARRAY(SELECT seq FROM near WHERE state = 'pending' ORDER BY seq) AS pending,
-            ARRAY(SELECT seq FROM near WHERE state NOT IN ('pending', 'held')) AS settled
+            ARRAY(SELECT seq FROM near WHERE state NOT IN ('pending', 'held')) AS settled,
+            ARRAY(
+                SELECT seq FROM {messages.name} WHERE state = 'pending' AND line IS NOT NULL
+                ORDER BY accepted_at, tick, seq LIMIT :most
+            ) AS oldest,
+            least(
+                (SELECT min(turn_at) FROM {messages.name} WHERE turn_at IS NOT NULL AND line IS NOT NULL),
+                (SELECT min(accepted_at) FROM {signals.name} WHERE pending = 1),
+                (SELECT min(due_at) FROM {start_events.name} WHERE due_at IS NOT NULL),
+                (SELECT min(step_at) FROM {instances.name} WHERE step_at IS NOT NULL),
+                (SELECT min(due_at) FROM {waiters.name} WHERE kind = 'timer')
+            ) AS first_other
     ), claimed AS (
         SELECT m.whole, m.seq, m.line FROM outlook, unnest(pending) AS candidate, LATERAL (
             SELECT whole, seq, line FROM {messages.name} whole WHERE seq = candidate AND state || '' = 'pending'
@@ -50,13 +62,14 @@ _SQL = f"""
             SELECT seq FROM {messages.name} WHERE line = claimed.line ORDER BY line, accepted_at, tick, seq LIMIT 1
         )
     )
-    SELECT version, any_held, pending, settled, NULL AS found, (CAST(NULL AS {messages.name})).*
+    SELECT version, any_held, pending, settled, oldest, first_other, NULL AS found, (CAST(NULL AS {messages.name})).*
     FROM outlook
     UNION ALL
-    SELECT NULL, NULL, NULL, NULL, found, (whole).*
+    SELECT NULL, NULL, NULL, NULL, NULL, NULL, found, (whole).*
     FROM matched WHERE array_length(found, 1) = 1
 """
-_CLAIM = typed(_SQL, [*map(column, ("version", "any_held", "pending", "settled", "found")), *messages.c])
+_OUTLOOK = map(column, ("version", "any_held", "pending", "settled", "oldest"))
+_CLAIM = typed(_SQL, [*_OUTLOOK, column("first_other", Instant), column("found"), *messages.c])
 
 
 class Match(NamedTuple):
@@ -73,6 +86,7 @@ class Backlog:
     pending: list[int]
     settled: list[int]
     any_held: bool
+    in_front: bool  # No trigger of any group is earlier than these, so there is none to ask for.
 
 
 def claim(tx: Transaction, first: int, last: int, most: int, *, eager: bool) -> Backlog:
@@ -81,4 +95,7 @@ def claim(tx: Transaction, first: int, last: int, most: int, *, eager: bool) -> 
     tx.catalog.version = outlook.version
     matches = [Match(message_from(tx, row, locked=True), *row.found[0]) for row in found if row.seq is not None]
     matches.sort(key=lambda match: match.message.position)
-    return Backlog(matches, outlook.pending, outlook.settled, bool(outlook.any_held))
+    in_front = [each.message.seq for each in matches] == outlook.oldest[: len(matches)] and all(
+        outlook.first_other is None or each.message.accepted_at < outlook.first_other for each in matches[-1:]
+    )
+    return Backlog(matches, outlook.pending, outlook.settled, bool(outlook.any_held), in_front)

@@ -1,4 +1,4 @@
-"""The outbox, which is the rows that have work waiting: claiming those that are due, and finding those whose task was lost."""
+"""The outbox: the rows that have work waiting. Beat claims those that are due, and those whose task was lost."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime

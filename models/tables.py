@@ -1,7 +1,7 @@
 """The tables. Every name begins with `orchestrator_`, so they can share a database with the user's own.
 
-A row with work still to be done has `wake_at`, when beat should enqueue its task, or else `enqueued_at`, when its Celery task
-was published; the sweep enqueues it again if the work stays undone. These rows are the outbox.
+The rows that have work waiting are the outbox. Each has `wake_at`, when beat should enqueue its Celery task, or else
+`enqueued_at`, when that was done. If the work stays undone, the sweep enqueues it again.
 
 A tree is known by the `seq` of its root instance, and all its rows are written under that row's lock and deleted
 together. So there are no foreign keys, which would only slow each write. JSON is stored as text, because `jsonb`

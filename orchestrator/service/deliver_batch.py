@@ -35,7 +35,7 @@ def deliver_batch(work: UnitOfWork, first: int, last: int, most: int, *, eager: 
     by_group: dict[Group, list[Match]] = defaultdict(list)
     for match in found.matches:
         by_group[tx.catalog.group_of_name(Kind.MESSAGE, match.message.name)].append(match)
-    orders = [_Order(work, group, matches) for group, matches in by_group.items()]
+    orders = [_Order(work, group, matches, in_front=found.in_front) for group, matches in by_group.items()]
     ready = [match for order in orders for match in order.matches if order.allows(match)]
     locked = {tree.id: work.add(tree) for tree in trees.lock_free(tx, {match.tree for match in ready})}
     signalled = signals.on_their_way_to(tx, locked) if locked and any(each.signalling for each in orders) else set()
@@ -59,10 +59,12 @@ def deliver_batch(work: UnitOfWork, first: int, last: int, most: int, *, eager: 
 class _Order:
     """The rules of `ordering`, for one group's messages in a batch."""
 
-    def __init__(self, work: UnitOfWork, group: Group, matches: list[Match]) -> None:
+    def __init__(self, work: UnitOfWork, group: Group, matches: list[Match], *, in_front: bool) -> None:
         self.matches = matches
         self._work = work
-        self._before = Earlier(work, group, *matches[-1].message.position, messages=earlier.MANY_MESSAGES)
+        self._before = Earlier(
+            work, group, *matches[-1].message.position, messages=earlier.MANY_MESSAGES, none=in_front
+        )
         ours = {match.message.seq for match in matches}
         self._is_ours: Callable[[Trigger], bool] = lambda trigger: trigger.message in ours
         self._undone: Position | None = None  # The first trigger that the batch itself leaves.

@@ -39,13 +39,22 @@ class Earlier:
     """What has yet to take effect in a group, as one trigger sees it. Ask this before looking for its receiver."""
 
     def __init__(
-        self, work: UnitOfWork, group: Group, moment: Moment, message: int = 0, *, messages: int = 1, but_tree: int = 0
+        self,
+        work: UnitOfWork,
+        group: Group,
+        moment: Moment,
+        message: int = 0,
+        *,
+        messages: int = 1,
+        but_tree: int = 0,
+        none: bool = False,
     ) -> None:
+        """`none` says that another statement has just shown that there are no earlier triggers."""
         self._work = work
         self._group = group
         self._position = (moment, message)
         self._find = partial(earlier.oldest, work.tx, group, moment, message, messages=messages, but_tree=but_tree)
-        self.triggers = self._find()
+        self.triggers = [] if none else self._find()
         work.behind = work.behind or (messages == 1 and any(each.message for each in self.triggers))
 
     def in_group(

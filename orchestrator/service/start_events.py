@@ -22,12 +22,8 @@ def replace(tx: Transaction, deployed: DeployedProcess, previous: int | None, fi
     process = deployed.process
     stored = deployments.lock_start_timers(tx, process.id)
     running = [row for row in stored if row.definition == previous]
-    owed = {row.armed_at for row in stored if row.definition != previous and row.due_at}
-    for row in stored:
-        # An overdue occurrence belongs to the version of its time. A cycle fires once for all that it has missed.
-        overdue = row.due_at is not None and row.due_at <= tx.now
-        is_repeat = row.definition == previous and row.cycle and row.armed_at in owed
-        deployments.end_start_timer(tx, row.seq, fires_once_more=overdue and not is_repeat)
+    for row in stored:  # An overdue occurrence still starts the version of its time.
+        deployments.end_start_timer(tx, row.seq, fires_once_more=row.due_at is not None and row.due_at <= tx.now)
 
     events = list(_declared(tx, process, file))
     # Those that have kept their id choose first, in case two have the same definition.

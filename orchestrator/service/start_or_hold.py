@@ -135,7 +135,7 @@ def _owner(work: UnitOfWork, message: StoredMessage) -> int | None:
     declarations = work.tx.catalog.declarations(message.name)
     conversation = routing.conversation_of(message, declarations)
     for tree_id, instance, root in owners.candidates(work.tx, message, conversation):
-        in_time = message.kept or root.started_at <= message.expires_at
+        in_time = message.kept or message.queued or root.started_at <= message.expires_at
         if in_time and routing.belongs_to(message, declarations, instance, root):
             tree = work.lock(tree_id)
             if tree is None or tree.instance(instance.number).state is not InstanceState.ACTIVE:

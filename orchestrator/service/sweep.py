@@ -1,8 +1,7 @@
 """Enqueuing the tasks of rows that are due, and again those that were lost.
 
-Beat does not enqueue a task again itself. It sends a sweep through the very queue that the undone work was sent to. When the
-sweep arrives, everything sent before it has left the queue, so what is still undone is lost and not merely waiting.
-However long a backlog is, it is never copied.
+Beat cannot tell a lost task from one that waits in a queue. So it sends a sweep through that same queue. When the sweep
+arrives, everything sent before it has left the queue, and what is still undone was lost. A backlog is never copied.
 """
 
 import logging

@@ -5,8 +5,22 @@ from contextlib import nullcontext
 import pytest
 
 from tests.behaviour.observing import fate, finish, state
-from tests.support.drawing import bpmn, call, catch, correlation_key, job, learns, on, process, receive, row, timer
-from tests.support.drawing import chain, end, start
+from tests.support.drawing import (
+    bpmn,
+    call,
+    catch,
+    chain,
+    correlation_key,
+    end,
+    job,
+    learns,
+    on,
+    process,
+    receive,
+    row,
+    start,
+    timer,
+)
 
 KEY = correlation_key("order", {"paid": "number"})
 ORDER = bpmn(KEY, process("order", row(job("reserve"), receive("wait", "paid")), learns("order", "number")))
@@ -71,7 +85,9 @@ def test_it_reaches_a_process_that_is_called_later(lite):
 
 @pytest.mark.parametrize("workers_are_down", [False, True])
 def test_it_starts_the_next_instance_of_its_conversation(box, workers_are_down):
-    box.deploy(bpmn(KEY, process("order", chain(start("s", on("message", "paid")), catch("rest", timer("P3D")), end()))))
+    box.deploy(
+        bpmn(KEY, process("order", chain(start("s", on("message", "paid")), catch("rest", timer("P3D")), end())))
+    )
     with box.outage() if workers_are_down else nullcontext():
         box.send_many([{"name": "paid", "payload": {"number": "A"}}] * 3)
         box.advance("P10D")

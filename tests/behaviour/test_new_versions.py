@@ -45,14 +45,13 @@ def test_an_overdue_occurrence_starts_the_version_of_its_time(box, following, wo
     assert starts(box) == [(1, timedelta(hours=1)), (3, timedelta(hours=25 if "13" in following else 15))]
 
 
-def test_a_cycle_fires_once_for_all_that_it_missed_across_versions(lite):
+def test_each_version_fires_once_for_all_that_it_missed_and_the_cycle_keeps_its_rhythm(lite):
     with lite.outage():
         for step in ("one", "two", "three"):
             lite.deploy(report("R/PT1H", step))
             lite.advance("PT150M")
-    assert starts(lite) == [(1, timedelta(hours=1))]
     lite.advance("PT30M")
-    assert starts(lite)[1:] == [(3, timedelta(hours=8))]
+    assert starts(lite) == [(version, timedelta(hours=hours)) for version, hours in ((1, 1), (2, 3), (3, 6), (3, 8))]
 
 
 def test_an_older_file_does_not_become_the_latest_version_unless_it_is_a_rollback(box, caplog):

@@ -95,7 +95,9 @@ def test_what_a_late_step_throws_comes_before_a_later_request(box):
 
 
 def test_thrown_and_sent_messages_are_held_in_the_order_of_their_times(box):
-    sender = process("sender", row(pause(), throw("tell", on("message", "note"), inputs={"n": '="thrown"', "id": "=id"})))
+    sender = process(
+        "sender", row(pause(), throw("tell", on("message", "note"), inputs={"n": '="thrown"', "id": "=id"}))
+    )
     box.deploy(bpmn(message("note", "=id"), sender, process("reader", row(receive("read", "note")))))
     box.start("sender", {"id": 1})
     with box.outage():
@@ -161,7 +163,9 @@ def test_a_user_task_cannot_be_completed_after_its_deadline(lite):
     assert passed(lite, order, "work", "late") == ["late"]
 
 
-@pytest.mark.parametrize("deadline", [timer("PT5M"), timer('=now() + duration("PT5M")', "Date"), timer("R2/PT5M", "Cycle")])
+@pytest.mark.parametrize(
+    "deadline", [timer("PT5M"), timer('=now() + duration("PT5M")', "Date"), timer("R2/PT5M", "Cycle")]
+)
 @pytest.mark.parametrize("guarded", ["work", "around"])
 def test_a_deadline_on_work_counts_from_the_offer(lite, deadline, guarded):
     late = boundary("late", guarded, deadline)

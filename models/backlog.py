@@ -11,7 +11,7 @@ from sqlalchemy import column
 
 from orchestrator.models.addresses import PIN_VALUES
 from orchestrator.models.columns import Instant
-from orchestrator.models.lookups import typed
+from orchestrator.models.db.lookups import typed
 from orchestrator.models.messages import POISON_LOSSES, StoredMessage, message_from
 from orchestrator.models.tables import BY_ROUTE, catalog, instances, messages, routes, signals, start_events, waiters
 from orchestrator.models.transaction import Transaction

@@ -11,8 +11,8 @@ from typing import Any
 from sqlalchemy import bindparam, select
 
 from orchestrator.engine.state import Frame, Value
-from orchestrator.models import lookups
-from orchestrator.models.changes import Write, inserting
+from orchestrator.models.db import lookups
+from orchestrator.models.db.changes import Write, inserting
 from orchestrator.models.tables import blobs
 from orchestrator.models.transaction import Transaction
 from orchestrator.values import decode, encode

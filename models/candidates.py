@@ -16,7 +16,8 @@ from orchestrator.engine.routing import Candidate
 from orchestrator.engine.state import ROOT
 from orchestrator.models import rows
 from orchestrator.models.addresses import PIN_VALUES, Address
-from orchestrator.models.columns import Instant, among, digest, short_hash
+from orchestrator.models.columns import Instant, digest, short_hash
+from orchestrator.models.db.sql import among
 from orchestrator.models.messages import IN_ORDER, UNSETTLED, State, StoredMessage, load_unsettled
 from orchestrator.models.tables import BY_ROUTE, IN_TREE, instances, messages, receipts, routes, waiters
 from orchestrator.models.transaction import Transaction

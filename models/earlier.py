@@ -23,10 +23,12 @@ from sqlalchemy import (
 from orchestrator.engine import moments
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import ROOT
-from orchestrator.models import addresses, lookups
+from orchestrator.models import addresses
 from orchestrator.models.addresses import PIN_VALUES, Address
 from orchestrator.models.candidates import AT_ROUTE
-from orchestrator.models.columns import Instant, among
+from orchestrator.models.columns import Instant
+from orchestrator.models.db import lookups
+from orchestrator.models.db.sql import among, among_rows
 from orchestrator.models.groups import Group
 from orchestrator.models.messages import StoredMessage, message_from
 from orchestrator.models.tables import BY_ROUTE, IN_TREE, instances, messages, routes, signals, start_events, waiters
@@ -230,7 +232,7 @@ def _unsettled_at(*, postgresql: bool) -> str:
     )
     at_routes = lookups.probes(routes, Address._fields, postgresql=postgresql, only=earlier, each="LIMIT 8")
     seqs = f"SELECT t.message FROM {at_routes}"
-    return f"SELECT * FROM {messages.name} WHERE seq {f'= ANY(ARRAY({seqs}))' if postgresql else f'IN ({seqs})'}"
+    return f"SELECT * FROM {messages.name} WHERE {among_rows('seq', seqs, postgresql=postgresql)}"
 
 
 _ROW = "(:at, :tick, :seq)"

@@ -9,8 +9,9 @@ from orchestrator.engine.envelope import Envelope
 from orchestrator.engine.state import Kind
 from orchestrator.models import addresses
 from orchestrator.models.addresses import Address
-from orchestrator.models.changes import Values, Write, as_json, inserting
-from orchestrator.models.columns import digest, insert_if_new
+from orchestrator.models.columns import digest
+from orchestrator.models.db.changes import Values, Write, as_json, inserting
+from orchestrator.models.db.sql import insert_if_new
 from orchestrator.models.messages import State, addresses_of, line_of
 from orchestrator.models.tables import catalog, messages, routes
 from orchestrator.models.transaction import Conflict, Transaction

@@ -16,7 +16,8 @@ from orchestrator.engine.state import ROOT, Frame, Incident, Kind, Value, Waiter
 from orchestrator.models import addresses, rows, tables, trees
 from orchestrator.models.addresses import public_id
 from orchestrator.models.blobs import Blobs
-from orchestrator.models.columns import among, digest, short_hash
+from orchestrator.models.columns import digest, short_hash
+from orchestrator.models.db.sql import among
 from orchestrator.models.receipts import Receipt
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree import StoredTree

@@ -13,10 +13,12 @@ from orchestrator.engine.moments import Moment
 from orchestrator.engine.routing import routes_of
 from orchestrator.engine.state import Kind, Value
 from orchestrator.expressions import Environment
-from orchestrator.models import addresses, lookups
+from orchestrator.models import addresses
 from orchestrator.models.addresses import Address
-from orchestrator.models.changes import Write
-from orchestrator.models.columns import Instant, among, digest, insert_if_new, short_hash
+from orchestrator.models.columns import Instant, digest, short_hash
+from orchestrator.models.db import lookups
+from orchestrator.models.db.changes import Write
+from orchestrator.models.db.sql import among, among_rows, insert_if_new
 from orchestrator.models.tables import messages, routes
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.wakeups import Deliver
@@ -92,7 +94,7 @@ _FIRST_FEW = f"ORDER BY t.message LIMIT {HELD_PAGE}"
 def _held_at(*, postgresql: bool) -> str:
     at_routes = lookups.probes(routes, Address._fields, postgresql=postgresql, only=_IS_HELD, each=_FIRST_FEW)
     seqs = f"SELECT DISTINCT t.message FROM {at_routes} {_FIRST_FEW}"
-    return f"SELECT * FROM {messages.name} WHERE seq {f'= ANY(ARRAY({seqs}))' if postgresql else f'IN ({seqs})'}"
+    return f"SELECT * FROM {messages.name} WHERE {among_rows('seq', seqs, postgresql=postgresql)}"
 
 
 _HELD_AT = lookups.Lookup(messages, on_postgresql=_held_at(postgresql=True), on_sqlite=_held_at(postgresql=False))

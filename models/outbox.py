@@ -8,7 +8,8 @@ from sqlalchemy import ColumnElement, Row, Table, and_, bindparam, exists, func,
 
 from orchestrator.engine.state import Kind
 from orchestrator.models.addresses import name_hash
-from orchestrator.models.columns import Instant, among
+from orchestrator.models.columns import Instant
+from orchestrator.models.db.sql import among
 from orchestrator.models.tables import (
     BY_ID,
     BY_ROUTE,

@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, select, update
 from orchestrator.engine.state import ROOT, Instance, InstanceState
 from orchestrator.models import addresses, rows
 from orchestrator.models.candidates import Search
-from orchestrator.models.columns import among
+from orchestrator.models.db.sql import among
 from orchestrator.models.messages import StoredMessage
 from orchestrator.models.tables import conversations, messages
 from orchestrator.models.transaction import Transaction

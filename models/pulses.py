@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, delete, false, select
-from sqlalchemy.dialects import postgresql, sqlite
 
+from orchestrator.models.db.sql import insert_into
 from orchestrator.models.tables import pulses
 from orchestrator.models.transaction import Transaction
 
@@ -33,6 +33,6 @@ def forget(tx: Transaction, name: str) -> None:
 
 
 def _upsert(tx: Transaction, name: str, at: datetime, only_if: ColumnElement[bool]) -> bool:
-    insert = (postgresql.insert if tx.postgresql else sqlite.insert)(pulses).values(name=name, at=at)
+    insert = insert_into(pulses, on_postgresql=tx.postgresql).values(name=name, at=at)
     upsert = insert.on_conflict_do_update(index_elements=[pulses.c.name], set_={"at": at}, where=only_if)
     return tx.first(upsert.returning(pulses.c.name)) is not None

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Row, insert, literal, select
 
-from orchestrator.models.columns import insert_if_new
+from orchestrator.models.db.sql import insert_if_new
 from orchestrator.models.tables import receipts
 from orchestrator.models.transaction import Transaction
 

@@ -8,7 +8,7 @@ from sqlalchemy import Row, Table, delete, exists, select, text, tuple_
 
 from orchestrator.engine.state import ROOT
 from orchestrator.models import tables
-from orchestrator.models.columns import among
+from orchestrator.models.db.sql import among
 from orchestrator.models.messages import State
 from orchestrator.models.transaction import Transaction
 

@@ -25,8 +25,8 @@ from orchestrator.engine.state import (
 )
 from orchestrator.models import addresses, state_codec
 from orchestrator.models.catalog import Catalog
-from orchestrator.models.changes import Values
 from orchestrator.models.columns import digest, short_hash
+from orchestrator.models.db.changes import Values
 from orchestrator.values import decode, encode
 
 Pack = Callable[[Frame], dict[str, Any]]

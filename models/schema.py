@@ -22,7 +22,6 @@ MIGRATIONS = Path(__file__).parent / "migrations"
 
 # What was deployed stays readable, even if the limits have been lowered since.
 _NO_LIMITS = Limits(max_model_bytes=2**40, max_name_length=2**40, max_depth=2**20)
-_UPGRADE_LOCK = 0x6F7263685F6462
 _versions = Table(VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
 
 
@@ -46,12 +45,10 @@ def require_current(found: str | None, place: str) -> None:
 
 
 def upgrade(connection: Connection, place: str) -> str | None:
-    """Migrate inside the connection's transaction, and return the revision that it had. Upgraders take turns."""
+    """Migrate inside the connection's transaction, and return the revision that it had."""
     from alembic import command
     from alembic.config import Config
 
-    if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_UPGRADE_LOCK})")
     found = revision(connection)
     require_not_newer(found, place)
     if found != HEAD:

@@ -9,7 +9,8 @@ from sqlalchemy import Row, bindparam, exists, literal_column, select, update
 from orchestrator.engine.moments import Moment, deadline
 from orchestrator.engine.state import Kind, Waiter
 from orchestrator.models.addresses import name_hash
-from orchestrator.models.columns import among, digest, insert_if_new
+from orchestrator.models.columns import digest
+from orchestrator.models.db.sql import among, insert_if_new
 from orchestrator.models.messages import StoredMessage
 from orchestrator.models.tables import BY_ROUTE, IN_TREE, instances, signals, waiters
 from orchestrator.models.transaction import Transaction

@@ -32,10 +32,11 @@ from orchestrator.engine.state import (
     Track,
     Waiter,
 )
-from orchestrator.models import addresses, lookups, messages, rows, signals, tables
+from orchestrator.models import addresses, messages, rows, signals, tables
 from orchestrator.models.addresses import Address
 from orchestrator.models.blobs import Blobs
-from orchestrator.models.changes import Values, Write, inserting
+from orchestrator.models.db import lookups
+from orchestrator.models.db.changes import Values, Write, inserting
 from orchestrator.models.groups import Group
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.tree_records import TreeRecords

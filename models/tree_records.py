@@ -11,7 +11,7 @@ from sqlalchemy import Row, bindparam, select
 
 from orchestrator.engine.state import Record, Shelf
 from orchestrator.models import rows
-from orchestrator.models.changes import Write, inserting
+from orchestrator.models.db.changes import Write, inserting
 from orchestrator.models.tables import records
 from orchestrator.models.transaction import Transaction
 

@@ -7,8 +7,9 @@ from typing import Any
 from sqlalchemy import Row, bindparam, select
 
 from orchestrator.engine.state import Track
-from orchestrator.models import lookups, rows
-from orchestrator.models.changes import Write, inserting
+from orchestrator.models import rows
+from orchestrator.models.db import lookups
+from orchestrator.models.db.changes import Write, inserting
 from orchestrator.models.tables import tracks
 from orchestrator.models.transaction import Transaction
 

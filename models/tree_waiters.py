@@ -22,9 +22,10 @@ from sqlalchemy import (
 
 from orchestrator.engine.state import ROOT, Kind, Waiter
 from orchestrator.engine.tree import PAGE
-from orchestrator.models import addresses, lookups, rows
-from orchestrator.models.changes import Values, Write, inserting
+from orchestrator.models import addresses, rows
 from orchestrator.models.columns import Instant
+from orchestrator.models.db import lookups
+from orchestrator.models.db.changes import Values, Write, inserting
 from orchestrator.models.tables import BY_ID, IN_TREE, signal_receipts, signals, waiters
 from orchestrator.models.transaction import Transaction
 from orchestrator.models.wakeups import Fire, RunJob

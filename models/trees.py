@@ -8,7 +8,8 @@ from sqlalchemy import Executable, Row, bindparam, select
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import ROOT, Instance
 from orchestrator.models import addresses, rows
-from orchestrator.models.columns import among, digest, insert_if_new
+from orchestrator.models.columns import digest
+from orchestrator.models.db.sql import among, insert_if_new
 from orchestrator.models.tables import catalog, instances
 from orchestrator.models.transaction import DATABASE_TIME, Transaction
 from orchestrator.models.tree import StoredTree

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from threading import Lock
 
-from orchestrator.models.store import LOCK_PATIENCE
+from orchestrator.models.store import LOCK_TIMEOUT
 
 KINDS = ("pause_worker", "kill_worker", "kill_beat", "wipe_redis", "freeze_redis", "kill_redis", "crash_postgresql")
 CHORE = 3.0  # Seconds that a job takes whose worker is to be paused or killed.
@@ -72,7 +72,7 @@ class Faults:
                 return
             self._paused.freeze()
         # A worker that is caught inside a transaction keeps the tree locked until PostgreSQL ends that.
-        self._wait(lambda: len(site.journal.read(chore)) > len(attempts), site.lease + LOCK_PATIENCE + 20)
+        self._wait(lambda: len(site.journal.read(chore)) > len(attempts), site.lease + LOCK_TIMEOUT + 20)
         self._paused.thaw()
         self._paused = None
         self.done["pause_worker"] += 1

@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import create_engine
 
-from orchestrator.models.engines import parse_url
+from orchestrator.models.db.urls import parse_url
 from orchestrator.models.wakeups import Advance, Broadcast, Deliver, Fire, RunJob
 from orchestrator.service import ordering
 from orchestrator.service.unit_of_work import UnitOfWork

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import create_engine, event
 
 from orchestrator import InvalidInput
-from orchestrator.models.engines import parse_url
+from orchestrator.models.db.urls import parse_url
 from orchestrator.models.wakeups import Advance, Deliver
 from orchestrator.service.deliver import deliver
 from tests.support.drawing import (

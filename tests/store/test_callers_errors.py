@@ -8,7 +8,7 @@ from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from orchestrator import Client, Unavailable
-from orchestrator.models.engines import parse_url
+from orchestrator.models.db.urls import parse_url
 from tests.support.servers import free_port
 
 

@@ -11,8 +11,8 @@ from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
 from orchestrator import Client, InvalidInput, Unavailable
-from orchestrator.models import liveness, store
-from orchestrator.models.engines import parse_url
+from orchestrator.models.db import liveness, postgres
+from orchestrator.models.db.urls import parse_url
 from tests.conftest import available
 from tests.support.drawing import bpmn, catch, correlation_key, learns, message, on, process, receive, row
 from tests.support.manual_sandbox import ManualSandbox
@@ -239,7 +239,7 @@ def test_a_transaction_that_freezes_loses_its_tree_and_changes_nothing(postgres_
             monkeypatch.undo()
             other.set_variables(instance_id, {"other": 1})
 
-        monkeypatch.setattr(store, "_POSTGRESQL_WRITE", store._POSTGRESQL_WRITE.replace("'60s'", "'2s'"))
+        monkeypatch.setattr(postgres, "WRITE_TIMEOUTS", postgres.WRITE_TIMEOUTS.replace("'60s'", "'2s'"))
         with frozen.before("COMMIT", another_needs_the_tree), pytest.raises(Unavailable):
             frozen.set_variables(instance_id, {"frozen": 1})
         assert other.instance(instance_id).variables == {"other": 1}

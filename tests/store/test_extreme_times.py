@@ -8,7 +8,7 @@ from sqlalchemy import NullPool, create_engine, select
 
 from orchestrator import Client
 from orchestrator.cli import main, output
-from orchestrator.models.engines import parse_url
+from orchestrator.models.db.urls import parse_url
 from orchestrator.models.tables import waiters
 from tests.support.drawing import bpmn, catch, chain, end, process, row, start, timer
 from tests.support.manual_sandbox import ManualSandbox

@@ -8,8 +8,9 @@ import pytest
 from sqlalchemy import NullPool, create_engine, text
 
 from orchestrator import Client, InvalidInput, Unavailable
-from orchestrator.models import liveness, schema
-from orchestrator.models.engines import parse_url
+from orchestrator.models import schema
+from orchestrator.models.db import liveness
+from orchestrator.models.db.urls import parse_url
 from tests.conftest import available
 from tests.support.drawing import bpmn, catch, job, message, on, process, receive, row, timer
 from tests.support.manual_sandbox import ManualSandbox

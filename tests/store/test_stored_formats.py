@@ -10,7 +10,7 @@ from alembic.config import Config
 from sqlalchemy import MetaData, create_engine
 
 from orchestrator.models import schema
-from orchestrator.models.engines import parse_url
+from orchestrator.models.db.urls import parse_url
 from orchestrator.models.store import Store
 from orchestrator.settings import Settings
 from tests.store.waiting_store import FIXTURES

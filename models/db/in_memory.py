@@ -10,6 +10,7 @@ from typing import Any
 
 from sqlalchemy import Engine, StaticPool, create_engine, event
 
+from orchestrator.compat.sqlalchemy import engine_like
 from orchestrator.models import schema
 
 _COMPILED: dict[Any, Any] = {}
@@ -38,6 +39,4 @@ def private_engine() -> Engine:
         return connection
 
     template, empty = _template()
-    pool = StaticPool(copy, dialect=template.dialect)
-    options = {"compiled_cache": _COMPILED}
-    return Engine(pool, template.dialect, template.url, hide_parameters=True, execution_options=options)
+    return engine_like(template, copy, _COMPILED)

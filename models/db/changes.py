@@ -1,7 +1,7 @@
 """The writes that a transaction has collected.
 
-On SQLite each kind of write is one statement, however many rows it has. On PostgreSQL all of them together are one,
-since there a round trip costs more than the rows do.
+On SQLite, each kind of write is one statement, however many rows it has. On PostgreSQL, all writes are combined into
+one statement, because a round trip costs more than the rows do.
 """
 
 import json
@@ -51,10 +51,10 @@ class Write:
             delete(table).where(*matches) if self.action == "delete" else update(table).where(*matches).values(values)
         )
 
-    def folded(self, rows: str) -> str:
-        """The same for PostgreSQL, reading its rows from the JSON that the SQL expression `rows` gives.
+    def as_postgresql(self, rows: str) -> str:
+        """The write as one PostgreSQL statement. `rows` is a SQL expression that gives its rows as JSON.
 
-        There is no join in it, so that no estimate of the planner's can turn it into a scan.
+        It has no join, so the planner cannot turn it into a scan, whatever it estimates.
         """
         name, columns = self.table.name, ", ".join(f'"{column}"' for column in self.columns)
         if self.action == "insert":
@@ -64,7 +64,7 @@ class Write:
         if len(self.keys) == 1:
             chosen = f"{self.keys[0]} = ANY(ARRAY(SELECT * FROM {listed}))"
         else:
-            # A table without `seq` changes only under its tree's lock, so a row of it stays where it is.
+            # Rows of a table without `seq` change only under their tree's lock, so their ctid is stable.
             place = "seq" if "seq" in self.table.c else "ctid"
             same = " AND ".join(f't."{key}" = r."{key}"' for key in self.keys) + f" AND {by_id(self.table)}"
             chosen = f"{place} = ANY(ARRAY(SELECT (SELECT t.{place} FROM {name} t WHERE {same}) FROM {listed}))"
@@ -78,7 +78,7 @@ class Write:
         return ", ".join(f'"{name}" {self.table.c[name].type.compile(_POSTGRESQL)}' for name in names)
 
     def document(self, rows: list[Values]) -> Any:
-        """The JSON that `folded` reads."""
+        """The JSON that `as_postgresql` reads."""
         for name in self._texts:
             for row in rows:
                 row[name] = escaped(row.get(name))
@@ -101,7 +101,7 @@ def inserting(table: Table) -> Write:
 
 @lru_cache(maxsize=500)
 def _all_in_one(writes: tuple[Write, ...]) -> Executable:
-    parts = [f"w{index} AS ({write.folded(f'CAST(:w{index} AS jsonb)')})" for index, write in enumerate(writes)]
+    parts = [f"w{index} AS ({write.as_postgresql(f'CAST(:w{index} AS jsonb)')})" for index, write in enumerate(writes)]
     return text(f"WITH {', '.join(parts)} SELECT")
 
 

@@ -1,7 +1,7 @@
 """Reading the rows of many composite keys in one statement.
 
-`tree = ANY(…) AND id = ANY(…)` would let the planner use the first column alone whenever it believes trees to be
-small, and so read all 100,000 rows of one that is not. These statements leave it no choice but one probe per key.
+With `tree = ANY(…) AND id = ANY(…)`, a planner that expects small trees searches by `tree` alone, and then reads all
+100,000 rows of a large tree. These statements force one index probe per key.
 """
 
 from collections.abc import Iterable, Sequence
@@ -9,14 +9,17 @@ from typing import Any
 
 from sqlalchemy import BindParameter, ColumnClause, Connection, Executable, Row, Table, column, select, text
 
-from orchestrator.models.changes import as_json
+from orchestrator.models.db.changes import as_json
 from orchestrator.models.tables import by_id
 
 
 def probes(
     table: Table, columns: Sequence[str], *, postgresql: bool, only: str = "TRUE", each: str = "OFFSET 0"
 ) -> str:
-    """A FROM clause with the rows, as `t`, of the keys in `:keys`. On PostgreSQL, `each` ends the query of one key."""
+    """A FROM clause that gives the rows of the keys in `:keys`, under the alias `t`.
+
+    `only` is a further condition. On PostgreSQL, `each` is appended to the subquery of each key, as a LIMIT may be.
+    """
     if postgresql:
         same = " AND ".join(f"t.{name} = CAST(k -> {index} AS BIGINT)" for index, name in enumerate(columns))
         rows = f"LATERAL (SELECT * FROM {table.name} t WHERE {same} AND {only} {each})"
@@ -26,7 +29,7 @@ def probes(
 
 
 def typed(sql: str, columns: Sequence[ColumnClause[Any]], parameters: Sequence[BindParameter[Any]] = ()) -> Executable:
-    """Plain SQL whose result is read as these columns. Plain SQL that returns a time needs this; see `Instant`."""
+    """Plain SQL whose result has the types of these columns. SQL that returns a time needs it; see `Instant`."""
     result = text(f"({sql}) AS result").bindparams(*parameters)
     return select(*(column(each.name, each.type) for each in columns)).select_from(result)
 

@@ -1,7 +1,8 @@
 """Keeping SQLite's connections out of a fork.
 
-A child inherits SQLite's record of the file's locks, but not the locks. Its parent may then delete the write-ahead log
-under it, and what the child commits is lost. So a fork waits until no connection is in use, and closes them all.
+A child inherits SQLite's record of the file's locks, but not the locks. The parent may then delete the write-ahead log
+while the child is using it, which loses the child's commits. So a fork first waits until no connection is in use, and
+closes them all.
 """
 
 import os
@@ -11,7 +12,7 @@ from weakref import WeakSet
 
 from sqlalchemy import Engine, QueuePool
 
-PATIENCE = 10.0  # Seconds; longer than a transaction.
+DRAIN_TIMEOUT = 10.0  # Seconds; longer than a transaction.
 
 connecting = RLock()  # Held while one of these engines hands out a connection, and throughout a fork.
 _engines: WeakSet[Engine] = WeakSet()
@@ -24,7 +25,7 @@ def close_before_forks(engine: Engine) -> None:
 
 def _close_all() -> None:
     connecting.acquire()
-    deadline = monotonic() + PATIENCE
+    deadline = monotonic() + DRAIN_TIMEOUT
     for engine in list(_engines):
         while isinstance(engine.pool, QueuePool) and engine.pool.checkedout() and monotonic() < deadline:
             sleep(0.005)

@@ -6,37 +6,15 @@ from typing import Any, cast
 from urllib.parse import urlsplit
 
 from kombu import Connection
-from kombu.serialization import registry  # type: ignore[attr-defined]
 
 from orchestrator.apps import broker_url_of
+from orchestrator.compat.kombu import BrokerConnection, content_type_of
 from orchestrator.errors import InvalidInput
 from orchestrator.settings import Settings
 
 JSON = "application/json"
 # Anybody who can reach the broker can write these formats.
 _UNSIGNED = {JSON, "application/x-python-serialize", "application/x-yaml", "application/x-msgpack"}
-
-
-class BrokerConnection(Connection):
-    """Kombu's connection, made fit for a RabbitMQ cluster."""
-
-    # Celery then limits prefetching per consumer. Quorum queues refuse its usual limit per channel.
-    qos_semantics_matches_spec = True
-
-    def __init__(self: Any, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        # Kombu takes a `server_hostname` of None for the URL's host, but then keeps that name for every further host.
-        name = self.ssl.get("server_hostname", "") if isinstance(self.ssl, dict) else ""
-        self._checks_each_host = name is None or name == self.hostname
-        self._expect_host()
-
-    def switch(self, conn_str: str) -> None:
-        super().switch(conn_str)
-        self._expect_host()
-
-    def _expect_host(self: Any) -> None:
-        if self._checks_each_host:
-            self.ssl = {**self.ssl, "server_hostname": self.hostname}
 
 
 def tls_options(url: str, given: dict[str, Any]) -> dict[str, Any]:
@@ -100,8 +78,7 @@ def cause_of(error: BaseException) -> str:
 
 
 def accepted_types(app: Any) -> set[str]:
-    # Kombu raises for a serializer that is not registered yet, as "auth" is before `setup_security`.
-    return {registry.name_to_type.get(each, each) for each in app.conf.accept_content}
+    return {content_type_of(each) for each in app.conf.accept_content}
 
 
 def requires_signing(app: Any) -> bool:

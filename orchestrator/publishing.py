@@ -6,6 +6,7 @@ broker loses. Messages carry ids and no data, so no serializer can alter a paylo
 
 import logging
 import os
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields
@@ -15,8 +16,10 @@ from typing import Any
 from uuid import uuid4
 
 from kombu import Connection, Producer
+from tenacity import Retrying, stop_after_attempt, stop_after_delay
 
 from orchestrator import brokers
+from orchestrator.compat.kombu import abandon
 from orchestrator.models.wakeups import (
     Advance,
     Broadcast,
@@ -47,17 +50,20 @@ TASK_NAMES: dict[type[Wakeup], str] = {
     Prune: "orchestrator.prune_batch",
 }
 
-PATIENCE = 1.0  # Seconds for one exchange with the broker.
-PAUSE = 2.0  # Seconds for which nothing is published after a failure.
+BROKER_TIMEOUT = 1.0  # Seconds for one exchange with the broker.
+PAUSE_AFTER_FAILURE = 2.0  # Seconds for which nothing is published.
+
+# The broker may have closed a connection that was idle. That fails at once, and a new connection then works.
+_retry_once = Retrying(stop=stop_after_attempt(2) | stop_after_delay(BROKER_TIMEOUT / 2), reraise=True)
 
 
 def job_type_of(wakeup: Wakeup) -> str | None:
-    """None for the engine's own work."""
+    """The job type whose queue a wakeup goes to. None if it goes to the engine's queue."""
     return wakeup.type if isinstance(wakeup, RunJob) else wakeup.job_type if isinstance(wakeup, Sweep) else None
 
 
 class Publisher:
-    """Safe across threads and forks. `place` is given where the user's tasks and routes are known."""
+    """Safe across threads and forks. `place` finds the queue of a job type; without it, jobs go to the job queue."""
 
     def __init__(
         self, template: Connection, place: Callable[[str], Placement] | None = None, serializer: str = "json"
@@ -66,7 +72,7 @@ class Publisher:
         self._serializer = serializer
         self._place = place
         self._process = os.getpid()
-        self._turn = Lock()
+        self._lock = Lock()
         self._producer: Producer | None = None
         self._paused_until = 0.0
 
@@ -74,41 +80,47 @@ class Publisher:
         if not wakeups:
             return
         if self._process != os.getpid():
-            self._process, self._turn, self._producer = os.getpid(), Lock(), None
-        with self._turn:
+            self._process, self._lock, self._producer = os.getpid(), Lock(), None
+        with self._lock:
             if monotonic() < self._paused_until:
                 return
-            started, unsent = monotonic(), list(reversed(wakeups))
-            # A connection that has lain idle may have been closed by the broker, so a quick failure gets another try.
-            for last_try in (self._producer is None, True):
-                try:
-                    while unsent:
-                        self._publish(unsent[-1], extra)
-                        unsent.pop()
-                    return
-                except Exception as error:
-                    self._drop()
-                    if last_try or monotonic() - started > PATIENCE / 2:
-                        self._paused_until = monotonic() + PAUSE
-                        self._template.maybe_switch_next()  # If the URL names several hosts.
-                        text = "The broker is out of reach (%s). The work is stored, and will follow."
-                        log.warning(text, brokers.cause_of(error))
-                        return
+            try:
+                self._publish_all(deque(wakeups), extra)
+            except Exception as error:
+                self._paused_until = monotonic() + PAUSE_AFTER_FAILURE
+                self._template.maybe_switch_next()  # If the URL names several hosts.
+                text = "The broker is out of reach (%s). The work is stored, and will follow."
+                log.warning(text, brokers.cause_of(error))
 
     def close(self) -> None:
-        with self._turn:
+        with self._lock:
             if self._process == os.getpid():
-                self._drop()
+                self._disconnect()
 
-    def _drop(self) -> None:
+    def _publish_all(self, unsent: deque[Wakeup], extra: dict[str, Any]) -> None:
+        def attempt() -> None:
+            try:
+                while unsent:
+                    self._publish(unsent[0], extra)
+                    unsent.popleft()
+            except Exception:
+                self._disconnect()
+                raise
+
+        if self._producer is None:
+            attempt()
+        else:
+            _retry_once(attempt)
+
+    def _disconnect(self) -> None:
         producer, self._producer = self._producer, None
         if producer and producer.connection:
             with suppress(Exception):
-                producer.connection.collect(socket_timeout=0.1)
+                abandon(producer.connection)
 
     def _publish(self, wakeup: Wakeup, extra: dict[str, Any]) -> None:
         if self._producer is None:
-            self._producer = Producer(brokers.with_timeout(self._template, PATIENCE), auto_declare=False)
+            self._producer = Producer(brokers.with_timeout(self._template, BROKER_TIMEOUT), auto_declare=False)
         placement, task_id = self._placement(wakeup), str(uuid4())
         limits = [placement.time_limit, placement.soft_time_limit]
         arguments = {field.name: getattr(wakeup, field.name) for field in fields(wakeup)} | extra

@@ -8,6 +8,7 @@ from typing import Any
 from kombu import Exchange
 
 from orchestrator.bpmn.definitions import RESERVED_PREFIXES
+from orchestrator.compat.celery_app import route_of
 from orchestrator.logs import described
 
 log = logging.getLogger("orchestrator")
@@ -52,8 +53,7 @@ class Routes:
 
     def _route(self, job_type: str, task: object) -> dict[str, Any]:
         try:
-            route = self._app.amqp.router.lookup_route(job_type, (), {}, {}, task) or {}
-            return {"queue": route} if isinstance(route, str) else dict(route)
+            return route_of(self._app, job_type, task)
         except Exception as error:  # The user's router must not stop the publishing of all other work.
             if job_type not in self._unroutable:
                 self._unroutable.add(job_type)
@@ -72,7 +72,7 @@ class Routes:
         return (key or "", exchange) if exchange and not named else (named or JOB_QUEUE, None)
 
     def _exchange(self, route: dict[str, Any]) -> Exchange | None:
-        """The one that Celery would publish to. None if it would go straight to a queue, or if it is not defined."""
+        """The exchange that Celery would publish to. None if it would address a queue, or the exchange is unknown."""
         amqp, given = self._app.amqp, route.get("exchange")
         if isinstance(given, Exchange):
             return given
@@ -93,7 +93,7 @@ def _bindings(queue: Any) -> list[Any]:
 
 
 def _is_bound(queue: Any, exchange: Exchange | None, key: str) -> bool:
-    """Without an exchange, a binding to any counts that selects by key."""
+    """Whether the queue receives this key from the exchange. Without an exchange, any binding for the key counts."""
     for binding in _bindings(queue):
         if exchange and binding.exchange.name != exchange.name:
             continue

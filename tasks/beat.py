@@ -1,7 +1,7 @@
 """Celery beat as the engine's clock.
 
-The engine ticks in a thread of its own. So the app's scheduler stays what it is, and neither can hold up the other: not
-by an exception, not by waiting for a server, and not by waiting for a lock, as a second RedBeat does.
+The engine ticks in a thread of its own, next to the app's scheduler, which stays unchanged. Neither can then block or
+crash the other. For example, timers still fire while a second RedBeat waits for its lock.
 """
 
 import logging
@@ -11,6 +11,7 @@ from threading import Event, Thread
 from time import monotonic
 from typing import Any
 
+from orchestrator.compat import celery_beat
 from orchestrator.errors import Unavailable
 from orchestrator.logs import described
 from orchestrator.models import pulses
@@ -24,23 +25,24 @@ PAUSE_AFTER_FAILURE = 1.0
 STOP_TIMEOUT = 5.0  # Seconds for which a beat that is stopping waits for the engine's tick.
 
 
-def join(service: Any, runtime: Runtime) -> None:
+def start(service: Any, runtime: Runtime) -> None:
     """Tick for as long as Celery's beat service runs."""
-    ticker, stopping, sync = Ticker(runtime), Event(), service.sync
+    ticker, stopping = Ticker(runtime), Event()
 
     def run() -> None:
         while not stopping.wait(ticker.tick()):
             pass
 
-    def stop_and_sync() -> None:
+    def stop() -> None:
         stopping.set()
         thread.join(STOP_TIMEOUT)
-        sync()
 
     thread = Thread(target=run, name="orchestrator-beat", daemon=True)
     thread.start()
-    service.sync = stop_and_sync  # The service calls it when it ends, and only then.
-    service.scheduler.is_due = SharedSchedule(service.scheduler, runtime.store, ticker.database_is_down).is_due
+    celery_beat.on_stop(service, stop)
+    celery_beat.wrap_is_due(
+        service, lambda is_due: SharedSchedule(service.app, is_due, runtime.store, ticker.database_is_down).is_due
+    )
 
 
 class Ticker:
@@ -48,17 +50,17 @@ class Ticker:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        # One part that fails does not stop the other. Each returns the seconds until its next turn.
-        self._turns: dict[Callable[[], float], float] = {self._housekeeping: 0.0, self._publish_due: 0.0}
+        # If one part fails, the other still runs. Each returns the seconds until it should run again.
+        self._next_runs: dict[Callable[[], float], float] = {self._housekeeping: 0.0, self._publish_due: 0.0}
         self._failures: dict[Callable[[], float], Exception] = {}
 
     def tick(self) -> float:
         """Never raises. Returns the seconds until the next tick."""
-        for part, turn in self._turns.items():
-            if monotonic() >= turn:
+        for part, next_run in self._next_runs.items():
+            if monotonic() >= next_run:
                 pause = self._attempt(part)
-                self._turns[part] = monotonic() + pause
-        return max(0, min(self._turns.values()) - monotonic())
+                self._next_runs[part] = monotonic() + pause
+        return max(0, min(self._next_runs.values()) - monotonic())
 
     def database_is_down(self) -> bool:
         return isinstance(self._failures.get(self._publish_due), Unavailable)
@@ -69,10 +71,10 @@ class Ticker:
             if list(self._failures) == [part]:
                 self._runtime.store.write(lambda tx: pulses.forget(tx, pulses.BEAT_FAILURE))
         except Exception as error:
-            if _trouble(error) not in map(_trouble, self._failures.values()):
-                log.error("Timers are waiting. %s", _trouble(error))
+            if _reason(error) not in map(_reason, self._failures.values()):
+                log.error("Timers are waiting. %s", _reason(error))
             self._failures[part] = error
-            with suppress(Exception):  # Then the database is at fault, which `doctor` sees by itself.
+            with suppress(Exception):  # If this fails too, the database is down, which `doctor` also reports.
                 self._runtime.store.write(lambda tx: pulses.record(tx, pulses.BEAT_FAILURE), patient=False)
             return PAUSE_AFTER_FAILURE
         self._failures.pop(part, None)
@@ -94,5 +96,5 @@ class Ticker:
             return 0 if dispatcher.wakeups else store.settings.beat_interval / 5
 
 
-def _trouble(error: Exception) -> str:
+def _reason(error: Exception) -> str:
     return str(error) if isinstance(error, Unavailable) else described(error)

@@ -25,9 +25,9 @@ from orchestrator.wording import counted
 
 T = TypeVar("T")
 
-PATIENCE = 8.0  # Seconds for the whole examination.
-BROKER_PATIENCE = 2.0
-ROLL_CALL = 1.0  # Seconds for which workers' answers are collected.
+TIMEOUT = 8.0  # Seconds for all checks together.
+BROKER_TIMEOUT = 2.0  # Seconds for one exchange with the broker.
+INSPECT_TIMEOUT = 1.0  # Seconds for which workers' answers are collected.
 _TYPES_SHOWN = 5
 
 
@@ -51,23 +51,23 @@ class _WrongSchema(Unavailable):
 
 
 def examine(client: Client, app: Celery | None = None) -> list[Finding]:
-    """Every check, in a fixed order, within `PATIENCE` seconds whichever server is down.
+    """Every check, in a fixed order, within `TIMEOUT` seconds whichever server is down.
 
     With `app`, its broker is asked instead of the client's, and its tasks' own queues are checked too.
     """
-    store, deadline = store_of(client), monotonic() + PATIENCE
+    store, deadline = store_of(client), monotonic() + TIMEOUT
     broker = _broker_of(store, app)
-    reading = _begin(lambda: _read_vitals(store))
-    calling = _begin(lambda: _call_roll(broker)) if broker else None
+    reading = _in_thread(lambda: _read_vitals(store))
+    inspecting = _in_thread(lambda: _inspect_workers(broker)) if broker else None
 
     findings, vitals = _database(store, reading, deadline)
     runtime = Runtime(app, None) if app else None
     workers = None
-    if calling is None:
+    if inspecting is None:
         findings += [Finding("broker", True, "None is set, as `orchestrator dev` needs none."), _embedded(vitals)]
     else:
         try:
-            place, workers = _outcome(calling, deadline, "The broker")
+            place, workers = _outcome(inspecting, deadline, "The broker")
             findings += [Finding("broker", True, f"The broker at {place} answers."), _workers(workers, runtime)]
         except OrchestratorError as error:
             findings += [Finding("broker", False, str(error)), _unchecked("workers", "broker")]
@@ -76,8 +76,8 @@ def examine(client: Client, app: Celery | None = None) -> list[Finding]:
     return [*findings, _beat(vitals, embedded=broker is None), _backlog(vitals), _jobs(vitals, workers, runtime)]
 
 
-def _begin(probe: Callable[[], T]) -> Future[T]:
-    # A frozen server keeps its sockets open, and a pool's thread that waits on one would keep the program from ending.
+def _in_thread(probe: Callable[[], T]) -> Future[T]:
+    # Not an executor: its thread could wait on a frozen server forever, and so keep the program from exiting.
     future: Future[T] = Future()
 
     def run() -> None:
@@ -94,7 +94,7 @@ def _outcome(future: Future[T], deadline: float, subject: str) -> T:
     try:
         return future.result(max(0, deadline - monotonic()))
     except TimeoutError:
-        raise Unavailable(f"{subject} did not answer within {PATIENCE:.0f} s.") from None
+        raise Unavailable(f"{subject} did not answer within {TIMEOUT:.0f} s.") from None
 
 
 def _unchecked(check: str, needed: str) -> Finding:
@@ -169,16 +169,16 @@ def _broker_of(store: Store, app: Celery | None) -> Celery | None:
     return configure_broker(new_app(settings.broker_url), settings) if settings.broker_url else None
 
 
-def _call_roll(app: Any) -> tuple[str, list[_Worker]]:
+def _inspect_workers(app: Any) -> tuple[str, list[_Worker]]:
     """Where the broker is, and the workers that answer through it."""
     place, connection = "its URL", None
     try:
-        connection = brokers.with_timeout(brokers.connection_of(app), BROKER_PATIENCE)
+        connection = brokers.with_timeout(brokers.connection_of(app), BROKER_TIMEOUT)
         # With a prefix such as redis+socket, kombu's host is the whole URL.
         place = connection.host.rpartition("@")[2].partition("?")[0].removesuffix(":None")
         connection.ensure_connection(max_retries=0)
-        queues = app.control.inspect(timeout=ROLL_CALL, connection=connection).active_queues() or {}
-        again = app.control.inspect(list(queues), timeout=ROLL_CALL, connection=connection)
+        queues = app.control.inspect(timeout=INSPECT_TIMEOUT, connection=connection).active_queues() or {}
+        again = app.control.inspect(list(queues), timeout=INSPECT_TIMEOUT, connection=connection)
         tasks = (again.registered() if queues else None) or {}
     except Exception as error:  # Each transport has errors of its own, and their text may quote the URL.
         raise Unavailable(f"The broker at {place} cannot be used ({brokers.cause_of(error)}).") from None
@@ -198,15 +198,15 @@ def _call_roll(app: Any) -> tuple[str, list[_Worker]]:
 
 def _workers(workers: list[_Worker], runtime: Runtime | None) -> Finding:
     routed = runtime.job_queues() if runtime else {JOB_QUEUE}
-    takers = {queue: sum(queue in each.queues for each in workers) for queue in sorted({ENGINE_QUEUE, *routed})}
-    detail = ", ".join(f"{counted(count, 'worker')} on {queue}" for queue, count in takers.items())
-    if idle := [queue for queue, count in takers.items() if not count]:
+    consumers = {queue: sum(queue in each.queues for each in workers) for queue in sorted({ENGINE_QUEUE, *routed})}
+    detail = ", ".join(f"{counted(count, 'worker')} on {queue}" for queue, count in consumers.items())
+    if idle := [queue for queue, count in consumers.items() if not count]:
         return Finding("workers", False, f"{detail}. Start a Celery worker that takes {' and '.join(idle)}.")
     return Finding("workers", True, f"{detail}.")
 
 
 def _embedded(vitals: Vitals | None) -> Finding:
-    """Without a broker no worker can be asked, but what they leave undone shows."""
+    """Without a broker, workers cannot be asked. So this judges them by beat and the backlog."""
     if vitals is None:
         return _unchecked("workers", "database")
     if vitals.beat_runs and vitals.engine_keeps_up:

@@ -14,12 +14,10 @@ from typing import Any
 
 from celery import Celery, signals
 from celery.app.utils import find_app
-from celery.beat import EmbeddedService
-from celery.concurrency.thread import TaskPool
-from celery.worker import state
-from kombu.transport import memory
 
 from orchestrator.client import Client
+from orchestrator.compat.celery_beat import beat_in_thread
+from orchestrator.compat.celery_worker import PoolWithReservedThread, stop_worker
 from orchestrator.errors import InvalidInput, Unavailable
 from orchestrator.routes import ENGINE_QUEUE
 from orchestrator.settings import variable_name
@@ -30,7 +28,7 @@ from orchestrator.tasks.standalone import new_app
 BROKER_URL = "memory://localhost"
 JOB_THREADS = 8
 
-# Celery lets these override whatever an app sets, so only they can keep it away from the user's real servers.
+# These variables override an app's own settings, so only they can keep the app away from the user's real servers.
 _ENVIRONMENT = {
     "CELERY_BROKER_URL": BROKER_URL,
     "CELERY_BROKER_READ_URL": BROKER_URL,
@@ -39,43 +37,10 @@ _ENVIRONMENT = {
     "ORCHESTRATOR_BROKER_URL": "",
 }
 _SWEEP_INTERVAL = variable_name("sweep_interval")
-_task_arrived = Event()
 
 
-class Channel(memory.Channel):
-    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
-        super()._put(queue, message, **kwargs)
-        _task_arrived.set()
-
-
-class Transport(memory.Transport):
-    """Kombu's memory transport polls. This one wakes when a task arrives, and lets the worker see a stop in time."""
-
-    Channel = Channel
-
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:  # type: ignore[override]
-        _task_arrived.clear()
-        try:
-            super().drain_events(connection, timeout=0)
-        except TimeoutError:
-            _task_arrived.wait(0.1)
-
-
-class Pool(TaskPool):
-    """Gives the engine's queue a thread of its own, so that slow jobs do not delay timers."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._engine = TaskPool(limit=1)
-
-    def on_apply(self, target: Any, args: Any = None, *more: Any, **options: Any) -> Any:
-        _name, _id, request, *_ = args
-        for_engine = request["delivery_info"]["routing_key"] == ENGINE_QUEUE
-        return (self._engine.on_apply if for_engine else super().on_apply)(target, args, *more, **options)
-
-    def on_stop(self) -> None:
-        self._engine.on_stop()
-        super().on_stop()
+class Pool(PoolWithReservedThread):
+    reserved_queue = ENGINE_QUEUE  # So that slow jobs do not delay timers.
 
 
 @contextmanager
@@ -92,7 +57,7 @@ def embedded(
         store = runtime_of(app).store
         store.create_if_embedded()
         store.read(lambda tx: None)  # A store that cannot be used is refused before anything starts.
-        with _worker(app), _beat(app), Client(store.settings.database_url, broker_url="") as client:
+        with _worker(app), beat_in_thread(app), Client(store.settings.database_url, broker_url="") as client:
             yield client
         store.close()
 
@@ -148,7 +113,7 @@ def _loading(name: str) -> Iterator[None]:
 def _keep_in_process(app: Any) -> None:
     os.environ.update(_ENVIRONMENT)  # Loading the app may have read a .env file over them.
     app.conf.update(
-        broker_transport=f"{__name__}:Transport",
+        broker_transport="orchestrator.compat.kombu:MemoryTransport",
         broker_transport_options={},
         broker_use_ssl=False,
         worker_enable_remote_control=False,
@@ -185,20 +150,4 @@ def _worker(app: Any) -> Iterator[None]:
                 raise Unavailable("The embedded worker did not start. Its log has the cause.")
         yield
     finally:
-        state.should_stop = 0  # type: ignore[assignment]  # The exit code of a warm shutdown.
-        _task_arrived.set()
-        thread.join()
-        state.should_stop = None
-
-
-@contextmanager
-def _beat(app: Celery) -> Iterator[None]:
-    # The app's own scheduler class might keep its state in a file or on a server.
-    beat: Any = EmbeddedService(app, thread=True, scheduler_cls="celery.beat:Scheduler")
-    beat.service.max_interval = 0.1  # It notices a stop only when it wakes.
-    beat.start()
-    try:
-        yield
-    finally:
-        beat.service.stop()
-        beat.join()
+        stop_worker(thread)

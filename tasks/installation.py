@@ -6,10 +6,12 @@ from typing import Any
 from celery import Celery, signals
 
 from orchestrator import apps, brokers
+from orchestrator.compat import celery_beat
+from orchestrator.compat.celery_app import has_selected_queues
+from orchestrator.compat.celery_worker import SurviveRedisFailure
 from orchestrator.errors import InvalidInput, Unavailable
 from orchestrator.models import outbox
-from orchestrator.tasks import beat, doorways, queues
-from orchestrator.tasks.reconnection import OutliveBroker
+from orchestrator.tasks import beat, internal, public, queues
 from orchestrator.tasks.runtime import Runtime, runtime_of
 
 log = logging.getLogger("orchestrator")
@@ -28,9 +30,10 @@ def install(app: Celery, *, database_url: str | None = None) -> None:
 def add_engine(app: Celery, database_url: str | None = None) -> None:
     if not _has_engine(app):
         vars(app)["orchestrator"] = Runtime(app, database_url)
-        doorways.register(app)
+        public.register(app)
+        internal.register(app)
         queues.define(app)
-        app.steps["consumer"].add(OutliveBroker)
+        app.steps["consumer"].add(SurviveRedisFailure)
 
 
 def _has_engine(app: object) -> bool:
@@ -44,7 +47,7 @@ def _prepare_worker(app: Any) -> None:
         app.conf.accept_content = [*app.conf.accept_content, "json"]
 
 
-def _require_sound_settings(app: Celery) -> None:
+def _require_valid_settings(app: Celery) -> None:
     # Celery logs a signal handler's exception and carries on. Only SystemExit stops it.
     try:
         runtime_of(app).store  # noqa: B018
@@ -56,7 +59,7 @@ def _require_sound_settings(app: Celery) -> None:
 def _before_queues_are_chosen(instance: Any, **_: object) -> None:
     # -Q and -X are applied after this, so they still decide.
     if _has_engine(instance.app):
-        _require_sound_settings(instance.app)
+        _require_valid_settings(instance.app)
         _prepare_worker(instance.app)
         instance.has_orchestrator_queues = True
 
@@ -64,12 +67,12 @@ def _before_queues_are_chosen(instance: Any, **_: object) -> None:
 @signals.worker_init.connect
 def _for_workers_without_a_command_line(sender: Any, **_: object) -> None:
     app = sender.app
-    if _has_engine(app) and not hasattr(sender, "has_orchestrator_queues") and app.amqp.queues._consume_from is None:
+    if _has_engine(app) and not hasattr(sender, "has_orchestrator_queues") and not has_selected_queues(app):
         _prepare_worker(app)
 
 
 @signals.worker_ready.connect
-def _take_up_known_jobs(sender: Any, **_: object) -> None:
+def _enqueue_jobs_that_lacked_a_worker(sender: Any, **_: object) -> None:
     if _has_engine(sender.app):
         runtime = runtime_of(sender.app)
         try:
@@ -79,12 +82,11 @@ def _take_up_known_jobs(sender: Any, **_: object) -> None:
             log.error("%s", error)
 
 
-@signals.beat_init.connect
-def _join_beat(sender: Any, **_: object) -> None:
+def _start_ticking(sender: Any, **_: object) -> None:
     if _has_engine(sender.app):
-        _require_sound_settings(sender.app)
-        beat.join(sender, runtime_of(sender.app))
+        _require_valid_settings(sender.app)
+        beat.start(sender, runtime_of(sender.app))
 
 
-# Ours goes first, because RedBeat's receiver waits for its lock: for as long as another beat holds it.
-signals.beat_init.receivers.insert(0, signals.beat_init.receivers.pop())
+# It must run first, because RedBeat's receiver blocks for as long as another beat holds RedBeat's lock.
+celery_beat.on_start_first(_start_ticking)

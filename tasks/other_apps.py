@@ -5,12 +5,14 @@ that a worker does not know. At the first such task, the worker puts it back and
 """
 
 import logging
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from celery.bootsteps import Step
 from kombu.exceptions import ContentDisallowed, DecodeError
 
+from orchestrator.compat.celery_worker import OnMessage, wrap_message_handler
+from orchestrator.compat.kombu import return_to_front
 from orchestrator.routes import ENGINE_QUEUE
 
 log = logging.getLogger("orchestrator")
@@ -21,11 +23,10 @@ SHARED_QUEUE = "celery"
 class LeaveOtherAppsTasks(Step):
     def __init__(self, parent: Any, **options: Any) -> None:
         super().__init__(parent, **options)
-        make_handler = parent.create_task_handler
-        parent.create_task_handler = lambda: _guarded(parent, make_handler())
+        wrap_message_handler(parent, partial(_guarded, parent))
 
 
-def _guarded(consumer: Any, handle: Callable[[Any], None]) -> Callable[[Any], None]:
+def _guarded(consumer: Any, handle: OnMessage) -> OnMessage:
     takes_shared_queue = SHARED_QUEUE in consumer.app.amqp.queues.consume_from
 
     def receive(message: Any) -> None:
@@ -37,17 +38,13 @@ def _guarded(consumer: Any, handle: Callable[[Any], None]) -> Callable[[Any], No
             text = "Another app uses the queue %s, so this worker leaves it. Send requests to the queue %s."
             log.warning(text, SHARED_QUEUE, ENGINE_QUEUE)
             consumer.cancel_task_queue(SHARED_QUEUE)
-        if consumer.connection.transport.driver_type == "redis":  # There `requeue` would put it behind the others.
-            message.channel.qos.restore_by_tag(message.delivery_tag)
-            message.ack()
-        else:
-            message.requeue()
+        return_to_front(message)
 
     return receive
 
 
 def _is_on_shared_queue(consumer: Any, message: Any) -> bool:
-    """Another app may have bound that queue to any key, while the worker's other queues are addressed by name."""
+    """Another app may bind the shared queue to any key. The key of each other queue is that queue's name."""
     key = message.delivery_info.get("routing_key")
     return key == SHARED_QUEUE or key not in consumer.app.amqp.queues
 

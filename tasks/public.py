@@ -4,11 +4,12 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from time import monotonic, sleep
+from time import sleep
 from typing import Any
 
-from celery import Task
+from celery import Celery, Task
 from celery.exceptions import Reject, SoftTimeLimitExceeded
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from orchestrator import values
 from orchestrator.commands.declaration import Operation, operation_of
@@ -18,12 +19,21 @@ from orchestrator.logs import described
 from orchestrator.models.wakeups import Advance, Deliver
 from orchestrator.service import accept, execution
 from orchestrator.service.dispatcher import Dispatcher
+from orchestrator.tasks.options import TASK_OPTIONS
+from orchestrator.tasks.redaction import EncodedBody
 from orchestrator.tasks.runtime import runtime_of
-from orchestrator.tasks.sealing import Sealed
 
 log = logging.getLogger("orchestrator")
 
-OUTAGE_PATIENCE = 3.0  # Seconds before a request that the database cannot take goes back to the broker.
+OUTAGE_TIMEOUT = 3.0  # Seconds before a request that the database cannot take goes back to the broker.
+
+# Until a request is stored, the broker has the only copy. So it is acknowledged only when the task has ended.
+_OPTIONS: dict[str, Any] = {
+    "acks_late": True,
+    "acks_on_timeout": False,
+    "reject_on_worker_lost": True,
+    "Strategy": "orchestrator.tasks.redaction:strategy",
+}
 
 Arguments = tuple[list[Any], dict[str, Any]]
 
@@ -31,7 +41,7 @@ Arguments = tuple[list[Any], dict[str, Any]]
 @dataclass(frozen=True, slots=True)
 class PublicTask:
     kind: str
-    positional: tuple[str, str]  # The name, and the JSON object.
+    positional: tuple[str, str]  # The two arguments that may be positional: a name, and a JSON object.
     id_argument: str
     operation: Operation
 
@@ -49,14 +59,19 @@ PUBLIC_TASKS = {
 }
 
 
-def doorway(public: PublicTask) -> Callable[..., None]:
-    def take(task: "Task[Any, Any]", /, *positional: Any, **named: Any) -> None:
-        # Only what a worker has received is sealed, not an eager or direct call.
-        sealed = positional[0] if positional and isinstance(positional[0], Sealed) else None
-        arguments = sealed.arguments if sealed else lambda: (list(positional), named)
+def register(app: Celery) -> None:
+    for name, each in PUBLIC_TASKS.items():
+        app.task(name=name, **_OPTIONS, **TASK_OPTIONS)(_task_for(each))
+
+
+def _task_for(public: PublicTask) -> Callable[..., None]:
+    def run(task: "Task[Any, Any]", /, *positional: Any, **named: Any) -> None:
+        # A worker passes the encoded body. An eager or direct call passes the arguments themselves.
+        encoded = positional[0] if positional and isinstance(positional[0], EncodedBody) else None
+        arguments = encoded.arguments if encoded else lambda: (list(positional), named)
         with runtime_of(task.app).dispatcher() as dispatcher:
-            _outlast_outage(partial(_store, dispatcher, public, arguments, task.request.id))
-            # Going straight on saves a trip through the queue. A redelivered task accepts nothing new and stops here.
+            _store_or_requeue(partial(_store, dispatcher, public, arguments, task.request.id))
+            # Serving it here saves a trip through the queue. A redelivered request is a duplicate, and has no wakeups.
             try:
                 for wakeup in [each for each in dispatcher.wakeups if isinstance(each, Deliver | Advance)]:
                     dispatcher.wakeups.remove(wakeup)
@@ -66,7 +81,7 @@ def doorway(public: PublicTask) -> Callable[..., None]:
             except Exception as error:  # Celery would log its text, which may quote the payload.
                 log.error("Serving a stored request crashed, and the sweep will bring it back. %s", described(error))
 
-    return take
+    return run
 
 
 def _store(dispatcher: Dispatcher, public: PublicTask, arguments: Callable[[], Arguments], task_id: str | None) -> None:
@@ -89,7 +104,7 @@ def _store(dispatcher: Dispatcher, public: PublicTask, arguments: Callable[[], A
     except Exception as error:  # The broker has the only copy, so even a fault of ours must leave a record.
         log.error("Accepting task %s crashed. %s", task_id, described(error))
         reason = f"Accepting it raised {type(error).__name__}; see the worker's log."
-    if task_id is None:  # A direct call, whose caller can be told.
+    if task_id is None:  # A direct call, so its caller gets the error.
         raise InvalidInput(reason)
     record_id = str(task_id)[: limits.max_name_length]
     dispatcher.transact(partial(accept.reject, kind=public.kind, given=given, task_id=record_id, reason=reason))
@@ -97,21 +112,21 @@ def _store(dispatcher: Dispatcher, public: PublicTask, arguments: Callable[[], A
     log.warning("Task %s is rejected. `orchestrator messages --state rejected` has the reason.", record_id)
 
 
-def _outlast_outage(attempt: Callable[[], None]) -> None:
-    deadline = monotonic() + OUTAGE_PATIENCE
+def _store_or_requeue(attempt: Callable[[], None]) -> None:
+    """Retry during a short database outage. After that, return the request to the broker."""
+    retrying = Retrying(
+        retry=retry_if_exception_type(Unavailable),
+        wait=wait_fixed(0.5),
+        stop=stop_after_delay(OUTAGE_TIMEOUT),
+        reraise=True,
+    )
     try:
-        while True:
-            try:
-                return attempt()
-            except Unavailable:
-                if monotonic() > deadline:
-                    raise
-                sleep(0.5)
+        retrying(attempt)
     except (Unavailable, SoftTimeLimitExceeded) as error:
         raise Reject(f"{error} The request goes back to the broker.", requeue=True) from None
     except InvalidInput:
         raise
     except Exception as error:  # Not even its rejection could be stored, so the broker must keep it.
         log.error("Storing a request crashed. %s", described(error))
-        sleep(OUTAGE_PATIENCE)
+        sleep(OUTAGE_TIMEOUT)
         raise Reject("The request goes back to the broker.", requeue=True) from None

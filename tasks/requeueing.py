@@ -1,7 +1,7 @@
-"""Giving a request back to RabbitMQ without using up its deliveries.
+"""Returning a request to RabbitMQ without counting towards its delivery limit.
 
 A quorum queue drops a message that has been returned too often: 20 times, by default. So a worker publishes a copy,
-which starts at zero, and acknowledges the original once RabbitMQ has confirmed the copy.
+whose count starts at zero, and acknowledges the original once RabbitMQ has confirmed the copy.
 """
 
 import logging
@@ -22,15 +22,15 @@ _DROPPED_HEADERS = ("x-delivery-count", "compression")  # Kombu has decompressed
 
 
 def as_copy(app: Any, message: Any, ack: Callable[..., None], reject: Callable[..., None]) -> Callable[..., None]:
-    """Stands in for Celery's `reject`, which it also calls after a time limit or the death of a pool process."""
+    """A replacement for `reject`. Celery also calls that after a time limit, or when a pool process has died."""
 
-    def give_back(logger: object, errors: object, requeue: bool = False) -> None:
+    def requeue_as_copy(logger: object, errors: object, requeue: bool = False) -> None:
         if requeue and _published(app, message):
             ack(logger, errors)
         else:
             reject(logger, errors, requeue)
 
-    return give_back
+    return requeue_as_copy
 
 
 def _published(app: Any, message: Any) -> bool:

@@ -6,6 +6,7 @@ from celery import Celery
 
 from orchestrator import brokers
 from orchestrator.bpmn.definitions import RESERVED_PREFIXES
+from orchestrator.job_tasks import handler_for
 from orchestrator.models.store import Store
 from orchestrator.publishing import Publisher
 from orchestrator.routes import Routes, task_of
@@ -38,12 +39,12 @@ class Runtime:
         return [name for name in self.app.tasks if not name.startswith(RESERVED_PREFIXES)]
 
     def job_queues(self) -> set[str]:
-        """Those that the app knows of. A job may also go to an exchange, whose queues only the broker knows."""
+        """The queues that jobs are routed to. If a job goes to an exchange, only the broker knows its queues."""
         return {each.routing_key for each in map(self.routes.placement, self.job_types()) if not each.exchange}
 
     def handler(self, job_type: str) -> Handler | None:
         if job_type not in self._handlers and (task := task_of(self.app, job_type)):
-            self._handlers[job_type] = Handler(task)
+            self._handlers[job_type] = handler_for(task)
         return self._handlers.get(job_type)
 
 

@@ -1,4 +1,4 @@
-"""The app behind `celery -A orchestrator.tasks`, for those who have none of their own."""
+"""The app behind `celery -A orchestrator.tasks`, for programs that have no Celery app of their own."""
 
 import os
 from contextlib import suppress
@@ -9,6 +9,7 @@ from kombu import Exchange
 
 from orchestrator import brokers
 from orchestrator.apps import broker_url_of
+from orchestrator.compat.kombu import BrokerConnection
 from orchestrator.errors import InvalidInput
 from orchestrator.routes import JOB_QUEUE
 from orchestrator.settings import Settings
@@ -16,14 +17,14 @@ from orchestrator.tasks.installation import add_engine
 from orchestrator.tasks.other_apps import SHARED_QUEUE, LeaveOtherAppsTasks
 from orchestrator.tasks.queues import ReusedQueue
 
-# Only the three public tasks depend on the broker to bring them back after a worker's death. On Redis that takes an
-# hour by default. A task that comes twice does no harm. Other transports ignore these options.
+# Only the three public tasks rely on the broker to redeliver them after a worker has died. By default, Redis takes an
+# hour to do so. A task that is delivered twice does no harm. Other transports ignore these options.
 _REDELIVERY = {
     "visibility_timeout": 8,
     "unacked_restore_interval": 2,
     "unacked_restore_throttle": 1,
-    "unacked_mutex_expire": 4,  # A worker may die while it holds the turn to bring them back.
-    # With the usual keys, this short timeout would also repeat the tasks of any other app on the same Redis database.
+    "unacked_mutex_expire": 4,  # A worker may die while it holds the lock for redelivering.
+    # With the default keys, the short timeout would also redeliver other apps' tasks on the same Redis database.
     "unacked_key": "orchestrator.unacked",
     "unacked_index_key": "orchestrator.unacked_index",
     "unacked_mutex_key": "orchestrator.unacked_mutex",
@@ -31,7 +32,7 @@ _REDELIVERY = {
 
 
 class Amqp(AMQP):
-    Connection = brokers.BrokerConnection
+    Connection = BrokerConnection
 
 
 def new_app(broker_url: str) -> Celery:
@@ -79,6 +80,6 @@ def standalone_app() -> Celery:
         except InvalidInput as error:
             raise SystemExit(str(error)) from None
 
-    # The first signal that a worker or a beat sends, before either uses the broker's URL.
+    # A worker or a beat sends this signal first, before it uses the broker's URL.
     signals.import_modules.connect(require_broker, sender=app, weak=False)
     return app

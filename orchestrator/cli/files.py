@@ -117,10 +117,10 @@ def draw(
     client: "Client", file: str | None, process_id: str | None, instance_id: str | None, output: str | None
 ) -> None:
     """Draw a BPMN file, a deployed process or an instance as SVG."""
-    from orchestrator import diagrams, marking
+    from orchestrator import diagrams, instance_diagram
 
     if instance_id is not None and file is None and process_id is None:
-        picture = marking.diagram_of(client, client.instance(instance_id))
+        picture = instance_diagram.diagram_of(client, client.instance(instance_id))
     elif instance_id is None and file is not None:
         picture = diagrams.draw(_source(file), process_id=process_id)
     elif instance_id is None and process_id is not None:

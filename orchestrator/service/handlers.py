@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from orchestrator.errors import InvalidInput, OrchestratorError
@@ -28,7 +28,7 @@ class Job:
 
     @cached_property
     def variables(self) -> dict[str, Any]:
-        """All that the job sees. They are loaded on first use."""
+        """All variables that are visible to the job. They are loaded on first use."""
         return self._load_variables()
 
 
@@ -52,30 +52,19 @@ def running(job: Job) -> Iterator[None]:
         _current.reset(token)
 
 
-def _call_task(task: Any, /, *args: Any, **kwargs: Any) -> Any:
-    # Called directly, `self.retry` raises instead of publishing, so the database alone counts the attempts.
-    job = current_job()
-    task.push_request(id=job.idempotency_key, retries=job.attempt - 1, called_directly=True, args=args, kwargs=kwargs)
-    try:
-        return task(*args, **kwargs)
-    finally:
-        task.pop_request()
-
-
 class Handler:
-    """Gives a function or Celery task the variables that its signature names."""
+    """Calls a function with the variables that its signature names."""
 
-    def __init__(self, function: Any, *, decimals: bool = False) -> None:
-        is_task = hasattr(type(function), "push_request") or hasattr(function, "_get_current_object")
-        self._call: Callable[..., Any] = partial(_call_task, function) if is_task else function
+    def __init__(self, function: Callable[..., Any], *, decimals: bool = False) -> None:
+        self._call = function
         self._decimals = decimals
-        parameters = inspect.signature(function.run if is_task else function).parameters.values()
+        parameters = inspect.signature(function).parameters.values()
         self._named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
         self._rest = next((each for each in parameters if each.kind is each.VAR_KEYWORD), None)
 
     @property
     def wanted(self) -> frozenset[str] | None:
-        """The variables to load for it; None is all."""
+        """The names of the variables to load for it. None means all of them."""
         return None if self._rest else frozenset(each.name for each in self._named)
 
     def __call__(self, variables: Document) -> Any:

@@ -13,12 +13,12 @@ from orchestrator.client import BaseClient, Client
 from orchestrator.commands.operations import Span
 from orchestrator.engine.moments import Moment
 from orchestrator.errors import OrchestratorError
+from orchestrator.job_tasks import handler_for
 from orchestrator.models import outbox
 from orchestrator.models.store import Store
 from orchestrator.models.wakeups import Advance, RunJob, Wakeup
 from orchestrator.service import run_job, sweep
 from orchestrator.service.dispatcher import Dispatcher
-from orchestrator.service.handlers import Handler
 from orchestrator.settings import Settings
 
 MAX_ROUNDS = 20_000  # Tasks in a row, each caused by the one before, while the clock stands still.
@@ -138,5 +138,5 @@ class Sandbox(Client):
         if job.type not in self.handlers:
             self._unhandled.append(job)
             return
-        handler = Handler(self.handlers[job.type], decimals=self._handlers_get_decimals)
+        handler = handler_for(self.handlers[job.type], decimals=self._handlers_get_decimals)
         run_job.run_job(dispatcher, job, handler, decimals=self._handlers_get_decimals)

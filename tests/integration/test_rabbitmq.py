@@ -119,7 +119,7 @@ def test_a_request_outlasts_the_delivery_limit_of_a_quorum_queue_in_a_database_o
         stack,
         """
         from orchestrator.tasks import public
-        public.OUTAGE_PATIENCE = 0
+        public.OUTAGE_TIMEOUT = 0
         limited = {"x-queue-type": "quorum", "x-delivery-limit": 2}
         app.conf.task_queues = [Queue("orchestrator", routing_key="orchestrator", queue_arguments=limited)]
         """,

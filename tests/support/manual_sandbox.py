@@ -4,10 +4,10 @@ from contextlib import contextmanager
 
 from sqlalchemy import event
 
+from orchestrator.job_tasks import handler_for
 from orchestrator.models.wakeups import RunJob
 from orchestrator.service import run_job, sweep
 from orchestrator.service.dispatcher import Dispatcher
-from orchestrator.service.handlers import Handler
 from orchestrator.testing import Sandbox
 from tests.conftest import NOW
 
@@ -52,7 +52,7 @@ class ManualSandbox(Sandbox):
         dispatcher = Dispatcher(self._store, self.queue.extend)
         if isinstance(wakeup, RunJob):
             function = self.handlers.get(wakeup.type)
-            run_job.run_job(dispatcher, wakeup, function and Handler(function))
+            run_job.run_job(dispatcher, wakeup, function and handler_for(function))
         else:
             dispatcher.perform(wakeup)
         dispatcher.publish()

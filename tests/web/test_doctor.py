@@ -87,7 +87,7 @@ def test_a_broker_on_a_socket_is_named_without_its_password(tmp_path, url):
 
 
 def test_servers_that_never_answer_do_not_hold_the_doctor_up(monkeypatch):
-    monkeypatch.setattr(doctor, "PATIENCE", 0.2)
+    monkeypatch.setattr(doctor, "TIMEOUT", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as mute:
         address = f"127.0.0.1:{mute.getsockname()[1]}"
         found = faults(Client(f"postgresql://u@{address}/d", f"redis://{address}/0"))

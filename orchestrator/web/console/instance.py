@@ -5,7 +5,7 @@ from markupsafe import Markup
 
 from orchestrator import records
 from orchestrator.client import Client
-from orchestrator.marking import diagram_of
+from orchestrator.instance_diagram import diagram_of
 from orchestrator.web.console.overview import PREVIEW_SIZE, newest_messages
 from orchestrator.web.console.pages import View, ViewDep
 

@@ -6,11 +6,11 @@ from itertools import islice
 from orchestrator import diagrams, records
 from orchestrator.client import Client
 
-PATH_ENTRIES = 10_000  # The middle of a longer history only repeats a loop.
+PATH_ENTRIES = 10_000  # Of a longer history, only the start and the latest steps are read.
 LATEST_STEPS = 20
 INCIDENTS_COUNTED = 1000
 
-_ON_THE_PATH = ("started", "loop_started", "completed")  # A repair is in the history too, but visits nothing.
+_ON_THE_PATH = ("started", "loop_started", "completed")  # The history also has repairs, which visit no element.
 
 
 def diagram_of(client: Client, instance: records.Instance) -> str:

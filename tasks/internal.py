@@ -1,4 +1,4 @@
-"""The Celery tasks. Each only hands its arguments to a transaction."""
+"""The engine's internal Celery tasks, one for each kind of wakeup. Each only passes its wakeup to the service."""
 
 import logging
 from collections.abc import Callable
@@ -10,48 +10,26 @@ from orchestrator.errors import Unavailable
 from orchestrator.logs import described
 from orchestrator.models.wakeups import RunJob, Wakeup
 from orchestrator.publishing import TASK_NAMES, job_type_of
-from orchestrator.routes import ENGINE_QUEUE, Placement
+from orchestrator.routes import Placement
 from orchestrator.service.run_job import run_job
-from orchestrator.tasks import public
+from orchestrator.tasks.options import TASK_OPTIONS
 from orchestrator.tasks.runtime import runtime_of
 
 log = logging.getLogger("orchestrator")
 
-# These tasks are the same whatever the user's app sets for its own. None would mean the app's default.
-_EVERY_TASK: dict[str, Any] = {
-    "base": Task,
-    "bind": True,
-    "shared": False,
-    "typing": False,
-    "queue": ENGINE_QUEUE,
-    "rate_limit": 0,
-    "ignore_result": True,
-    "store_errors_even_if_ignored": False,
-    "retry_on_worker_lost": False,
-}
-# Until a request is stored only the broker has it, so nothing but the task's end acknowledges it.
-_PUBLIC_TASK: dict[str, Any] = {
-    "acks_late": True,
-    "acks_on_timeout": False,
-    "reject_on_worker_lost": True,
-    "Strategy": "orchestrator.tasks.sealing:strategy",
-}
-
 
 def register(app: Celery) -> None:
-    for name, each in public.PUBLIC_TASKS.items():
-        app.task(name=name, **_PUBLIC_TASK, **_EVERY_TASK)(public.doorway(each))
     for kind, name in TASK_NAMES.items():
-        # The sweep brings these back, and counts the attempts, which the broker would not.
-        app.task(name=name, acks_late=False, **_EVERY_TASK)(_engine_task(kind))
+        # If a worker dies, the sweep enqueues the task again. Unlike the broker, it counts the attempts.
+        app.task(name=name, acks_late=False, **TASK_OPTIONS)(_task_for(kind))
 
 
-def _engine_task(kind: type[Wakeup]) -> Callable[..., None]:
+def _task_for(kind: type[Wakeup]) -> Callable[..., None]:
     def perform(task: "Task[Any, Any]", forwarded: bool = False, **arguments: Any) -> None:
         runtime, wakeup = runtime_of(task.app), kind(**arguments)
         job_type = job_type_of(wakeup)
-        # A sweep follows its jobs, so that it still arrives behind them.
-        if job_type is not None and not forwarded and not _is_in_place(task, runtime.routes.placement(job_type)):
+        # A sweep is forwarded to the same queue as its jobs, so that it still arrives after them.
+        if job_type is not None and not (forwarded or _was_sent_as(task, runtime.routes.placement(job_type))):
             runtime.publisher([wakeup], forwarded=True)
             return
         try:
@@ -68,8 +46,8 @@ def _engine_task(kind: type[Wakeup]) -> Callable[..., None]:
     return perform
 
 
-def _is_in_place(task: "Task[Any, Any]", placement: Placement) -> bool:
-    """Whoever published a job may not have known its task's queue and time limits."""
+def _was_sent_as(task: "Task[Any, Any]", placement: Placement) -> bool:
+    """A client without the app publishes a job without knowing its task's queue and time limits."""
     limits = [placement.time_limit, placement.soft_time_limit]
     sent_with = list(task.request.timelimit or (None, None))
     on_queue = (task.request.delivery_info or {}).get("routing_key") == placement.routing_key

@@ -1,9 +1,9 @@
 """A model file as a safe XML tree: bounded in size and depth, without entities, and with nothing fetched."""
 
-import codecs
 import hashlib
 import os
 import re
+from codecs import BOM_UTF8
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
@@ -15,23 +15,9 @@ from orchestrator.settings import Limits
 
 Element = etree._Element
 
-# UTF-32 comes first, because its little-endian marks begin with those of UTF-16.
-_SIGNATURES = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (b"<\0\0\0", "utf-32-le"),
-    (b"\0\0\0<", "utf-32-be"),
-    (b"<\0", "utf-16-le"),
-    (b"\0<", "utf-16-be"),
-)
-_NOT_CHARACTER_SETS = frozenset({"idna", "punycode", "raw-unicode-escape", "unicode-escape", "undefined"})
-_DECLARED_ENCODING = re.compile(rb"\s*<\?xml\s[^>]*?encoding\s*=\s*[\"']([\w.:-]+)[\"']")
-_DECLARATION = re.compile(r"\s*<\?xml\s[^>]*\?>")
-_DOCTYPE = re.compile(r"(?:\s|<!--.*?-->|<\?.*?\?>)*+<!DOCTYPE", re.DOTALL)
-_DTD_DECLARATION = re.compile(r"<!(ENTITY|ATTLIST)")
+_DECLARATION = re.compile(rb"\A(\xef\xbb\xbf)*(\s*)(<\?xml\s[^>]*\?>)")
+_WIDE_ENCODING = re.compile(rb"""encoding\s*=\s*["'](?:utf-?(?:16|32)[\w-]*|unicode)["']""", re.IGNORECASE)
+_DTD_DECLARATION = re.compile(rb"<!(ENTITY|ATTLIST)")
 # The XML levels that a scope at the greatest depth may still use for its own elements and their extensions.
 _LEVELS_BESIDE_SCOPES = 100
 
@@ -57,7 +43,7 @@ def load(source: str | os.PathLike[str] | bytes, limits: Limits) -> Document:
         raise ModelError(f"A model is a path or bytes, not {type(source).__name__}.")
     if len(content) > limits.max_model_bytes:
         refuse(file, 1, f"The file has more bytes than {limits.describe('max_model_bytes')}. Split the model.")
-    root = _parse(_decode(content, file), file, limits)
+    root = _parse(_repaired(content), file, limits)
     return Document(root, content, file, _digest(root, file, limits))
 
 
@@ -78,52 +64,32 @@ def _read(file: str, limits: Limits) -> bytes:
         raise ModelError(f"{file}: The file cannot be read: {reason}.") from None
 
 
-def _encoding_of(content: bytes) -> str:
-    # Editors change the encoding and leave the declaration as it was, so the bytes count for more.
-    for signature, encoding in _SIGNATURES:
-        if content.startswith(signature):
-            return encoding
-    declared = _DECLARED_ENCODING.match(content[:1024])
-    encoding = declared[1].decode() if declared else "utf-8"
-    return "utf-8" if re.match(r"utf-?(16|32)|unicode$", encoding, re.IGNORECASE) else encoding
+def _repaired(content: bytes) -> bytes:
+    """Undo three things that people and tools do to a file, and that lxml refuses or miscounts. lxml decodes it."""
+    if found := _DECLARATION.match(content):
+        mark, space, declaration = found.groups(b"")
+        # A template leaves space before the declaration, and .NET declares UTF-16 in text that is then saved as UTF-8.
+        content = mark + _WIDE_ENCODING.sub(b"", declaration) + space + content[found.end() :]
+    # lxml counts only LF as a line. In UTF-16, which always has NUL bytes, this byte may be half of a character.
+    return content if b"\0" in content else content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
-def _decode(content: bytes, file: str | None) -> str:
-    encoding = _encoding_of(content)
-    try:
-        if codecs.lookup(encoding).name in _NOT_CHARACTER_SETS:
-            raise LookupError(encoding)
-        text = content.decode(encoding)
-    except LookupError:
-        refuse(file, 1, f'The encoding "{encoding}" is unknown. Save the file as UTF-8.')
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        refuse(file, line, f"The file is not valid {encoding.upper()} text. Save it as UTF-8, or declare its encoding.")
-    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    if declaration := _DECLARATION.match(text):
-        text = "\n" * declaration[0].count("\n") + text[declaration.end() :]
-    return text
-
-
-def _parse(text: str, file: str | None, limits: Limits) -> Element:
-    if not text.strip():
+def _parse(content: bytes, file: str | None, limits: Limits) -> Element:
+    if not content.removeprefix(BOM_UTF8).strip():
         refuse(file, 1, "The file is empty.")
-    if (doctype := _DOCTYPE.match(text)) and (declared := _DTD_DECLARATION.search(text, doctype.end())):
-        what = "entities" if declared[1] == "ENTITY" else "attribute defaults"
-        line = text.count("\n", 0, declared.start()) + 1
-        refuse(file, line, f"The file declares {what}, which a model may not. Remove its DOCTYPE.")
-
     # Recovery is only for namespace names that are not URIs, which some tools write. It comes second, since it would
     # also read on past a broken prolog, and expand the entities of a DOCTYPE behind that.
     for recover in (False, True):
-        if (root := _tree_of(text, file, limits, recover=recover)) is not None:
+        if (root := _tree_of(content, file, limits, recover=recover)) is not None:
+            tree = root.getroottree()
+            if tree.docinfo.doctype and (declared := _DTD_DECLARATION.search(etree.tostring(tree))):
+                _refuse_dtd(content, file, "entities" if declared[1] == b"ENTITY" else "attribute defaults")
             return root
     refuse(file, 1, "The file is not XML.")
 
 
-def _tree_of(text: str, file: str | None, limits: Limits, *, recover: bool) -> Element | None:
+def _tree_of(content: bytes, file: str | None, limits: Limits, *, recover: bool) -> Element | None:
     parser = etree.XMLParser(
-        encoding="utf-8",
         resolve_entities=False,
         load_dtd=False,
         no_network=True,
@@ -134,12 +100,19 @@ def _tree_of(text: str, file: str | None, limits: Limits, *, recover: bool) -> E
     )
     root: Element | None
     try:
-        root = etree.fromstring(text.encode(errors="surrogatepass"), parser)
+        root = etree.fromstring(content, parser)
     except etree.XMLSyntaxError:
         root = None
     for fault in parser.error_log:
         if "Excessive depth" in fault.message:
             _refuse_depth(file, fault.line, limits)
+        if "entity amplification" in fault.message or fault.type_name == "ERR_ENTITY_LOOP":
+            _refuse_dtd(content, file, "entities")
+        if fault.type_name == "ERR_UNSUPPORTED_ENCODING":
+            refuse(file, 1, f'The encoding "{fault.message.split()[-1]}" is unknown. Save the file as UTF-8.')
+        if fault.type_name == "ERR_INVALID_ENCODING":
+            reason = "The file is not valid UTF-8 text, or not in the encoding that it declares."
+            refuse(file, max(fault.line, 1), f"{reason} Save it as UTF-8, or declare its encoding.")
         is_fault = fault.level_name != "WARNING" or fault.type_name == "WAR_UNDECLARED_ENTITY"
         if is_fault and fault.type_name != "WAR_NS_URI":
             reason = " ".join(fault.message.split())[:200].rstrip(".")
@@ -181,6 +154,12 @@ def line_of(element: Element) -> int:
 
 def _significant(text: str | None) -> str:
     return text if text and not text.isspace() else ""
+
+
+def _refuse_dtd(content: bytes, file: str | None, declared: str) -> NoReturn:
+    found = _DTD_DECLARATION.search(content)  # lxml keeps no line for a declaration.
+    line = content.count(b"\n", 0, found.start()) + 1 if found else 1
+    refuse(file, line, f"The file declares {declared}, which a model may not. Remove its DOCTYPE.")
 
 
 def _refuse_depth(file: str | None, line: int, limits: Limits) -> NoReturn:

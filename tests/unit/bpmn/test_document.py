@@ -20,8 +20,11 @@ SAVED_AS = {
     "UTF-8 still declared UTF-16": TEXT.replace("UTF-8", "utf-16").encode(),
     "Windows-1252": TEXT.replace("UTF-8", "windows-1252").encode("cp1252"),
     "indented declaration": b"  " + TEXT.encode(),
+    "two BOMs": codecs.BOM_UTF8 + TEXT.encode("utf-8-sig"),
+    "UTF-8 with BOM still declared Windows-1252": TEXT.replace("UTF-8", "windows-1252").encode("utf-8-sig"),
     "tabs and a comment": TEXT.replace("  ", "\t").replace("one", "o<!-- note -->ne").encode(),
 }
+NESTED_ENTITIES = "".join(f'<!ENTITY e{level + 1} "' + f"&e{level};" * 10 + '">' for level in range(7))
 
 
 def refusal(source, limits=LIMITS):
@@ -62,6 +65,9 @@ def test_a_fault_is_reported_with_file_and_line(tmp_path):
         (b'<?xml version="1.0" encoding="hex"?><a/>', "hex"),
         (b'<!-- c --><!DOCTYPE a [<!ENTITY e "x">]><a>&e;</a>', "declares entities"),
         ('<!DOCTYPE a [<!ENTITY % e "x">]><a/>'.encode("utf-16"), "declares entities"),
+        (b'<!DOCTYPE a [\n<!ATTLIST a b CDATA "x">]><a/>', "line 2: The file declares attribute defaults"),
+        (b'<!DOCTYPE a [<!ENTITY e "&e;">]><a b="&e;"/>', "declares entities"),
+        (f'<!DOCTYPE a [<!ENTITY e0 "text">{NESTED_ENTITIES}]><a b="&e7;"/>'.encode(), "declares entities"),
         (b"<a>" * 300 + b"</a>" * 300, "ORCHESTRATOR_MAX_DEPTH"),
         (b"<a>" * 100_000, "ORCHESTRATOR_MAX_DEPTH"),
         ("<a/>", "as bytes"),

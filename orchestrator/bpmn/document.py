@@ -82,7 +82,7 @@ def _parse(content: bytes, file: str | None, limits: Limits) -> Element:
     for recover in (False, True):
         if (root := _tree_of(content, file, limits, recover=recover)) is not None:
             tree = root.getroottree()
-            if tree.docinfo.doctype and (declared := _DTD_DECLARATION.search(etree.tostring(tree))):
+            if tree.docinfo.internalDTD is not None and (declared := _DTD_DECLARATION.search(etree.tostring(tree))):
                 _refuse_dtd(content, file, "entities" if declared[1] == b"ENTITY" else "attribute defaults")
             return root
     refuse(file, 1, "The file is not XML.")

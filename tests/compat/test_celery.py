@@ -17,13 +17,14 @@ OPAQUE = object()
 
 
 @pytest.fixture
-def app():
+def app(monkeypatch):
     with Celery(broker="memory://", set_as_current=False) as app:
         app.conf.update(
             broker_transport="orchestrator.compat.kombu:MemoryTransport",
             task_default_queue=uuid4().hex,
             worker_enable_remote_control=False,
         )
+        monkeypatch.setattr("celery._state.default_app", app)  # A worker's threads find their tasks there.
         yield app
 
 

@@ -4,10 +4,11 @@ A message qualifies when it is first in its line and exactly one subscription st
 waits for a lock, so it cannot deadlock with a single delivery, which locks in the other order.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import column
+from sqlalchemy import ColumnClause, column
 
 from orchestrator.models.addresses import PIN_VALUES
 from orchestrator.models.columns import Instant
@@ -68,7 +69,7 @@ _SQL = f"""
     SELECT NULL, NULL, NULL, NULL, NULL, NULL, found, (whole).*
     FROM matched WHERE array_length(found, 1) = 1
 """
-_OUTLOOK = map(column, ("version", "any_held", "pending", "settled", "oldest"))
+_OUTLOOK: Iterable[ColumnClause[Any]] = map(column, ("version", "any_held", "pending", "settled", "oldest"))
 _CLAIM = typed(_SQL, [*_OUTLOOK, column("first_other", Instant), column("found"), *messages.c])
 
 

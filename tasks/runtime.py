@@ -1,6 +1,6 @@
 """What the engine's tasks share inside one Celery app: the store, the publisher, and the user's tasks as handlers."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 from celery import Celery
 
@@ -22,7 +22,7 @@ class Runtime:
         self.app = app
         self.database_url = database_url
         self.routes = Routes(app)
-        self._handlers: dict[str, Handler] = {}
+        self._handler_for = cache(handler_for)  # Reading a signature is slow.
 
     @cached_property
     def store(self) -> Store:
@@ -43,9 +43,8 @@ class Runtime:
         return {each.routing_key for each in map(self.routes.placement, self.job_types()) if not each.exchange}
 
     def handler(self, job_type: str) -> Handler | None:
-        if job_type not in self._handlers and (task := task_of(self.app, job_type)):
-            self._handlers[job_type] = handler_for(task)
-        return self._handlers.get(job_type)
+        task = task_of(self.app, job_type)
+        return self._handler_for(task) if task else None
 
 
 def runtime_of(app: object) -> Runtime:

@@ -1,4 +1,4 @@
-"""The builder's arguments as the text that a model holds. A wrong one is refused at the line that gave it."""
+"""Converting the builder's arguments to a model's text. A wrong argument is reported at the caller's line."""
 
 import math
 import re
@@ -70,7 +70,7 @@ def feel(value: object, what: str, advice: str = "") -> str:
 
 
 def source(value: object, what: str, target: str) -> Source:
-    """The value for a variable. Bare words may have been meant as text, so they must name a variable that exists."""
+    """The expression for a variable's value. A bare word may be meant as text, so it must name an existing variable."""
     expression = feel(value, what, f" For a fixed value, write constant({reprlib.repr(value)}).")
     written = str(value).strip()
     if _DATE.fullmatch(written):

@@ -16,7 +16,7 @@ from orchestrator.diagrams.planes import NAMESPACES, write_plane
 XSI = "http://www.w3.org/2001/XMLSchema-instance"
 REQUIRED = f"{{{ORCH}}}required"
 _PREFIXES = {"bpmn": BPMN, "zeebe": ZEEBE, "orch": ORCH, "xsi": XSI, **NAMESPACES}
-# The schema fixes the order of an element's children. Those not named here keep their order, at 0.
+# The schema fixes the order of an element's children. Any other child has rank 0, and keeps its order.
 _RANKS = {"extensionElements": -3, "incoming": -2, "outgoing": -1, "participant": -1, "association": 1}
 _RANKS["correlationSubscription"] = 2
 

@@ -31,7 +31,7 @@ def caller() -> Origin:
 
 
 def check_at_origins(model: bytes, origins: Mapping[str, Origin], otherwise: Origin) -> None:
-    """Raise what `check` calls errors and warn of the rest, each at the origin of its element."""
+    """Run `check`. Raise its errors and issue its warnings, each at the line that created the element."""
     limits = Limits.from_environment()
     try:
         found = problems_of(read(load(model, limits), limits))

@@ -46,18 +46,18 @@ class Compensate:
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
-    """What a terminate end event is to end. Whether that can be depends on where it stands."""
+class Terminate:
+    """A terminate end event, and what it ends. Which values are allowed depends on the enclosing scope."""
 
-    what: Literal["instance", "scope", "unsaid"]
+    what: Literal["instance", "scope", "unspecified"]
 
 
-Trigger = Timer | Message | Error | Compensate | Ending
+Trigger = Timer | Message | Error | Compensate | Terminate
 
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """The expression of an input or an assignment. One that is `required` fails when it names no variable."""
+    """The expression of an input or an assignment. If `required`, it fails unless a variable that it names exists."""
 
     text: str
     required: bool = False
@@ -65,7 +65,7 @@ class Source:
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """What becomes of a payload or result. With None for both, all of it is written."""
+    """Which variables a payload or result is written to. If both fields are None, every field is written."""
 
     outputs: dict[str, str] | None = None
     into: str | None = None
@@ -104,7 +104,7 @@ class Handler:
 
 @dataclass(kw_only=True, eq=False)
 class Choice(Statement):
-    """The first arm whose condition holds. One without a condition comes last."""
+    """An `if_` with its `elif_` and `else_` branches. The first whose condition holds is taken."""
 
     arms: list[tuple[str | None, Body]]
 
@@ -123,7 +123,7 @@ class While(Statement):
 @dataclass(frozen=True, slots=True)
 class ConversationKey:
     variable: str
-    paths: str | dict[str, str]  # In the payloads of all messages, or by message name.
+    paths: str | dict[str, str]  # One path for the payloads of all messages, or a path for each message name.
     origin: Origin
 
 

@@ -1,4 +1,4 @@
-"""The builder's public face. Each call checks its arguments and adds one statement to the draft."""
+"""The builder's public classes. Each call checks its arguments and adds one statement to the draft."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,6 @@ from orchestrator.builder.outline import (
     Choice,
     Compensate,
     ConversationKey,
-    Ending,
     Error,
     Handler,
     Loop,
@@ -23,6 +22,7 @@ from orchestrator.builder.outline import (
     Node,
     Parallel,
     Result,
+    Terminate,
     Timer,
     Trigger,
     While,
@@ -34,11 +34,11 @@ Mappings = Mapping[str, str] | None
 
 
 class Step:
-    """Something that takes time, during which other things can happen.
+    """A job, wait, call or block. It can have handlers for what happens while it runs, such as a timeout.
 
-    Each method begins a `with` block that handles one of them. A handler that interrupts works like `except`: the step
-    is cancelled, the handler runs, and the process goes on after the step. Any other runs beside the step, and
-    holds up nothing but the end of the instance.
+    Each method begins the `with` block of one handler. A handler that interrupts works like `except`: the step is
+    cancelled, the handler runs, and the process goes on after the step. Any other handler runs in parallel with the
+    step. Later steps do not wait for it, but the instance stays active until it is done.
     """
 
     def __init__(self, draft: Draft, node: Node) -> None:
@@ -82,7 +82,7 @@ class Step:
         return self._handle(code or "error", _title(code or "error"), Error(code), result, interrupts=True)
 
     def on_failure(self, *, into: str | None = None) -> Block:
-        """Handle a job, here or anywhere inside, that has used up its attempts and would else become an incident.
+        """Handle a job, here or anywhere inside, that has used up its attempts and would otherwise become an incident.
 
         The variable `into` gets its `job` type, its `element_id` and the last attempt's `message`.
         """
@@ -105,7 +105,7 @@ class Step:
 
 
 class Process(Step):
-    """A process, written from top to bottom. As a `Step` it has handlers, which guard the whole of an instance.
+    """A process, written from top to bottom. As a `Step` it can have handlers, which apply to the whole instance.
 
     Conditions, collections, keys and mappings are FEEL. Any other text is literal, unless it begins with `=`.
     """
@@ -228,19 +228,19 @@ class Process(Step):
         self._event("intermediateThrowEvent", "compensate", "Undo", Compensate())
 
     def throw(self, code: str) -> None:
-        """Raise an error, for the nearest `on_error` around."""
+        """Raise an error, which the nearest enclosing `on_error` catches."""
         code = text(code, "The code")
         self._event("endEvent", f"throw {code}", _title(code), Error(code))
 
     def end(self, name: str | None = None, *, instance: bool = False) -> None:
-        """End the instance. Where that could be mistaken for `leave`, as in a block, it takes `instance=True`."""
+        """End the instance. In a block or iteration, where `leave` might be meant, pass `instance=True`."""
         name = optional(name, "The name")
-        self._event("endEvent", name or "stop", name, Ending("instance" if instance else "unsaid"))
+        self._event("endEvent", name or "stop", name, Terminate("instance" if instance else "unspecified"))
 
     def leave(self, name: str | None = None) -> None:
-        """Leave the nearest block, iteration or handler of the process, and cancel what else runs in it."""
+        """Leave the innermost block, iteration or process-level handler, and cancel what else runs in it."""
         name = optional(name, "The name")
-        self._event("endEvent", name or "leave", name, Ending("scope"))
+        self._event("endEvent", name or "leave", name, Terminate("scope"))
 
     # Blocks
 
@@ -297,7 +297,7 @@ class Process(Step):
         return self._scope(node)
 
     def block(self, name: str) -> AbstractContextManager[Step]:
-        """Make one step of several, so that a handler can guard them together."""
+        """Group several steps into one, so that a handler applies to all of them."""
         return self._scope(self._named("subProcess", text(name, "The name"), name))
 
     def _named(self, kind: str, words: str, name: str | None) -> Node:
@@ -349,7 +349,7 @@ def _title(words: str) -> str:
 
 
 def _plain(span: str) -> str:
-    """A duration as a label says it."""
+    """A duration as it is written in a label."""
     units = {
         "P": {"Y": "year", "M": "month", "W": "week", "D": "day"},
         "PT": {"H": "hour", "M": "minute", "S": "second"},

@@ -1,4 +1,4 @@
-"""From statements to nodes and flows. Each statement takes the loose ends before it, and returns its own."""
+"""Turning statements into nodes and flows. Each statement connects the open flows before it, and returns its own."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -12,7 +12,6 @@ from orchestrator.builder.outline import (
     Body,
     Choice,
     Compensate,
-    Ending,
     Error,
     Handler,
     Loop,
@@ -20,6 +19,7 @@ from orchestrator.builder.outline import (
     Node,
     Parallel,
     Statement,
+    Terminate,
     Timer,
     While,
 )
@@ -27,21 +27,21 @@ from orchestrator.diagrams.elements import children, id_of, kind_of
 
 
 @dataclass(frozen=True, slots=True)
-class LooseEnd:
+class OpenFlow:
     """A flow that has no target yet."""
 
     flow: Element
     origin: Origin
 
 
-Ends = list[LooseEnd]
+Ends = list[OpenFlow]
 
 
-class Place(Enum):
+class ScopeKind(Enum):
     """The kinds of scope, as messages name them."""
 
     PROCESS = "process"
-    LAST_HANDLER = "interrupting handler"  # Of the process, so the instance ends with it.
+    INTERRUPTING_HANDLER = "interrupting handler"  # Of the process. The instance ends after it.
     HANDLER = "handler"
     BLOCK = "block"
     ITERATION = "iteration"
@@ -50,10 +50,10 @@ class Place(Enum):
 def write(draft: Draft) -> bytes:
     draft.check_finished()
     markup = Markup(draft.root.id, draft.root.name, draft.ids.copy())
-    process = _Scope(markup, markup.process, Place.PROCESS)
+    process = _Scope(markup, markup.process, ScopeKind.PROCESS)
     process.fill(draft.body)
     for handler in draft.root.handlers:
-        process.guard(handler)
+        process.add_handler(handler)
     markup.add_conversation_keys(draft.keys)
     model = markup.finish()
     check_at_origins(model, markup.ids.origins, draft.root.origin)
@@ -63,19 +63,21 @@ def write(draft: Draft) -> bytes:
 class _Scope:
     """Writes into one process or sub-process."""
 
-    def __init__(self, markup: Markup, element: Element, place: Place) -> None:
+    def __init__(self, markup: Markup, element: Element, kind: ScopeKind) -> None:
         self._markup = markup
-        self._place = place
+        self._kind = kind
         self._element = element
 
     def fill(self, body: Body, start: Element | None = None) -> None:
         start = self._plain("startEvent", "start", body.origin) if start is None else start
-        self._finish(self._write(body, [self._leave(start, body.origin)]), body.origin)
+        self._finish(self._write(body, [self._flow_from(start, body.origin)]), body.origin)
 
-    def guard(self, handler: Handler) -> None:
+    def add_handler(self, handler: Handler) -> None:
         element = self._plain("subProcess", f"on {handler.event.id}", handler.event.origin)
         element.set("triggeredByEvent", "true")
-        inner = _Scope(self._markup, element, Place.LAST_HANDLER if handler.interrupts else Place.HANDLER)
+        inner = _Scope(
+            self._markup, element, ScopeKind.INTERRUPTING_HANDLER if handler.interrupts else ScopeKind.HANDLER
+        )
         start = inner._node(handler.event)
         start.set("isInterrupting", "true" if handler.interrupts else "false")
         inner.fill(handler.body, start)
@@ -102,16 +104,16 @@ class _Scope:
         element = self._node(node)
         self._connect([before], element)
         if node.body is not None:
-            _Scope(self._markup, element, Place.ITERATION if node.loop else Place.BLOCK).fill(node.body)
-        ends = [] if node.kind == "endEvent" else [self._leave(element, node.origin)]
+            _Scope(self._markup, element, ScopeKind.ITERATION if node.loop else ScopeKind.BLOCK).fill(node.body)
+        ends = [] if node.kind == "endEvent" else [self._flow_from(element, node.origin)]
         if node.undo:
             self._undo(node, node.undo)
         for handler in node.handlers:
             event = self._node(handler.event)
             event.attrib.update({"attachedToRef": node.id, "cancelActivity": "true" if handler.interrupts else "false"})
-            if not handler.interrupts and self._place in (Place.BLOCK, Place.ITERATION):
+            if not handler.interrupts and self._kind in (ScopeKind.BLOCK, ScopeKind.ITERATION):
                 event.set(f"{{{ORCH}}}outlivesScope", "true")
-            after = self._write(handler.body, [self._leave(event, handler.event.origin)])
+            after = self._write(handler.body, [self._flow_from(event, handler.event.origin)])
             if handler.interrupts:
                 ends += after
             else:
@@ -129,28 +131,28 @@ class _Scope:
     def _choice(self, choice: Choice, ends: Ends) -> Ends:
         split = self._after(ends, "exclusiveGateway", "choice", choice.origin)
         arms = choice.arms if choice.arms[-1][0] is None else [*choice.arms, (None, Body(origin=choice.origin))]
-        leaving = [(body, self._leave(split, body.origin, condition)) for condition, body in arms]
+        leaving = [(body, self._flow_from(split, body.origin, condition)) for condition, body in arms]
         return [end for body, start in leaving for end in self._write(body, [start])]
 
     def _parallel(self, parallel: Parallel, ends: Ends) -> Ends:
         if len(parallel.body.statements) < 2:
             parallel.origin.refuse("parallel() needs at least two steps or branches in its block.")
         split = self._after(ends, "parallelGateway", "split", parallel.origin)
-        branches = [self._write(each, [self._leave(split, each.origin)]) for each in parallel.body.statements]
+        branches = [self._write(each, [self._flow_from(split, each.origin)]) for each in parallel.body.statements]
         arriving = [self._merged(branch) for branch in branches if branch]
         if len(arriving) < 2:
             return arriving
         join = self._plain("parallelGateway", "join", parallel.origin)
         self._connect(arriving, join)
-        return [self._leave(join, parallel.origin)]
+        return [self._flow_from(join, parallel.origin)]
 
     def _while(self, loop: While, ends: Ends) -> Ends:
         again = self._plain("exclusiveGateway", "again", loop.origin)
         self._connect(ends, again)
-        test = self._after([self._leave(again, loop.origin)], "exclusiveGateway", "while", loop.origin)
-        if after := self._write(loop.body, [self._leave(test, loop.origin, loop.condition)]):
+        test = self._after([self._flow_from(again, loop.origin)], "exclusiveGateway", "while", loop.origin)
+        if after := self._write(loop.body, [self._flow_from(test, loop.origin, loop.condition)]):
             self._connect([self._merged(after)], again)
-        return [self._leave(test, loop.origin)]
+        return [self._flow_from(test, loop.origin)]
 
     def _finish(self, ends: Ends, origin: Origin) -> None:
         if ends:
@@ -162,14 +164,14 @@ class _Scope:
         self._connect([before], element)
         return element
 
-    def _merged(self, ends: Ends) -> LooseEnd:
+    def _merged(self, ends: Ends) -> OpenFlow:
         if len(ends) == 1:
             return ends[0]
         merge = self._plain("exclusiveGateway", "merge", ends[0].origin)
         self._connect(ends, merge)
-        return self._leave(merge, ends[0].origin)
+        return self._flow_from(merge, ends[0].origin)
 
-    def _leave(self, source: Element, origin: Origin, condition: str | None = None) -> LooseEnd:
+    def _flow_from(self, source: Element, origin: Origin, condition: str | None = None) -> OpenFlow:
         """Begin a flow. Conditions are tried in the order of these calls, and a flow without one is the default."""
         flow = self._plain("sequenceFlow", f"from {id_of(source)}", origin)
         flow.set("sourceRef", id_of(source))
@@ -180,7 +182,7 @@ class _Scope:
             flow.set("name", "else")
             source.set("default", id_of(flow))
         add(source, "outgoing", id_of(flow))
-        return LooseEnd(flow, origin)
+        return OpenFlow(flow, origin)
 
     def _connect(self, ends: Ends, target: Element) -> None:
         for end in ends:
@@ -211,21 +213,21 @@ class _Scope:
                 add(element, "errorEventDefinition", errorRef=code and self._markup.error(code, node.origin))
             case Compensate():
                 add(element, "compensateEventDefinition").set(f"{{{ORCH}}}includeInterrupted", "true")
-            case Ending() as ending:
-                self._add_ending(add(element, "terminateEventDefinition"), ending, node.origin)
+            case Terminate() as terminate:
+                self._add_terminate(add(element, "terminateEventDefinition"), terminate, node.origin)
 
-    def _add_ending(self, definition: Element, ending: Ending, origin: Origin) -> None:
-        if ending.what == "scope" and self._place is Place.PROCESS:
+    def _add_terminate(self, definition: Element, terminate: Terminate, origin: Origin) -> None:
+        if terminate.what == "scope" and self._kind is ScopeKind.PROCESS:
             origin.refuse("leave() stands in no block, iteration or handler of the process. Write end() instead.")
-        if self._place in (Place.PROCESS, Place.LAST_HANDLER):
+        if self._kind in (ScopeKind.PROCESS, ScopeKind.INTERRUPTING_HANDLER):
             return
-        if ending.what == "unsaid":
-            place = self._place.value
+        if terminate.what == "unspecified":
+            place = self._kind.value
             origin.refuse(
                 f"end() in this {place} can mean two things. Write leave() to leave only the {place}, "
                 "or end(instance=True) to end the whole instance."
             )
-        if ending.what == "instance":
+        if terminate.what == "instance":
             definition.set(f"{{{ORCH}}}endsInstance", "true")
 
 

@@ -11,8 +11,8 @@ from orchestrator.diagrams.edges import label_place
 from orchestrator.diagrams.elements import Elements, kind_of
 from orchestrator.diagrams.geometry import Box, Point, centred
 from orchestrator.diagrams.grid import Grid, Link, Row
-from orchestrator.diagrams.lettering import LABEL_WIDTH, Paragraph, wrap_label
 from orchestrator.diagrams.planes import Edge, Plane, Shape
+from orchestrator.diagrams.text_wrap import LABEL_WIDTH, Paragraph, wrap_label
 
 EVENT = 36
 BOUNDARY_PITCH = LABEL_WIDTH + 20  # Between boundary events, so that each has room for its label.
@@ -48,7 +48,7 @@ class Arrangement:
         self._boxes: dict[Element, Box] = {}
         self._rows_in: dict[int, list[Row]] = defaultdict(list)
         self._turns: dict[int, dict[Element, int]] = defaultdict(dict)
-        self._ports: dict[tuple[Element, bool], bool] = {}  # By node and whether at its bottom: do links leave there?
+        self._ports: dict[tuple[Element, bool], bool] = {}  # (node, at its bottom) -> whether links leave there.
         self._measure_columns(links)
         self._measure_rows(links, lane_count)
         levels = {link.boundary: self._grid.level[link] for link in links}
@@ -124,7 +124,7 @@ class Arrangement:
         return tuple(point for point, before in zip(points, [None, *points], strict=False) if point != before)
 
     def _leave(self, link: Link) -> list[Point]:
-        """From the source to the row in which the link runs level."""
+        """The points from the source to the row in which the link runs horizontally."""
         node, level = link.source, self._grid.level[link]
         box, y = self._boxes[node], self._middles[level]
         if link.boundary is not None:
@@ -136,27 +136,27 @@ class Arrangement:
         side = Point(box.right, box.centre.y)
         if y == side.y:
             return [side]
-        if self._turns_at_once(link, node):
+        if self._can_connect_vertically(link, node):
             return [Point(box.centre.x, box.bottom if y > side.y else box.y), Point(box.centre.x, y)]
         x = self._gap(self._grid.column[node], node)
         return [side, Point(x, side.y), Point(x, y)]
 
     def _enter(self, link: Link) -> list[Point]:
-        """From the target back to the row in which the link runs level."""
+        """The points from the target back to the row in which the link runs horizontally."""
         node = link.target
         box, y = self._boxes[node], self._middles[self._grid.level[link]]
         side = Point(box.x, box.centre.y)
         if y == side.y:
             return [side]
-        if link.source is not node and self._turns_at_once(link, node):
+        if link.source is not node and self._can_connect_vertically(link, node):
             return [Point(box.centre.x, box.bottom if y > side.y else box.y), Point(box.centre.x, y)]
         x = self._gap(self._grid.column[node] - 1, node)
         return [side, Point(x, side.y), Point(x, y)]
 
-    def _turns_at_once(self, link: Link, node: Element) -> bool:
+    def _can_connect_vertically(self, link: Link, node: Element) -> bool:
         """Whether the link can meet a node at its top or bottom, where no label, event or other node is in the way.
 
-        Links may share such a place only if all arrive there, or all leave.
+        Several links can share that point only if all of them arrive there, or all of them leave there.
         """
         level = self._grid.level[link]
         is_gateway, is_below = kind_of(node) in GATEWAYS, level > self._grid.row[node]

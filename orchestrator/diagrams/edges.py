@@ -6,10 +6,10 @@ from itertools import pairwise
 from orchestrator.bpmn.reading.layout import ACTIVITIES
 from orchestrator.diagrams.elements import Elements, children, id_of, kind_of
 from orchestrator.diagrams.geometry import Box, Point
-from orchestrator.diagrams.lettering import wrap_label
 from orchestrator.diagrams.pen import Pen
 from orchestrator.diagrams.planes import Edge
 from orchestrator.diagrams.shapes import draw_envelope, write_label
+from orchestrator.diagrams.text_wrap import wrap_label
 
 # Each is drawn at one end of an edge, with x pointing from there along the edge.
 _ARROW = "M1 0L10 -4V4Z"
@@ -35,7 +35,7 @@ def draw_edge(pen: Pen, edge: Edge, elements: Elements) -> None:
         pen.circle(points[0], 3.5, "paper", stroke_width=1.1)
         _at_end(pen, *head).path(_ARROW, "paper")
         if edge.envelope:
-            draw_envelope(pen, _middle(*_longest_stretch(points)), 24, shaded=edge.envelope == "non_initiating")
+            draw_envelope(pen, _middle(*_longest_segment(points)), 24, shaded=edge.envelope == "non_initiating")
     elif kind == "conversationLink":
         pen.line(*points, stroke_width=4)
     else:
@@ -48,21 +48,21 @@ def draw_edge(pen: Pen, edge: Edge, elements: Elements) -> None:
 
 
 def label_place(text: str, points: tuple[Point, ...]) -> Box:
-    """Above the start of the first level stretch with room for the text, or else beside the longest stretch."""
+    """Above the first horizontal segment with room for the text, or else beside the longest segment."""
     paragraph = wrap_label(text)
     width, height = paragraph.width, paragraph.height
     for start, end in pairwise(points):
         if abs(start.y - end.y) < 1 and abs(end.x - start.x) >= width + 16:
             x = start.x + 8 if start.x < end.x else start.x - 8 - width
             return Box(x, start.y - height - 4, width, height)
-    start, end = _longest_stretch(points)
+    start, end = _longest_segment(points)
     x, y = _middle(start, end)
     if abs(start.x - end.x) > abs(start.y - end.y):
         return Box(x - width / 2, y - height - 4, width, height)
     return Box(x + 5, y - height / 2, width, height)
 
 
-def _longest_stretch(points: tuple[Point, ...]) -> tuple[Point, Point]:
+def _longest_segment(points: tuple[Point, ...]) -> tuple[Point, Point]:
     return max(pairwise(points), key=lambda stretch: math.dist(*stretch))
 
 

@@ -1,4 +1,4 @@
-"""What a picture needs to know of a model's elements. Nothing here complains: a broken model is drawn too."""
+"""What a picture needs to know of a model's elements. Nothing here raises, so a broken model is drawn too."""
 
 import re
 

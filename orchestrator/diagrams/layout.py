@@ -8,9 +8,9 @@ from orchestrator.diagrams.arrangement import BOUNDARY_PITCH, EVENT, Arrangement
 from orchestrator.diagrams.elements import CONNECTIONS, Elements, children, descendants, flag, kind_of
 from orchestrator.diagrams.geometry import Box
 from orchestrator.diagrams.grid import Link
-from orchestrator.diagrams.lettering import wrap
 from orchestrator.diagrams.planes import Plane, Shape
 from orchestrator.diagrams.shapes import HEADER
+from orchestrator.diagrams.text_wrap import wrap
 
 _PADDING = 36
 _SIZES = {
@@ -92,7 +92,7 @@ class _Layout:
         arrangement = Arrangement(self._elements, blocks, links, lanes, lane_count)
         inside = Plane(scope)
         inside.include(arrangement.plane, _PADDING, top)
-        width, height = _shelve(inside, shelf, top + arrangement.lane_tops[-1], arrangement.width)
+        width, height = _place_unconnected(inside, shelf, top + arrangement.lane_tops[-1], arrangement.width)
         return Block(width + 2 * _PADDING, max(height + top, _TASK[1]), inside), arrangement.lane_tops
 
     def _hosts(self, members: list[Element]) -> dict[Element, Element]:
@@ -123,8 +123,8 @@ class _Layout:
         return Block(*_SIZES.get(kind, _TASK))
 
 
-def _shelve(plane: Plane, blocks: Mapping[Element, Block], top: float, width: float) -> tuple[float, float]:
-    """Put what no flow leads to in rows below the flow, and return the width and height of the whole."""
+def _place_unconnected(plane: Plane, blocks: Mapping[Element, Block], top: float, width: float) -> tuple[float, float]:
+    """Put the elements without flows in rows below the others, and return the total width and height."""
     x, bottom = 0.0, top
     for element, block in blocks.items():
         if x and x + block.width > width:
@@ -133,7 +133,7 @@ def _shelve(plane: Plane, blocks: Mapping[Element, Block], top: float, width: fl
         plane.shapes.append(Shape(element, box, expanded=block.inside is not None))
         if block.inside:
             plane.include(block.inside, box.x, box.y)
-        room = 20 if block.inside else 60  # Data has its label below it, and wider than itself.
+        room = 20 if block.inside else 60  # A data element's label is below it, and wider than it.
         width, bottom = max(width, x + block.width), max(bottom, box.bottom + room)
         x += block.width + room + 10
     return width, bottom

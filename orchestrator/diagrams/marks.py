@@ -20,17 +20,17 @@ class Marks:
 
 
 def as_shown(marks: Marks, elements: Elements, shown: Collection[Element]) -> Marks:
-    """Add the flows of the path, and count what a drawing does not show on the sub-process that hides it."""
+    """Add the flows of the path. Counts inside a collapsed sub-process are shown on the sub-process."""
     standing = {key for counts in (marks.waiting, marks.incidents) for key, count in counts.items() if count > 0}
     reached = {*marks.visited, *standing}
     return Marks(
         reached | _flows_taken(elements, reached, standing),
-        _gathered(marks.waiting, elements, shown),
-        _gathered(marks.incidents, elements, shown),
+        _counts_as_shown(marks.waiting, elements, shown),
+        _counts_as_shown(marks.incidents, elements, shown),
     )
 
 
-def _gathered(counts: Mapping[str, int], elements: Elements, shown: Collection[Element]) -> Counter[str]:
+def _counts_as_shown(counts: Mapping[str, int], elements: Elements, shown: Collection[Element]) -> Counter[str]:
     gathered: Counter[str] = Counter()
     for element_id, count in counts.items():
         element = elements.find(element_id)
@@ -44,8 +44,8 @@ def _gathered(counts: Mapping[str, int], elements: Elements, shown: Collection[E
 def _flows_taken(elements: Elements, reached: set[str], standing: set[str]) -> set[str]:
     """The flows between reached nodes that must have been taken.
 
-    That is one which is the only way by which its target can have been reached, or the only way by which a source that
-    was certainly left can have been left.
+    A flow was taken if it is the only possible way into its target. It was also taken if its source was certainly left,
+    and it is the only possible way out.
     """
     into: dict[Element, list[Element]] = defaultdict(list)
     out_of: dict[Element, list[Element]] = defaultdict(list)

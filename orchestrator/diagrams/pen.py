@@ -1,6 +1,6 @@
-"""Writing SVG that is safe inside any page: no ids to collide, no style for a policy to refuse, and text as text.
+"""Writing SVG that is safe inside any page: it has no ids, no style attributes and no unescaped text.
 
-All ink is `currentColor` and all paper has the class `bpmn-paper`, so that a stylesheet can recolour both.
+Lines and text use `currentColor`, and backgrounds have the class `bpmn-paper`, so a stylesheet can recolour both.
 """
 
 from typing import Literal
@@ -9,7 +9,7 @@ from lxml import etree
 
 from orchestrator.bpmn.document import Element
 from orchestrator.diagrams.geometry import Box, Point, centred, number
-from orchestrator.diagrams.lettering import LEADING, Paragraph
+from orchestrator.diagrams.text_wrap import LINE_HEIGHT, Paragraph
 
 SVG = "http://www.w3.org/2000/svg"
 INK = "#22272e"
@@ -25,7 +25,7 @@ _FILLS: dict[Fill, dict[str, str]] = {
 
 
 class Pen:
-    """Draws into one group. `covered`, which the pens of its inner groups share, gathers the room that is used."""
+    """Draws into one group. `covered` collects the bounds of all that is drawn, also in inner groups."""
 
     def __init__(self, group: Element, covered: list[Box]) -> None:
         self.group = group
@@ -65,13 +65,13 @@ class Pen:
         self.covered.append(centred(centre, 2 * radius, 2 * radius))
         self.add("circle", fill, cx=centre.x, cy=centre.y, r=radius, **attributes)
 
-    def write(self, paragraph: Paragraph, centre: Point, *, ragged: bool = False, fill: Fill = "ink") -> None:
-        """Write around a centre, each line centred or, if `ragged`, all starting at the left."""
+    def write(self, paragraph: Paragraph, centre: Point, *, align_left: bool = False, fill: Fill = "ink") -> None:
+        """Write around a centre, each line centred or, if `align_left`, all starting at the left."""
         if not paragraph.lines:
             return
         box = centred(centre, paragraph.width, paragraph.height)
         self.covered.append(box)
-        anchor, x = ("start", box.x) if ragged else ("middle", centre.x)
+        anchor, x = ("start", box.x) if align_left else ("middle", centre.x)
         text = Pen(self.add("text", fill, stroke="none", font_size=paragraph.size, text_anchor=anchor), [])
         for index, line in enumerate(paragraph.lines):
-            text.add("tspan", x=x, y=box.y + paragraph.size * (LEADING * index + 0.95)).text = line
+            text.add("tspan", x=x, y=box.y + paragraph.size * (LINE_HEIGHT * index + 0.95)).text = line

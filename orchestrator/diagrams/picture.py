@@ -14,11 +14,11 @@ from orchestrator.diagrams.edges import draw_edge
 from orchestrator.diagrams.elements import Elements, children, id_of, kind_of, noun_of
 from orchestrator.diagrams.geometry import Box, Point, around, centred, number
 from orchestrator.diagrams.layout import lay_out
-from orchestrator.diagrams.lettering import Paragraph, wrap
 from orchestrator.diagrams.marks import Marks, as_shown
 from orchestrator.diagrams.pen import INK, SVG, Fill, Pen
 from orchestrator.diagrams.planes import Edge, Plane, Shape, read_planes
 from orchestrator.diagrams.shapes import Figure, draw_shape
+from orchestrator.diagrams.text_wrap import Paragraph, wrap
 from orchestrator.errors import NotFound
 from orchestrator.settings import Limits
 
@@ -76,7 +76,7 @@ def draw(source: str | os.PathLike[str] | bytes, *, process_id: str | None = Non
 
 
 def _planes(elements: Elements, processes: list[Element], *, everything: bool) -> list[Plane]:
-    """The file's own planes, and an automatic one for the processes of which they leave out a node."""
+    """The file's own planes, and an automatic one for the processes that they do not show completely."""
     own = read_planes(elements)
     shown = {shape.element for plane in own for shape in plane.shapes}
     undrawn = [each for each in processes if not shown.issuperset(children(each, *FLOW_NODES))]
@@ -93,7 +93,7 @@ def _planes(elements: Elements, processes: list[Element], *, everything: bool) -
 def _write_heading(pen: Pen, text: str) -> None:
     used, paragraph = around(pen.covered), wrap(text, 600, 14)
     centre = Point(used.x + paragraph.width / 2, used.y - 10 - paragraph.height / 2)
-    pen.inner(font_weight="bold").write(paragraph, centre, ragged=True)
+    pen.inner(font_weight="bold").write(paragraph, centre, align_left=True)
 
 
 def _draw_plane(pen: Pen, plane: Plane, elements: Elements, marks: Marks) -> None:
@@ -116,9 +116,10 @@ def _draw_plane(pen: Pen, plane: Plane, elements: Elements, marks: Marks) -> Non
 
 
 def _depth(part: Shape | Edge) -> tuple[int, float]:
-    """What holds other shapes is painted first, then sequence flows, so that a label is legible where one crosses it.
+    """The painting order: containers, then sequence flows, then other shapes, so that no flow covers a label.
 
-    The larger comes first, so that nothing hides what sits on its border. Other edges may end inside a shape.
+    Larger shapes come first, so that none hides an event on its border. Other edges come last, as they may end inside
+    a shape.
     """
     if isinstance(part, Edge):
         return (1 if kind_of(part.element) == "sequenceFlow" else 3), 0
@@ -145,7 +146,7 @@ def _group_for(pen: Pen, element: Element, elements: Elements, marks: Marks) -> 
 
 
 def _draw_counts(pen: Pen, shape: Shape, marks: Marks) -> None:
-    """Badges on the top right corner. That of incidents also has a "!", for those who cannot tell the colours."""
+    """Badges on the top right corner. The incidents' badge also has a "!", for colour-blind readers."""
     element_id, right = id_of(shape.element), shape.box.right + 10
     for state, counts, sign in (("incident", marks.incidents, "! "), ("waiting", marks.waiting, "")):
         if count := counts.get(element_id):

@@ -16,7 +16,7 @@ NAMESPACES = {
     "di": "http://www.omg.org/spec/DD/20100524/DI",
 }
 _BPMNDI, _DC, _DI = (f"{{{namespace}}}" for namespace in NAMESPACES.values())
-_FURTHEST = 1e7  # A coordinate beyond this, or one that is not a number, is a fault of the tool that wrote it.
+_MAX_COORDINATE = 1e7  # A coordinate beyond this, or one that is not a number, is a fault of the tool that wrote it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +76,7 @@ def _shortest_line(source: Box, target: Box) -> tuple[Point, Point]:
 
 
 def read_planes(elements: Elements) -> list[Plane]:
-    """The file's own drawings, without whatever in them lacks a place or an element."""
+    """The file's own drawings, leaving out shapes and edges that lack coordinates or an element."""
     planes = []
     for source in elements.root.iter(f"{_BPMNDI}BPMNPlane"):
         shapes = list(_read_shapes(source, elements))
@@ -122,7 +122,7 @@ def _numbers(element: Element, *names: str) -> list[float]:
         values = [float(element.get(name, "")) for name in names]
     except ValueError:
         return []
-    return values if all(abs(value) < _FURTHEST for value in values) else []
+    return values if all(abs(value) < _MAX_COORDINATE for value in values) else []
 
 
 def write_plane(root: Element, plane: Plane) -> None:
@@ -155,7 +155,7 @@ def _write_reference(plane: Element, kind: str, element: Element) -> Element:
 
 def _write_label(holder: Element, label: Box | None) -> None:
     if label:
-        # A modeler wraps at these bounds by its own measure, and would break a word that only just fits.
+        # A modeler wraps text at these bounds with its own font, and would break a word that only just fits.
         roomy = Box(label.x - 3, label.y, label.width + 6, label.height)
         _write_bounds(etree.SubElement(holder, f"{_BPMNDI}BPMNLabel"), roomy)
 

@@ -7,10 +7,10 @@ from orchestrator.bpmn.document import Element
 from orchestrator.bpmn.reading.layout import ACTIVITIES, EVENTS, GATEWAYS, SCOPES
 from orchestrator.diagrams.elements import DATA, Elements, children, flag, kind_of
 from orchestrator.diagrams.geometry import Box, Point, centred
-from orchestrator.diagrams.lettering import LABEL_WIDTH, LEADING, fit, width_of, wrap_label
 from orchestrator.diagrams.pen import Fill, Pen
 from orchestrator.diagrams.planes import Shape
 from orchestrator.diagrams.symbols import symbol
+from orchestrator.diagrams.text_wrap import LABEL_WIDTH, LINE_HEIGHT, fit, width_of, wrap_label
 
 HEADER = 30  # The band that holds the name of a pool or lane.
 _TASK_SYMBOLS = {"sendTask": "message", "receiveTask": "message"} | {
@@ -36,14 +36,14 @@ class Figure:
 def draw_shape(figure: Figure) -> None:
     notation = _NOTATION.get(kind_of(figure.shape.element), _activity)
     if notation in (_event, _gateway, _data, _message, _conversation):
-        _label_beside(figure)  # First, so that the paper behind it cannot cut into the shape.
+        _label_beside(figure)  # First, so that the label's background does not cover the shape.
     notation(figure)
 
 
 def write_label(pen: Pen, text: str, place: Box) -> None:
-    """Write at the place that a file gives, which was measured for another font and so is only a guide."""
+    """Write a label near the bounds that the file gives. They were measured for another font, so they are a guide."""
     paragraph = wrap_label(text, max(place.width + 4, LABEL_WIDTH))
-    pitch = paragraph.size * LEADING
+    pitch = paragraph.size * LINE_HEIGHT
     for index, line in enumerate(paragraph.lines):
         middle = Point(place.centre.x, place.y + pitch * (index + 0.5))
         behind = centred(middle, width_of(line, paragraph.size), pitch - 1)
@@ -128,7 +128,7 @@ def _activity(figure: Figure) -> None:
 
     if is_open:
         paragraph = fit(figure.label, box.width - 20, 30)
-        pen.write(paragraph, Point(box.x + 10 + paragraph.width / 2, box.y + 6 + paragraph.height / 2), ragged=True)
+        pen.write(paragraph, Point(box.x + 10 + paragraph.width / 2, box.y + 6 + paragraph.height / 2), align_left=True)
         return
     top, bottom = box.y + (20 if has_symbol else 2), box.bottom - (18 if markers else 2)
     seats = [seat for seat in figure.boundary_events if seat.y > box.centre.y]
@@ -214,7 +214,7 @@ def _annotation(figure: Figure) -> None:
     bracket = [Point(box.x + 12, box.y), Point(box.x, box.y), Point(box.x, box.bottom), Point(box.x + 12, box.bottom)]
     figure.pen.line(*bracket, stroke_width=1.1)
     paragraph = fit(figure.label, max(box.width - 6, 60), max(box.height, 30))
-    figure.pen.write(paragraph, Point(box.x + 5 + paragraph.width / 2, box.centre.y), ragged=True)
+    figure.pen.write(paragraph, Point(box.x + 5 + paragraph.width / 2, box.centre.y), align_left=True)
 
 
 def _group(figure: Figure) -> None:

@@ -84,10 +84,10 @@ class Decision:
     name: str | None = None
     version_tag: str | None = None
     line: int = 0
-    variable: str  # What those that require it call its value, besides its id.
+    variable: str  # The name under which other decisions read its value. They can also use its id.
     logic: Expression = field(repr=False)
     requires: tuple["Decision", ...] = field(default=(), repr=False)
-    # Camunda 7's rule: the outputs of every table that it requires, also indirectly, hide variables of their names.
+    # In Camunda 7, the outputs of every directly or indirectly required table hide variables of the same name.
     sees_outputs: bool = False
 
     @property

@@ -15,7 +15,7 @@ from orchestrator.expressions.scope import Scope, run_code
 class _Outcome:
     value: Any
     rows: list[Row]
-    outputs: dict[str, Any]  # By output name, with those of the decisions behind it.
+    outputs: dict[str, Any]  # By output name, including the outputs of required decisions.
 
 
 def decide(
@@ -48,7 +48,7 @@ def _evaluate(decision: Decision, outcomes: Mapping[Decision, _Outcome], scope: 
     for required in decision.requires:
         scope.evaluation.spend(len(outcomes[required].outputs))
         outputs |= outcomes[required].outputs
-    names = _names_in_reach(decision, outcomes, outputs, scope.evaluation.variables)
+    names = _visible_names(decision, outcomes, outputs, scope.evaluation.variables)
     value = decision.logic.code(scope.inner(names))
     if (table := decision.table) is None:
         names[decision.variable] = value  # So that a business knowledge model can call itself.
@@ -60,10 +60,10 @@ def _evaluate(decision: Decision, outcomes: Mapping[Decision, _Outcome], scope: 
     return _Outcome(result_of(table, value), value, outputs)
 
 
-def _names_in_reach(
+def _visible_names(
     decision: Decision, outcomes: Mapping[Decision, _Outcome], outputs: dict[str, Any], variables: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """A required decision's id and variable hide variables. Its label and outputs only fill in for missing ones."""
+    """A required decision's id and variable name hide process variables. Its label and outputs do not hide any."""
     spare = outputs | {required.name: outcomes[required].value for required in decision.requires if required.name}
     names = {name: spare[name] for name in decision.logic.names & spare.keys() if name not in variables}
     for required in decision.requires:

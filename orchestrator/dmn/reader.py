@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
-import orchestrator.dmn.tables  # noqa: F401 - The compiler must know tables before it meets one.
+import orchestrator.dmn.tables  # noqa: F401 - Registers decision tables with the expression compiler.
 from orchestrator.bpmn.document import Document, Element, line_of
 from orchestrator.dmn.boxes import find_box, read_box, read_function
 from orchestrator.dmn.definitions import Decision, DecisionModel, TableResult
@@ -72,7 +72,7 @@ class _Reader:
         self._sources[key] = Source(key, f'{kind} "{_name(element)}"', self._file, self._is_camunda_7, language)
 
     def _references(self, key: str, *names: str) -> Iterator[tuple[Element, str | None]]:
-        """Each with the id that it names, or with None if that is in another file."""
+        """Each reference with the id that it names, or with None if it points to another file."""
         for requirement in children(self._elements[key], "informationRequirement", "knowledgeRequirement"):
             for reference in children(requirement, *names):
                 namespace, _, target = attribute(reference, "href").rpartition("#")
@@ -120,7 +120,7 @@ class _Reader:
         return None
 
     def _in_order(self, requirements: dict[str, list[str]]) -> list[str]:
-        """Each after those that it requires. A circle is reported and cut."""
+        """Sort decisions so that each follows those that it requires. A cycle is reported and broken."""
         remaining = dict(requirements)
         while True:
             try:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Literal
 
+from cachetools import cachedmethod
+
 from orchestrator.bpmn.document import Element, line_of, split_name
 from orchestrator.errors import Problem
 from orchestrator.expressions import Expression, ExpressionError, syntax
@@ -37,7 +39,7 @@ def text_of(element: Element | None) -> str:
     return "" if text is None else (text.text or "").strip()
 
 
-@dataclass(slots=True)
+@dataclass
 class Source:
     id: str
     label: str
@@ -46,8 +48,7 @@ class Source:
     language: str  # The file's default.
     known_names: Collection[str] = ()
     problems: list[Problem] = field(default_factory=list)
-    # A large table repeats few texts many times.
-    _parsed: dict[tuple[object, str, str], Expression] = field(default_factory=dict)
+    _parsed: dict[object, Expression] = field(default_factory=dict)
 
     @property
     def has_errors(self) -> bool:
@@ -79,18 +80,17 @@ class Source:
             self.error(element, f'{what} is in the language "{language}", which cannot run here. Write it in FEEL.')
             return NOTHING
         try:
-            if (key := (parse, language, text)) not in self._parsed:
-                self._parsed[key] = self._parse(text, language, parse)
+            expression = self._parse(text, language, parse)
         except ExpressionError as error:
             self.error(element, f"{what}: {error}. Correct the expression.")
             return NOTHING
-        expression = self._parsed[key]
         for name in expression.unknown_functions:
             self.warn(element, f"{what} calls the unknown function {name}(), which gives null. Check its spelling.")
         for call in expression.unsupported:
             self.warn(element, f"{what} has {call}, which fails when it is reached. Write it in FEEL.")
         return expression.tree
 
+    @cachedmethod(lambda self: self._parsed)  # A large table repeats the same few texts.
     def _parse(self, text: str, language: str, parse: Callable[[str, Collection[str]], Expression]) -> Expression:
         if text.startswith(("${", "#{")):
             return parse_text(text)

@@ -1,4 +1,4 @@
-"""Evaluates decision tables. Importing this teaches the expression compiler their nodes."""
+"""Evaluates decision tables. Importing this module registers their nodes with the expression compiler."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -118,7 +118,7 @@ class _CompiledTable:
                 yield rule
 
     def _priority(self, row: Row, scope: Scope) -> list[int]:
-        """Outputs count from left to right, and a value that is not listed comes last."""
+        """A sort key. Outputs are compared from left to right, and a value that is not listed comes last."""
         priority = []
         for name, ranks in self._ranks.items():
             scope.evaluation.spend(len(ranks))

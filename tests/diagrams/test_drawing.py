@@ -3,7 +3,7 @@ from lxml import etree
 
 from orchestrator import ModelError, NotFound
 from orchestrator.diagrams import Marks, draw
-from orchestrator.diagrams.lettering import fit, wrap
+from orchestrator.diagrams.text_wrap import fit, wrap
 from tests.diagrams.pictures import SVG, edge, flows, groups, ink, lines, model, plane, shape
 
 TRIGGERS = ("message", "signal", "timer", "conditional", "error", "escalation", "compensate", "link", "cancel")

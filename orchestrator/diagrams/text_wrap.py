@@ -4,11 +4,11 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-SIZE = 12.0
-SMALLEST = 8.0
-LEADING = 1.2
+FONT_SIZE = 12.0
+MIN_FONT_SIZE = 8.0
+LINE_HEIGHT = 1.2
 LABEL_WIDTH = 90
-_LONGEST = 2_000  # Characters. No shape has room for more.
+_MAX_CHARACTERS = 2_000  # Characters. No shape has room for more.
 _EMS = {
     character: em
     for characters, em in (("ijl'|", 0.23), (" ftI.,:;!/[]\\", 0.28), ('r-()"', 0.34), ("cksvxyzJ", 0.5), ("w", 0.73))
@@ -19,7 +19,7 @@ _EMS = {
 @dataclass(frozen=True, slots=True)
 class Paragraph:
     lines: tuple[str, ...]
-    size: float = SIZE
+    size: float = FONT_SIZE
 
     @property
     def width(self) -> float:
@@ -27,10 +27,10 @@ class Paragraph:
 
     @property
     def height(self) -> float:
-        return len(self.lines) * self.size * LEADING
+        return len(self.lines) * self.size * LINE_HEIGHT
 
 
-def width_of(text: str, size: float = SIZE) -> float:
+def width_of(text: str, size: float = FONT_SIZE) -> float:
     return size * sum(map(_em, text))
 
 
@@ -40,10 +40,10 @@ def _em(character: str) -> float:
     return 0 if unicodedata.combining(character) else _EMS.get(character, 0.7 if character.isupper() else 0.56)
 
 
-def wrap(text: str, width: float, size: float = SIZE) -> Paragraph:
+def wrap(text: str, width: float, size: float = FONT_SIZE) -> Paragraph:
     """Break at spaces, then after the punctuation in a long name, and within a word only if it must be."""
     lines: list[str] = []
-    for given in filter(str.strip, text[:_LONGEST].splitlines()):
+    for given in filter(str.strip, text[:_MAX_CHARACTERS].splitlines()):
         line = ""
         for piece in _pieces(given, width, size):
             if line and width_of((line + piece).rstrip(), size) > width:
@@ -56,7 +56,7 @@ def wrap(text: str, width: float, size: float = SIZE) -> Paragraph:
 
 def wrap_label(text: str, width: float = LABEL_WIDTH) -> Paragraph:
     """Wrap a label that stands beside its shape or edge."""
-    return wrap(text, width, SIZE - 1)
+    return wrap(text, width, FONT_SIZE - 1)
 
 
 def _pieces(line: str, width: float, size: float) -> list[str]:
@@ -74,10 +74,10 @@ def _parts(text: str) -> list[str]:
 
 def fit(text: str, width: float, height: float) -> Paragraph:
     """Wrap in the largest size at which the text fits with its words whole. Failing that, cut it short."""
-    widest = max((width_of(part, 1) for part in _parts(text[:_LONGEST]) if part.isascii()), default=0)
-    for size in range(int(SIZE), int(SMALLEST), -1):
+    widest = max((width_of(part, 1) for part in _parts(text[:_MAX_CHARACTERS]) if part.isascii()), default=0)
+    for size in range(int(FONT_SIZE), int(MIN_FONT_SIZE), -1):
         if widest * size <= width and (paragraph := wrap(text, width, size)).height <= height:
             return paragraph
-    lines = wrap(text, width, SMALLEST).lines
-    room = max(1, int(height / (SMALLEST * LEADING)))
-    return Paragraph(lines if len(lines) <= room else (*lines[: room - 1], f"{lines[room - 1][:-1]}…"), SMALLEST)
+    lines = wrap(text, width, MIN_FONT_SIZE).lines
+    room = max(1, int(height / (MIN_FONT_SIZE * LINE_HEIGHT)))
+    return Paragraph(lines if len(lines) <= room else (*lines[: room - 1], f"{lines[room - 1][:-1]}…"), MIN_FONT_SIZE)

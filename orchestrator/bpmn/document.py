@@ -1,9 +1,10 @@
 """A model file as a safe XML tree: bounded in size and depth, without entities, and with nothing fetched."""
 
+import codecs
 import hashlib
 import os
 import re
-from codecs import BOM_UTF8
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
@@ -16,7 +17,9 @@ from orchestrator.settings import Limits
 Element = etree._Element
 
 _DECLARATION = re.compile(rb"\A(\xef\xbb\xbf)*(\s*)(<\?xml\s[^>]*\?>)")
-_WIDE_ENCODING = re.compile(rb"""encoding\s*=\s*["'](?:utf-?(?:16|32)[\w-]*|unicode)["']""", re.IGNORECASE)
+_ENCODING_NAME = re.compile(rb"""(encoding\s*=\s*["'])([\w.:-]+)""")
+# Shift_JIS proper has no backslash. Files that declare it are written in Windows' variant, which has one.
+_LXML_NAMES = {"mac-roman": "macintosh", "shift_jis": "cp932"}
 _DTD_DECLARATION = re.compile(rb"<!(ENTITY|ATTLIST)")
 # The XML levels that a scope at the greatest depth may still use for its own elements and their extensions.
 _LEVELS_BESIDE_SCOPES = 100
@@ -65,17 +68,27 @@ def _read(file: str, limits: Limits) -> bytes:
 
 
 def _repaired(content: bytes) -> bytes:
-    """Undo three things that people and tools do to a file, and that lxml refuses or miscounts. lxml decodes it."""
+    """Correct what tools commonly write but lxml would refuse or miscount. lxml does the decoding."""
     if found := _DECLARATION.match(content):
         mark, space, declaration = found.groups(b"")
-        # A template leaves space before the declaration, and .NET declares UTF-16 in text that is then saved as UTF-8.
-        content = mark + _WIDE_ENCODING.sub(b"", declaration) + space + content[found.end() :]
+        declaration = _ENCODING_NAME.sub(lambda each: each[1] + _lxml_name(each[2].decode()).encode(), declaration)
+        content = mark + declaration + space + content[found.end() :]  # XML allows no space before the declaration.
     # lxml counts only LF as a line. In UTF-16, which always has NUL bytes, this byte may be half of a character.
     return content if b"\0" in content else content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
+def _lxml_name(encoding: str) -> str:
+    """Python and Java write names that lxml does not know, such as latin-1 and ms932."""
+    with suppress(LookupError):
+        encoding = codecs.lookup(encoding).name
+    # .NET declares UTF-16 in text that is then saved as UTF-8. Real UTF-16 does not match `_DECLARATION`.
+    if encoding.lower().startswith(("utf-8", "utf-16", "utf-32", "unicode")):
+        return "utf-8"
+    return _LXML_NAMES.get(encoding, encoding.replace("_", "-"))
+
+
 def _parse(content: bytes, file: str | None, limits: Limits) -> Element:
-    if not content.removeprefix(BOM_UTF8).strip():
+    if not content.removeprefix(codecs.BOM_UTF8).strip():
         refuse(file, 1, "The file is empty.")
     # Recovery is only for namespace names that are not URIs, which some tools write. It comes second, since it would
     # also read on past a broken prolog, and expand the entities of a DOCTYPE behind that.

@@ -19,6 +19,9 @@ SAVED_AS = {
     "UTF-32": TEXT.encode("utf-32"),
     "UTF-8 still declared UTF-16": TEXT.replace("UTF-8", "utf-16").encode(),
     "Windows-1252": TEXT.replace("UTF-8", "windows-1252").encode("cp1252"),
+    "Python's name for Latin-1": TEXT.replace("UTF-8", "latin-1").encode("latin-1"),
+    "Java's name for Latin-1": TEXT.replace("UTF-8", "ISO8859_1").encode("latin-1"),
+    "Mac OS Roman": TEXT.replace("UTF-8", "MacRoman").encode("mac-roman"),
     "indented declaration": b"  " + TEXT.encode(),
     "two BOMs": codecs.BOM_UTF8 + TEXT.encode("utf-8-sig"),
     "UTF-8 with BOM still declared Windows-1252": TEXT.replace("UTF-8", "windows-1252").encode("utf-8-sig"),
@@ -41,6 +44,12 @@ def test_how_a_file_was_saved_changes_neither_content_nor_lines_nor_digest(way):
     assert (element.get("name"), element.text, element.sourceline) == ("Größe", "one\ntwo", 3)
     assert document.digest == load(TEXT.encode(), LIMITS).digest
     assert document.content == SAVED_AS[way]
+
+
+@pytest.mark.parametrize("encoding", ["Shift_JIS", "ms932", "EUC-JP"])
+def test_a_japanese_file_keeps_its_backslashes(encoding):
+    content = f'<?xml version="1.0" encoding="{encoding}"?><a>注文\\n</a>'.encode(encoding)
+    assert load(content, LIMITS).root.text == "注文\\n"
 
 
 def test_the_digest_tells_contents_apart():

@@ -73,7 +73,7 @@ _OUTLOOK: Iterable[ColumnClause[Any]] = map(column, ("version", "any_held", "pen
 _CLAIM = typed(_SQL, [*_OUTLOOK, column("first_other", Instant), column("found"), *messages.c])
 
 
-class Match(NamedTuple):
+class Claimed(NamedTuple):
     message: StoredMessage
     tree: int
     waiter: int
@@ -83,7 +83,7 @@ class Match(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Backlog:
-    matches: list[Match]  # Locked, and oldest first.
+    matches: list[Claimed]  # Locked, and oldest first.
     pending: list[int]
     settled: list[int]
     any_held: bool
@@ -94,7 +94,7 @@ def claim(tx: Transaction, first: int, last: int, most: int, *, eager: bool) -> 
     found = tx.all(_CLAIM, first=first, last=last, most=most, eager=eager)
     [outlook] = (row for row in found if row.seq is None)
     tx.catalog.version = outlook.version
-    matches = [Match(message_from(tx, row, locked=True), *row.found[0]) for row in found if row.seq is not None]
+    matches = [Claimed(message_from(tx, row, locked=True), *row.found[0]) for row in found if row.seq is not None]
     matches.sort(key=lambda match: match.message.position)
     in_front = [each.message.seq for each in matches] == outlook.oldest[: len(matches)] and all(
         outlook.first_other is None or each.message.accepted_at < outlook.first_other for each in matches[-1:]

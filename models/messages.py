@@ -13,7 +13,7 @@ from orchestrator.engine.moments import Moment
 from orchestrator.engine.routing import routes_of
 from orchestrator.engine.state import Kind, Value
 from orchestrator.expressions import Environment
-from orchestrator.models import addresses
+from orchestrator.models import addresses, hooks
 from orchestrator.models.addresses import Address
 from orchestrator.models.columns import Instant, digest, short_hash
 from orchestrator.models.db import lookups
@@ -249,6 +249,7 @@ def settle(
         "wake_at": None,
         "enqueued_at": None,
     }
+    hooks.reach(hooks.Before.CLAIM)
     if message.locked:
         tx.changes.add(_SETTLE, done | {"seq": message.seq})
     if settled := message.locked or change(tx, message, **done):

@@ -12,7 +12,7 @@ from tenacity import RetryError, Retrying, retry_if_exception_type, stop_after_a
 
 from orchestrator.compat.sqlalchemy import before_commit, is_autocommit
 from orchestrator.errors import InvalidInput, Unavailable
-from orchestrator.models import schema
+from orchestrator.models import hooks, schema
 from orchestrator.models.catalog import CatalogCache
 from orchestrator.models.clock import Clock
 from orchestrator.models.db.database import Failure, Locked, Mode, cause_of
@@ -50,12 +50,12 @@ class Store:
         self._id: str | None = None  # Known once the schema has been checked.
         self._process = os.getpid()
 
-    def write(self, work: Callable[[Transaction], T], *, patient: bool = True) -> T:
+    def write(self, work: Callable[[Transaction], T], *, outwait_locks: bool = True) -> T:
         """Run and commit, starting over after a conflict, a deadlock or a stale connection.
 
-        A `patient` call waits for a lock even if a frozen worker holds it. Any other raises `Locked` after a second.
+        With `outwait_locks` it waits even for a frozen worker's lock. Otherwise it raises `Locked` after a second.
         """
-        return _wait_for_locks(self._run, work, "write") if patient else self._run(work, "write")
+        return _wait_for_locks(self._run, work, "write") if outwait_locks else self._run(work, "write")
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         """Run on one snapshot."""
@@ -145,7 +145,8 @@ class Store:
                     tx = self._transaction(connection, silent=self._silent())
                     result = work(tx)
                     tx.changes.apply(connection)
-                    committing = mode == "write"
+                    if committing := mode == "write":
+                        hooks.reach(hooks.Before.COMMIT)
                     if mode:
                         connection.exec_driver_sql("COMMIT")
                     return result

@@ -1,4 +1,4 @@
-"""Finding, locking and planting trees."""
+"""Finding, locking and creating trees."""
 
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -7,7 +7,7 @@ from sqlalchemy import Executable, Row, bindparam, select
 
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import ROOT, Instance
-from orchestrator.models import addresses, rows
+from orchestrator.models import addresses, hooks, rows
 from orchestrator.models.columns import digest
 from orchestrator.models.db.sql import among, insert_if_new
 from orchestrator.models.tables import catalog, instances
@@ -33,11 +33,13 @@ _SLOT = select(_i.tree).where(_i.start_slot == bindparam("slot"))
 
 
 def lock(tx: Transaction, tree_id: int) -> StoredTree | None:
+    hooks.reach(hooks.Before.TREE_LOCK)
     return next(iter(_locked(tx, _LOCK, [tree_id])), None)
 
 
 def lock_free(tx: Transaction, tree_ids: Collection[int]) -> list[StoredTree]:
     """Lock those of the trees that nobody else holds, at once and in id order."""
+    hooks.reach(hooks.Before.BATCH_LOCK)
     return _locked(tx, _LOCK_FREE, tree_ids) if tree_ids else []
 
 
@@ -93,8 +95,9 @@ def started_with(tx: Transaction, process_id: str, start_key: str) -> int | None
     return tree
 
 
-def plant(tx: Transaction, root: Instance, moment: Moment) -> StoredTree | None:
+def insert_root(tx: Transaction, root: Instance, moment: Moment) -> StoredTree | None:
     """A new tree, or None if its id or start key is taken. A unique index decides that, never an earlier look."""
+    hooks.reach(hooks.Before.NEW_TREE)
     insert = insert_if_new(instances, "seq", on_postgresql=tx.postgresql)
     tree_id = tx.scalar(insert, **rows.instance_row(None, root))
     if tree_id is None:

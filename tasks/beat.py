@@ -75,7 +75,7 @@ class Ticker:
                 log.error("Timers are waiting. %s", _reason(error))
             self._failures[part] = error
             with suppress(Exception):  # If this fails too, the database is down, which `doctor` also reports.
-                self._runtime.store.write(lambda tx: pulses.record(tx, pulses.BEAT_FAILURE), patient=False)
+                self._runtime.store.write(lambda tx: pulses.record(tx, pulses.BEAT_FAILURE), outwait_locks=False)
             return PAUSE_AFTER_FAILURE
         self._failures.pop(part, None)
         return pause

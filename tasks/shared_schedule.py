@@ -60,7 +60,7 @@ class SharedSchedule:
         # The schedule uses beat's clock, so this does too. The scheduler then sets a slightly later `last_run_at`, so
         # this beat never mistakes its own record for another beat's.
         now = datetime.now(UTC)
-        if not self._store.write(lambda tx: pulses.replace(tx, name, last, now), patient=False):
+        if not self._store.write(lambda tx: pulses.replace(tx, name, last, now), outwait_locks=False):
             self._sent_by_another.add(name)
             return False, RECHECK_INTERVAL
         self._sent_by_another.discard(name)

@@ -15,7 +15,9 @@ def process_track(instance: Instance, variables: Frame, caller: Track | None = N
     return Track(instance.number, instance.number, parent, Role.PROCESS, process_id, depth, local=variables)
 
 
-def plant(tree: Tree, variables: Frame, entry: tuple[str, int] | None = None, payload: Frame | None = None) -> None:
+def add_first_step(
+    tree: Tree, variables: Frame, entry: tuple[str, int] | None = None, payload: Frame | None = None
+) -> None:
     """Give a new tree its first step, without running it. `entry` is the element and event that started it."""
     track = process_track(tree.instance(ROOT), variables)
     if entry:
@@ -26,7 +28,7 @@ def plant(tree: Tree, variables: Frame, entry: tuple[str, int] | None = None, pa
 
 
 def start_by_message(run: Run, envelope: Envelope) -> None:
-    """Hand the starting message to a tree that has just been planted."""
+    """Hand the starting message to a tree that has just been created."""
     process = run.track(ROOT)
     process.result = frame_of(envelope.payload)
     trigger = process.state.scope.trigger

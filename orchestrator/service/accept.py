@@ -74,8 +74,8 @@ def start(work: UnitOfWork, process_id: str, variables: Document, business_key: 
     if process.entry_ids and not process.contents.start_ids:
         events = ", ".join(process.nodes[each].label for each in process.entry_ids)
         raise InvalidInput(f'Process "{process.id}" has no plain start event. Only its events start it: {events}.')
-    if tree := plant(work, deployed, work.tx.moment, instance_id=instance_id, business_key=business_key):
-        instances.plant(tree, frame_of(variables))
+    if tree := new_tree(work, deployed, work.tx.moment, instance_id=instance_id, business_key=business_key):
+        instances.add_first_step(tree, frame_of(variables))
     elif first := trees.instance(work.tx, instance_id):
         taken = f'instance_id "{instance_id}" belongs to an instance'
         if first.deployed.process.id != process.id:
@@ -84,7 +84,7 @@ def start(work: UnitOfWork, process_id: str, variables: Document, business_key: 
             raise InvalidInput(f"{taken} with another business_key. Give each instance an id of its own.")
 
 
-def plant(
+def new_tree(
     work: UnitOfWork,
     deployed: DeployedProcess,
     moment: Moment,
@@ -95,7 +95,7 @@ def plant(
 ) -> StoredTree | None:
     """An empty tree, unless the id or the start key is taken."""
     root = Instance(ROOT, instance_id or str(uuid4()), deployed, moment.at, business_key, start_key)
-    tree = trees.plant(work.tx, root, moment)
+    tree = trees.insert_root(work.tx, root, moment)
     return tree and work.add(tree)
 
 

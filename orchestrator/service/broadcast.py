@@ -24,8 +24,10 @@ def broadcast(work: UnitOfWork, wakeup: Broadcast) -> Outcome:
     moment = signals.moment_of(signal)
     if not signal.started and signals.claim_starts(tx, signal.seq):
         for start_point in matching.start_points(tx, Kind.SIGNAL, signal.name, moment):
-            if tree := accept.plant(work, start_point.deployed, moment):
-                instances.plant(tree, {}, (start_point.element_id, start_point.event), frame_of(decode(signal.payload)))
+            if tree := accept.new_tree(work, start_point.deployed, moment):
+                instances.add_first_step(
+                    tree, {}, (start_point.element_id, start_point.event), frame_of(decode(signal.payload))
+                )
 
     again = wakeup.again or (bool(signal.started) and not wakeup.after)  # A later search finds whom a task has missed.
     # An earlier trigger may yet open a waiter that the signal is owed to.

@@ -12,7 +12,7 @@ from orchestrator.engine import held, moments, routing
 from orchestrator.engine.state import Kind, Waiter
 from orchestrator.models import backlog, earlier, messages, signals, trees
 from orchestrator.models.addresses import Address
-from orchestrator.models.backlog import Match
+from orchestrator.models.backlog import Claimed
 from orchestrator.models.earlier import Trigger
 from orchestrator.models.groups import Group
 from orchestrator.models.tree import StoredTree
@@ -32,7 +32,7 @@ class Result:
 def deliver_batch(work: UnitOfWork, first: int, last: int, most: int, *, eager: bool) -> Result:
     tx = work.tx
     found = backlog.claim(tx, first, last, most, eager=eager)
-    by_group: dict[Group, list[Match]] = defaultdict(list)
+    by_group: dict[Group, list[Claimed]] = defaultdict(list)
     for match in found.matches:
         by_group[tx.catalog.group_of_name(Kind.MESSAGE, match.message.name)].append(match)
     orders = [_Order(work, group, matches, in_front=found.in_front) for group, matches in by_group.items()]
@@ -59,7 +59,7 @@ def deliver_batch(work: UnitOfWork, first: int, last: int, most: int, *, eager: 
 class _Order:
     """The rules of `ordering`, for one group's messages in a batch."""
 
-    def __init__(self, work: UnitOfWork, group: Group, matches: list[Match], *, in_front: bool) -> None:
+    def __init__(self, work: UnitOfWork, group: Group, matches: list[Claimed], *, in_front: bool) -> None:
         self.matches = matches
         self._work = work
         self._before = Earlier(
@@ -85,7 +85,7 @@ class _Order:
             self._rivals.setdefault(None, pending[-1].position)
         self._first_other = next((each.position for each in self._before.triggers if each.message not in ours), None)
 
-    def allows(self, match: Match) -> bool:
+    def allows(self, match: Claimed) -> bool:
         message, position = match.message, match.message.position
         if any(self._rivals.get(tree, position) < position for tree in (match.tree, None)):
             return False
@@ -103,7 +103,7 @@ class _Order:
         self._names.update(each.name for each in tree.offered)
         self._leave(caused_by(tree))
 
-    def left(self, match: Match) -> None:
+    def left(self, match: Claimed) -> None:
         position = match.message.position
         self._rivals[match.tree] = min(position, self._rivals.get(match.tree, position))
         self._leave(position)
@@ -113,7 +113,7 @@ class _Order:
         self._undone = min(filter(None, (position, self._undone)), default=None)
 
 
-def _plain_subscription(tree: StoredTree, match: Match) -> Waiter | None:
+def _plain_subscription(tree: StoredTree, match: Claimed) -> Waiter | None:
     """The subscription, if under its tree's lock this is still the plain case."""
     message = match.message
     # A subscription that an earlier message of the batch has opened could be the better one, or want an earlier signal.

@@ -129,7 +129,7 @@ class Dispatcher(Transactions):
             task = stack.pop()
             if put_off := PUT_OFF.get(type(task.what)):
                 with suppress(Locked):
-                    self.transact(partial(put_off, wakeup=task.what), patient=False)
+                    self.transact(partial(put_off, wakeup=task.what), outwait_locks=False)
             if task.optional:
                 stack[-1].permit.waits = Waits.NECESSARY
                 if locked:
@@ -165,7 +165,7 @@ class Dispatcher(Transactions):
     def _attempt(self, task: _Task) -> Outcome:
         try:
             if callable(task.what):
-                return self.transact(task.what, permit=self._eased(task.permit), patient=False)
+                return self.transact(task.what, permit=self._eased(task.permit), outwait_locks=False)
             return self._attempt_wakeup(task.what, self._eased(task.permit))
         except Overtook as overtook:
             task.permit.routed.add(overtook.message)
@@ -175,7 +175,9 @@ class Dispatcher(Transactions):
 
     def _attempt_wakeup(self, wakeup: Wakeup, permit: Permit) -> Outcome:
         try:
-            return self.transact(lambda work: TRANSACTIONS[type(wakeup)](work, wakeup), patient=False, permit=permit)
+            return self.transact(
+                lambda work: TRANSACTIONS[type(wakeup)](work, wakeup), outwait_locks=False, permit=permit
+            )
         except (Unavailable, Overtook):
             raise
         except Exception as error:

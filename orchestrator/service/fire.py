@@ -92,6 +92,6 @@ def start_by_timer(work: UnitOfWork, wakeup: StartByTimer) -> Outcome:
     deployments.move_start_timer(tx, timer.seq, following)
     deployed = tx.catalog.process(timer.definition)
     moment = max(moments.deadline(timer.due_at), tx.catalog.deployment_of(deployed).following)
-    if tree := accept.plant(work, deployed, moment):
-        instances.plant(tree, {}, (timer.element_id, timer.event))
+    if tree := accept.new_tree(work, deployed, moment):
+        instances.add_first_step(tree, {}, (timer.element_id, timer.event))
     return None

@@ -11,9 +11,9 @@ from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
 
 # Seconds. A job's queue is allowed longer than the engine's, because a busy worker is no fault.
-ENGINE_PATIENCE = 30
-JOB_PATIENCE = 300
-DECLINED_PATIENCE = 2  # A job is also put back, briefly, while its tree is in a long step.
+ENGINE_TIMEOUT = 30
+JOB_TIMEOUT = 300
+DECLINED_TIMEOUT = 2  # A job is also put back, briefly, while its tree is in a long step.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,31 +23,31 @@ class Vitals:
     at: datetime
     beat_age: float | None  # None if beat has never ticked.
     beat_failure_age: float | None  # None unless some beat's latest tick has failed.
-    beat_patience: float
+    beat_timeout: float
     engine_backlog: Pile
     job_backlog: Pile
     ready_jobs: tuple[ReadyJobs, ...]
 
     @property
     def beat_fails(self) -> bool:
-        return self.beat_failure_age is not None and self.beat_failure_age <= self.beat_patience
+        return self.beat_failure_age is not None and self.beat_failure_age <= self.beat_timeout
 
     @property
     def beat_runs(self) -> bool:
-        return self.beat_age is not None and self.beat_age <= self.beat_patience and not self.beat_fails
+        return self.beat_age is not None and self.beat_age <= self.beat_timeout and not self.beat_fails
 
     @property
     def engine_keeps_up(self) -> bool:
-        return self.engine_backlog.age(self.at) <= ENGINE_PATIENCE
+        return self.engine_backlog.age(self.at) <= ENGINE_TIMEOUT
 
     @property
     def jobs_keep_up(self) -> bool:
-        return self.job_backlog.age(self.at) <= JOB_PATIENCE
+        return self.job_backlog.age(self.at) <= JOB_TIMEOUT
 
     @property
     def declined_jobs(self) -> list[ReadyJobs]:
         """The types that reach workers which have no task of that name."""
-        return [each for each in self.ready_jobs if each.declined and each.pile.age(self.at) > DECLINED_PATIENCE]
+        return [each for each in self.ready_jobs if each.declined and each.pile.age(self.at) > DECLINED_TIMEOUT]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -78,7 +78,7 @@ def _vitals(tx: Transaction) -> Vitals:
         at=tx.now,
         beat_age=None if beat is None else Pile(1, beat).age(tx.now),
         beat_failure_age=None if failure is None else Pile(1, failure).age(tx.now),
-        beat_patience=3 * tx.settings.sweep_interval + 3,  # Beat leaves its sign once a sweep.
+        beat_timeout=3 * tx.settings.sweep_interval + 3,  # Beat leaves its sign once a sweep.
         engine_backlog=statistics.engine_backlog(tx),
         job_backlog=statistics.job_backlog(tx),
         ready_jobs=tuple(statistics.ready_jobs(tx)),

@@ -6,7 +6,7 @@ from orchestrator.engine import routing
 from orchestrator.engine.envelope import OnMany
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import ROOT, Kind
-from orchestrator.models import candidates, messages
+from orchestrator.models import candidates, hooks, messages
 from orchestrator.models.candidates import Found, Search, Unsettled
 from orchestrator.models.catalog import StartPoint
 from orchestrator.models.messages import State, StoredMessage
@@ -23,6 +23,7 @@ class Match:
 
     def winners(self) -> list[Found]:
         """Oldest first. Where there are many, only enough of them to tell that, and to know the oldest."""
+        hooks.reach(hooks.Before.MATCH)
         message, found = self._message, []
         if message.addressed:
             for tree, instance in self._search.addressees():

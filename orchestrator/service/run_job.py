@@ -52,7 +52,8 @@ def run_job(dispatcher: Dispatcher, wakeup: RunJob, handler: Handler | None, *, 
     claims: list[_Claim] = []
     if not dispatcher.try_in_turn(partial(_claim, wakeup=wakeup, handler=handler, load=load, claims=claims)):
         dispatcher.transact(
-            lambda work: outbox.put_off_job(work.tx, wakeup.tree, wakeup.waiter, work.tx.now + PAUSE), patient=False
+            lambda work: outbox.put_off_job(work.tx, wakeup.tree, wakeup.waiter, work.tx.now + PAUSE),
+            outwait_locks=False,
         )
         return
     if not claims or handler is None:

@@ -6,7 +6,7 @@ from orchestrator.engine import instances, routing
 from orchestrator.engine.envelope import OnMany
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import InstanceState, Kind
-from orchestrator.models import addresses, messages, owners, receipts, start_queues, trees
+from orchestrator.models import addresses, hooks, messages, owners, receipts, start_queues, trees
 from orchestrator.models.addresses import Address
 from orchestrator.models.catalog import StartPoint
 from orchestrator.models.messages import State, StoredMessage
@@ -57,7 +57,7 @@ def start(work: UnitOfWork, message: StoredMessage, free: list[StartPoint], mome
         return None
     if failures.counted_first(work, message):
         return Again()
-    _plant(work, message, free if message.on_many is OnMany.EACH else free[:1], moment)
+    _start_instances(work, message, free if message.on_many is OnMany.EACH else free[:1], moment)
     return None
 
 
@@ -74,22 +74,22 @@ def _earlier(tx: Transaction, message: StoredMessage, free: list[StartPoint], mo
     return seq if older and start_points(tx, older, moment_of(tx, older))[0] else None
 
 
-def _plant(work: UnitOfWork, message: StoredMessage, chosen: list[StartPoint], moment: Moment) -> None:
-    tx, planted = work.tx, []
+def _start_instances(work: UnitOfWork, message: StoredMessage, chosen: list[StartPoint], moment: Moment) -> None:
+    tx, created = work.tx, []
     for start_point in chosen:
         key = routing.start_key(message, start_point.deployed)
-        tree = accept.plant(work, start_point.deployed, moment, business_key=message.business_key, start_key=key)
+        tree = accept.new_tree(work, start_point.deployed, moment, business_key=message.business_key, start_key=key)
         if tree is None:
             raise Conflict
-        instances.plant(tree, {}, (start_point.element_id, start_point.event))
-        planted.append(tree)
-    if len(planted) == 1:
-        require(planted[0].claim(message, planted[0].root))
+        instances.add_first_step(tree, {}, (start_point.element_id, start_point.event))
+        created.append(tree)
+    if len(created) == 1:
+        require(created[0].claim(message, created[0].root))
     else:
         require(messages.settle(tx, message, State.DELIVERED))
-        for tree in planted:
+        for tree in created:
             receipts.add(tx, message.seq, tree.id, tree.root.id, Receipt.SERVED, shared_key=False, tick=tx.moment.tick)
-    for tree in planted:
+    for tree in created:
         work.step(tree, lambda run: instances.start_by_message(run, message), moment, message.seq)
 
 
@@ -111,6 +111,7 @@ def hold(work: UnitOfWork, message: StoredMessage, occupied: list[Address], mome
     times = {"held_at": held_at, "turn_at": turn and turn.at, "turn_tick": turn and turn.tick}
     times |= tx.enqueue(Deliver(message.seq)) if unfinished else later
     counts = {"queued": len(occupied), "losses": 0, "attempts": 0}
+    hooks.reach(hooks.Before.HOLD)
     require(messages.change(tx, message, state=State.HELD.value, kept_for=kept_for, **times, **counts))
     start_queues.move(tx, message, moment, occupied)
     held = replace(message, state=State.HELD, turn=None, kept=kept_for is not None)

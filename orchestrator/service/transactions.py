@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 
 from orchestrator.errors import OrchestratorError, Unavailable
 from orchestrator.logs import described
+from orchestrator.models import hooks
 from orchestrator.models.addresses import public_id
 from orchestrator.models.messages import State
 from orchestrator.models.store import Store
@@ -44,7 +45,7 @@ class Transactions:
         function: Callable[[UnitOfWork], T],
         *,
         one_statement: bool = False,
-        patient: bool = True,
+        outwait_locks: bool = True,
         permit: Permit | None = None,
     ) -> T:
         """With `one_statement` the function writes once, and needs no transaction around that; see `Store.assume`."""
@@ -56,7 +57,7 @@ class Transactions:
             work.finish()
             return result
 
-        write = partial(self.store.write, patient=patient)
+        write = partial(self.store.write, outwait_locks=outwait_locks)
         try:
             result = (self.store.assume if one_statement else write)(partial(run, cautious=False))
         except (OrchestratorError, Overtook):
@@ -70,6 +71,7 @@ class Transactions:
         self.wakeups += work.tx.wakeups
         _log(work)
         if work.rechecks:
+            hooks.reach(hooks.Before.RECHECK)
             try:
                 self.wakeups += self.store.read(
                     lambda tx: [wakeup for recheck in work.rechecks for wakeup in recheck(tx)]

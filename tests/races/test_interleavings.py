@@ -1,9 +1,12 @@
 """Two transactions that meet at the worst moment. A hook runs the second inside the first."""
 
+from contextlib import ExitStack
+
 import pytest
 from sqlalchemy import create_engine
 
 from orchestrator.models.db.urls import parse_url
+from orchestrator.models.hooks import Before
 from orchestrator.models.wakeups import Advance, Broadcast, Deliver, Fire, RunJob
 from orchestrator.service import ordering
 from orchestrator.service.unit_of_work import UnitOfWork
@@ -41,8 +44,6 @@ DEADLINE = bpmn(
 )
 SCAN = bpmn(process("parcel", chain(start("scanned", on("message", "scan")), job("sort"), end())))
 GO = bpmn(process("runner", row(catch("ready", on("signal", "go")))))
-LOCKING = "FOR NO KEY UPDATE) AS"  # Of a single delivery; a batch skips what is locked.
-BATCH = "WITH near AS"
 
 
 def jobs(stack):
@@ -75,7 +76,7 @@ class TestTheLostWakeup:
 
     def test_the_opener_finds_a_message_that_was_held_before_its_commit(self, stack, racers):
         opening, holding = racers
-        with stack.before("COMMIT", holding):
+        with stack.before(Before.COMMIT, holding):
             opening()
         assert stack.message("sent").state == "held"
         stack.work()
@@ -84,7 +85,7 @@ class TestTheLostWakeup:
     def test_the_holder_finds_a_subscription_that_opened_before_its_commit(self, stack, racers, monkeypatch):
         opening, holding = racers
         monkeypatch.setattr(ordering, "before_result", lambda *arguments, **options: None)  # It has looked already.
-        with stack.before("held_at=", opening):
+        with stack.before(Before.HOLD, opening):
             holding()
         assert stack.message("sent").state == "held"
         stack.work()
@@ -95,9 +96,9 @@ class TestTheLostWakeup:
 
         def hold_then_doom_the_opener():
             holding()
-            stack._hooks.append(("READ ONLY", die))
+            doomed.enter_context(stack.before(Before.RECHECK, die))
 
-        with stack.before("COMMIT", hold_then_doom_the_opener), pytest.raises(Death):
+        with ExitStack() as doomed, stack.before(Before.COMMIT, hold_then_doom_the_opener), pytest.raises(Death):
             opening()
         assert (stack.queue, stack.message("sent").state) == ([], "held")
         stack.pass_time(5)
@@ -105,7 +106,7 @@ class TestTheLostWakeup:
 
     def test_a_message_whose_waiter_came_in_time_does_not_expire_while_workers_are_down(self, stack, racers):
         opening, holding = racers
-        with stack.before("COMMIT", holding):
+        with stack.before(Before.COMMIT, holding):
             opening()
         stack.queue.clear()
         stack.advance("P9D")
@@ -114,7 +115,7 @@ class TestTheLostWakeup:
 
     def test_a_message_that_was_held_unseen_still_beats_the_deadline(self, stack, racers):
         opening, holding = racers
-        with stack.before("COMMIT", holding):
+        with stack.before(Before.COMMIT, holding):
             opening()
         stack.queue.clear()
         stack.advance("PT2H")
@@ -126,7 +127,7 @@ class TestTheLostWakeup:
     def test_a_signal_reaches_a_step_that_began_before_it_and_commits_after(self, stack, opener_survives):
         stack.deploy(GO)
         instance = stack.start("runner")
-        with stack.before("COMMIT", lambda: (stack.signal("go"), stack.run(stack.take(Broadcast)))):
+        with stack.before(Before.COMMIT, lambda: (stack.signal("go"), stack.run(stack.take(Broadcast)))):
             stack.run(stack.take(Advance))
         if opener_survives:
             stack.work()
@@ -142,7 +143,7 @@ class TestTheLostWakeup:
         second = stack.send("scan", key="P1")
         holding = stack.take(Deliver)
         [sorting] = stack.waiters()
-        with stack.before("WITH w0", "COMMIT", lambda: stack.run(holding)):
+        with stack.before(Before.COMMIT, lambda: stack.run(holding)):
             stack.complete(sorting.id)
         assert stack.message(second).state == "held"
         stack.work()
@@ -163,7 +164,7 @@ def test_a_message_stays_available_when_its_waiter_closes_between_match_and_lock
     stack.deploy(PAYMENT)
     first = stack.started("payment", {"id": 1})
     sent = stack.send("paid", key=1)
-    with stack.before(*([BATCH, "SKIP LOCKED"] if in_batch else [LOCKING]), lambda: stack.cancel(first)):
+    with stack.before(Before.BATCH_LOCK if in_batch else Before.TREE_LOCK, lambda: stack.cancel(first)):
         stack.run(stack.take(Deliver)) if in_batch else alone(stack, stack.take(Deliver))
     assert stack.message(sent).state == "held"
     second = stack.started("payment", {"id": 1})
@@ -176,7 +177,7 @@ def test_a_key_learned_between_match_and_lock_turns_the_message_away(stack):
     stack.deploy(bpmn(keys, process("payment", row(receive("wait", "paid")), learns("order", "id"))))
     instance = stack.started("payment")
     sent = stack.send("paid", {"order": 2})
-    with stack.before(LOCKING, lambda: stack.set_variables(instance, {"id": 1})):
+    with stack.before(Before.TREE_LOCK, lambda: stack.set_variables(instance, {"id": 1})):
         alone(stack, stack.take(Deliver))
     assert (stack.message(sent).state, stack.state(instance)) == ("held", "active")
 
@@ -188,7 +189,7 @@ def test_two_trees_cannot_take_one_held_message(stack):
     stack.work()
     slow, quick = stack.start("payment", {"id": 1}), stack.start("payment", {"id": 1})
     first, second = stack.take(Advance), stack.take(Advance)
-    with stack.before("UPDATE orchestrator_messages", lambda: stack.run(second)):
+    with stack.before(Before.CLAIM, lambda: stack.run(second)):
         stack.run(first)
     stack.work()
     assert (stack.message(sent).receivers, stack.state(slow)) == ((quick,), "active")
@@ -199,7 +200,7 @@ def test_one_message_cannot_be_delivered_by_two_workers(stack):
     stack.started("payment", {"id": 1})
     stack.send("paid", key=1)
     delivery = stack.take(Deliver)
-    with stack.before(LOCKING, lambda: stack.run(delivery)):
+    with stack.before(Before.TREE_LOCK, lambda: stack.run(delivery)):
         alone(stack, delivery)
     assert [each.element_id for each in stack.waiters()] == ["second"]
 
@@ -210,7 +211,7 @@ def test_two_messages_with_one_key_cannot_both_start_an_instance(stack):
     stack.deploy(bpmn(process("parcel", either, chain(job("sort"), end()))))
     slow, quick = stack.send("scan", key="P1"), stack.send("label", key="P1")
     first, second = stack.take(Deliver), stack.take(Deliver)
-    with stack.before("INSERT INTO orchestrator_instances", lambda: stack.run(second)):
+    with stack.before(Before.NEW_TREE, lambda: stack.run(second)):
         stack.run(first)
     assert [stack.message(each).state for each in (slow, quick)] == ["held", "delivered"]
     assert len(list(stack.instances())) == 1

@@ -5,6 +5,7 @@ from sqlalchemy import create_engine, event
 
 from orchestrator import InvalidInput
 from orchestrator.models.db.urls import parse_url
+from orchestrator.models.hooks import Before
 from orchestrator.models.wakeups import Advance, Deliver
 from orchestrator.service.deliver import deliver
 from tests.support.drawing import (
@@ -161,7 +162,7 @@ class TestForEachTree:
             with stack._dispatcher() as dispatcher:
                 dispatcher.transact(lambda work: deliver(work, delivery))
 
-        with stack.before("FROM orchestrator_receipts", "FROM orchestrator_waiters", serve_the_one_tree):
+        with stack.before(Before.MATCH, serve_the_one_tree):
             stack.run(delivery)
         finish_sorting(stack)
         assert (stack.message(sent).state, stack.message(sent).receivers) == ("delivered", (payment,))

@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from orchestrator import Client, InvalidInput, Unavailable
 from orchestrator.models.db import liveness, postgres
 from orchestrator.models.db.urls import parse_url
+from orchestrator.models.hooks import Before
 from tests.conftest import available
 from tests.support.drawing import bpmn, catch, correlation_key, learns, message, on, process, receive, row
 from tests.support.manual_sandbox import ManualSandbox
@@ -240,6 +241,6 @@ def test_a_transaction_that_freezes_loses_its_tree_and_changes_nothing(postgres_
             other.set_variables(instance_id, {"other": 1})
 
         monkeypatch.setattr(postgres, "WRITE_TIMEOUTS", postgres.WRITE_TIMEOUTS.replace("'60s'", "'2s'"))
-        with frozen.before("COMMIT", another_needs_the_tree), pytest.raises(Unavailable):
+        with frozen.before(Before.COMMIT, another_needs_the_tree), pytest.raises(Unavailable):
             frozen.set_variables(instance_id, {"frozen": 1})
         assert other.instance(instance_id).variables == {"other": 1}

@@ -2,9 +2,8 @@
 
 from contextlib import contextmanager
 
-from sqlalchemy import event
-
 from orchestrator.job_tasks import handler_for
+from orchestrator.models import hooks
 from orchestrator.models.wakeups import RunJob
 from orchestrator.service import run_job, sweep
 from orchestrator.service.dispatcher import Dispatcher
@@ -26,20 +25,23 @@ class ManualSandbox(Sandbox):
         self.queue = []
         self._paused = 1
         self._publish = self.queue.extend
-        self._hooks = []
-        event.listen(self._store.engine, "before_cursor_execute", self._before_statement)
-
-    def _before_statement(self, connection, cursor, statement, *rest):
-        if self._hooks and self._hooks[0][0] in statement.replace("COMMITTED", ""):
-            self._hooks.pop(0)[1]()
 
     @contextmanager
-    def before(self, *steps):
-        """Steps are texts and then an action, which runs once, before the statement that has the last text."""
-        *texts, action = steps
-        self._hooks = [(text, lambda: None) for text in texts[:-1]] + [(texts[-1], action)]
-        yield
-        assert not self._hooks, "the hook was never reached"
+    def before(self, point, action):
+        """Run an action once, when a transaction next reaches that point."""
+
+        def listen(reached):
+            if reached is point:
+                hooks.listeners.remove(listen)
+                action()
+
+        hooks.listeners.append(listen)
+        try:
+            yield
+        finally:
+            if missed := listen in hooks.listeners:
+                hooks.listeners.remove(listen)
+        assert not missed, f"{point} was never reached"
 
     def take(self, kind):
         """Remove the first wakeup of a kind from the queue."""

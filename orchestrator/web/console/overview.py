@@ -11,7 +11,7 @@ from orchestrator import records
 from orchestrator.client import Client
 from orchestrator.errors import NotFound
 from orchestrator.models.statistics import MOST, Pile
-from orchestrator.service.health import ENGINE_PATIENCE
+from orchestrator.service.health import ENGINE_TIMEOUT
 from orchestrator.web.console.formatting import link
 from orchestrator.web.console.pages import ViewDep
 
@@ -36,7 +36,7 @@ def overview(view: ViewDep) -> Response:
         "overview.html",
         census=census,
         most=MOST,
-        timers_are_late=census.overdue_timers.age(census.vitals.at) > ENGINE_PATIENCE,
+        timers_are_late=census.overdue_timers.age(census.vitals.at) > ENGINE_TIMEOUT,
         incident_count=sum(census.incidents.values(), Pile()).count,
         waiter_count=sum(census.waiters.values(), Pile()).count,
         missed={state: census.messages[state] for state in MISSED if census.messages[state]},

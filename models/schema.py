@@ -1,6 +1,8 @@
 """Which schema a database has, and bringing it up to date."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -67,7 +69,9 @@ def _compile_files(connection: Connection, place: str) -> None:
     for resource in connection.scalars(uncompiled).all():
         row = connection.execute(select(resources).where(resources.c.seq == resource)).one()
         deployed = set(connection.scalars(select(definitions.c.id).where(definitions.c.resource == resource)))
-        compiled, problems = _read(row.content)
+        content, (compiled, problems) = row.content, _read(row.content)
+        if not compiled and (recoded := _as_utf8(content)):
+            content, (compiled, problems) = recoded, _read(recoded)
         if missing := deployed - {each.id for each in compiled}:
             causes = " ".join(str(each) for each in problems if each.severity == "error")
             raise Unavailable(
@@ -75,7 +79,7 @@ def _compile_files(connection: Connection, place: str) -> None:
                 f"{row.deployed_at:%Y-%m-%d %H:%M} UTC. {causes} Go on with the previous release, and report this."
             )
         text = definition_codec.write(compiled)
-        connection.execute(update(resources).where(resources.c.seq == resource).values(compiled=text))
+        connection.execute(update(resources).where(resources.c.seq == resource).values(compiled=text, content=content))
 
 
 def _read(content: bytes) -> tuple[Sequence[definition_codec.Definition], Sequence[Problem]]:
@@ -88,6 +92,17 @@ def _read(content: bytes) -> tuple[Sequence[definition_codec.Definition], Sequen
     except ModelError as error:
         return (), error.problems
     return [each for each in model.processes if each.executable], model.problems
+
+
+def _as_utf8(content: bytes) -> bytes | None:
+    """Schema 0001 also holds files in encodings that only Python reads, such as UTF-16 without a byte order mark."""
+    declared = re.match(rb"""\s*<\?xml\s[^>]*?encoding\s*=\s*["']([\w.:-]+)""", content)
+    for encoding in [declared[1].decode()] if declared else ["utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"]:
+        with suppress(LookupError, UnicodeError):
+            text = content.decode(encoding).lstrip("\ufeff")
+            if text.lstrip().startswith("<"):
+                return re.sub(r"\A(\s*)<\?xml\s[^>]*\?>", r"\1", text).encode()
+    return None
 
 
 def _add_links(connection: Connection) -> None:

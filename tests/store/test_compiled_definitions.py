@@ -79,6 +79,19 @@ def test_a_file_that_an_older_release_deployed_is_compiled_by_the_next_upgrade(d
     assert finish_order(database_url, instance) == 45
 
 
+@pytest.mark.parametrize("encoding", ["latin-1", "mac-roman", "cp437", "utf-16", "utf-16-be", "utf-32"])
+def test_the_upgrade_reads_every_encoding_that_schema_0001_may_hold(tmp_path, encoding):
+    url = f"sqlite:///{tmp_path}/store.db"
+    instance, text = start_order(url), ORDER.decode().partition("?>")[2] or ORDER.decode()
+    stored = f'\n<?xml version="1.0" encoding="{encoding}"?>{text}<!-- Zoë -->'.encode(encoding)
+    with Client(url) as client:
+        older = update(resources).where(resources.c.seq == 1).values(compiled=None, content=stored)
+        client._store.write(lambda tx: tx.change(older))
+        client._store.upgrade()
+        assert client.deploy(client.model("order")).processes[0].changed is False
+    assert finish_order(url, instance) == 45
+
+
 @pytest.mark.parametrize("content", [b"<definitions", bpmn(process("another", row()))], ids=["refused", "incomplete"])
 def test_an_upgrade_that_cannot_read_a_deployed_file_changes_nothing(tmp_path, content):
     with closing(sqlite3.connect(tmp_path / "store.db")) as store:

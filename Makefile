@@ -5,7 +5,7 @@ PROCESSES ?= 3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: help demo install test lint format chaos bench compatibility constraints .env
+.PHONY: help demo install test test-quick lint format chaos bench compatibility constraints .env
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z.]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -17,6 +17,9 @@ install: .venv/has-dev ## Set up .venv for development
 
 test: .venv/has-dev ## Run the tests, which start their own servers
 	$(BIN)/python -m pytest --numprocesses $(PROCESSES) $(ARGS)
+
+test-quick: .venv/has-dev ## Run the unit tests and the engine's rules on SQLite, without any server
+	$(BIN)/python -m pytest --numprocesses auto tests/unit tests/behaviour/engine -m "not server" -k "not chunked" $(ARGS)
 
 lint: .venv/has-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
@@ -35,7 +38,7 @@ bench: .venv/has-dev .venv/has-bench ## Run the benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)
 
 compatibility: $(BIN)/python ## Test on Python 3.11 and 3.13, and with the lowest declared dependencies
-	$(BIN)/python -m tests.packaging.compatibility $(ARGS)
+	$(BIN)/python -m tests.e2e.packaging.compatibility $(ARGS)
 
 constraints: ## Pin the newest versions that pyproject.toml allows
 	rm -rf build/pins

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from sqlalchemy import Table, Text
 
 from benchmarks.contenders.product import Product
-from orchestrator.engine.state import Pin
+from orchestrator.engine.state.entities import Pin
 from orchestrator.models import tables
-from orchestrator.models.addresses import pin_hash
 from orchestrator.models.columns import AnyText, digest
+from orchestrator.models.messages.addresses import pin_hash
 
 _NEW_VALUES = {"tree": "copies.tree", "id_digest": "copies.id_digest", "pin": "copies.pin"}
 

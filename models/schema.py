@@ -12,8 +12,8 @@ from orchestrator.bpmn.document import load
 from orchestrator.bpmn.reader import read
 from orchestrator.dmn.reader import is_dmn, read_decisions
 from orchestrator.errors import ModelError, Problem, Unavailable
-from orchestrator.models import definition_codec, groups
-from orchestrator.models.catalog import Catalog, CatalogCache
+from orchestrator.models.deployments import definition_codec, groups
+from orchestrator.models.deployments.catalog import Catalog, CatalogCache
 from orchestrator.models.tables import catalog, definitions, metadata, resources
 from orchestrator.settings import Limits
 

@@ -13,11 +13,11 @@ from tenacity import RetryError, Retrying, retry_if_exception_type, stop_after_a
 from orchestrator.compat.sqlalchemy import before_commit, is_autocommit
 from orchestrator.errors import InvalidInput, Unavailable
 from orchestrator.models import hooks, schema
-from orchestrator.models.catalog import CatalogCache
-from orchestrator.models.clock import Clock
 from orchestrator.models.db.database import Failure, Locked, Mode, cause_of
 from orchestrator.models.db.sqlite import Sqlite
 from orchestrator.models.db.urls import open_database
+from orchestrator.models.deployments.catalog import CatalogCache
+from orchestrator.models.scheduling.clock import Clock
 from orchestrator.models.tables import catalog
 from orchestrator.models.transaction import Conflict, Transaction
 from orchestrator.settings import Settings

@@ -8,11 +8,11 @@ from sqlalchemy import ColumnElement, Connection, Executable, Row, func, select
 
 from orchestrator.engine.moments import Moment, moment_at
 from orchestrator.models import tables
-from orchestrator.models.catalog import Catalog, CatalogCache
-from orchestrator.models.clock import Clock, system_clock
 from orchestrator.models.columns import Instant
 from orchestrator.models.db.changes import Changes, Values
-from orchestrator.models.wakeups import Wakeup
+from orchestrator.models.deployments.catalog import Catalog, CatalogCache
+from orchestrator.models.scheduling.clock import Clock, system_clock
+from orchestrator.models.scheduling.wakeups import Wakeup
 from orchestrator.settings import Settings
 
 # Not now(), which stands still while a transaction waits for a lock.

@@ -17,8 +17,8 @@ from orchestrator.errors import (
 if TYPE_CHECKING:
     from orchestrator.client import Client
     from orchestrator.queries import Page, Results
-    from orchestrator.service.checking import check
-    from orchestrator.service.handlers import Job, current_job
+    from orchestrator.service.deployment.checking import check
+    from orchestrator.service.jobs.handlers import Job, current_job
 
 __all__ = [
     "BpmnError",
@@ -42,9 +42,9 @@ _HOMES = {
     "Client": "orchestrator.client",
     "Page": "orchestrator.queries",
     "Results": "orchestrator.queries",
-    "check": "orchestrator.service.checking",
-    "Job": "orchestrator.service.handlers",
-    "current_job": "orchestrator.service.handlers",
+    "check": "orchestrator.service.deployment.checking",
+    "Job": "orchestrator.service.jobs.handlers",
+    "current_job": "orchestrator.service.jobs.handlers",
 }
 
 

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from orchestrator.bpmn.durations import Duration, ScheduleError
 from orchestrator.bpmn.schedules import parse_moment
-from orchestrator.engine.keys import key_text
+from orchestrator.engine.events.keys import key_text
 from orchestrator.errors import InvalidInput
 from orchestrator.settings import Limits
 from orchestrator.values import checked

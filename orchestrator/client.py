@@ -10,9 +10,9 @@ from orchestrator.commands.declaration import Command, Operation
 from orchestrator.commands.operations import Operations
 from orchestrator.models.store import Store
 from orchestrator.queries import Queries
-from orchestrator.service import execution
-from orchestrator.service.dispatcher import Dispatcher
-from orchestrator.service.transactions import Publish
+from orchestrator.service.operations import execution
+from orchestrator.service.runtime.dispatcher import Dispatcher
+from orchestrator.service.runtime.transactions import Publish
 
 if TYPE_CHECKING:
     from celery import Celery

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from orchestrator.apps import broker_url_of
-from orchestrator.models.wakeups import Wakeup
+from orchestrator.models.scheduling.wakeups import Wakeup
 from orchestrator.settings import Settings
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from functools import wraps
 from typing import Any
 
 from orchestrator.compat.celery_app import call_task, is_task
-from orchestrator.service.handlers import Handler, current_job
+from orchestrator.service.jobs.handlers import Handler, current_job
 
 
 def handler_for(function: Any, *, decimals: bool = False) -> Handler:

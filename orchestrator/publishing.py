@@ -20,7 +20,7 @@ from tenacity import Retrying, stop_after_attempt, stop_after_delay
 
 from orchestrator import brokers
 from orchestrator.compat.kombu import abandon
-from orchestrator.models.wakeups import (
+from orchestrator.models.scheduling.wakeups import (
     Advance,
     Broadcast,
     Deliver,

@@ -10,13 +10,14 @@ from typing import Any, Generic, TypeVar
 
 from orchestrator import arguments, records
 from orchestrator.commands.operations import Key, Span
-from orchestrator.engine.state import InstanceState, Kind
+from orchestrator.engine.state.entities import InstanceState, Kind
 from orchestrator.errors import InvalidInput, NotFound, StillActive
-from orchestrator.models import listings
-from orchestrator.models.listings import Listing, WaiterFilter
-from orchestrator.models.messages import State
+from orchestrator.models.messages.messages import State
+from orchestrator.models.queries import listings
+from orchestrator.models.queries.listings import Listing, WaiterFilter
 from orchestrator.models.store import Store
-from orchestrator.service import explain_instance, explain_message, repair
+from orchestrator.service.diagnostics import explain_instance, explain_message
+from orchestrator.service.operations import repair
 
 T = TypeVar("T")
 

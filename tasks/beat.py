@@ -14,8 +14,8 @@ from typing import Any
 from orchestrator.compat import celery_beat
 from orchestrator.errors import Unavailable
 from orchestrator.logs import described
-from orchestrator.models import pulses
-from orchestrator.service import sweep
+from orchestrator.models.scheduling import pulses
+from orchestrator.service.runtime import sweep
 from orchestrator.tasks.runtime import Runtime
 from orchestrator.tasks.shared_schedule import SharedSchedule
 

@@ -14,11 +14,12 @@ from orchestrator import brokers
 from orchestrator.apps import broker_url_of
 from orchestrator.client import Client, store_of
 from orchestrator.errors import OrchestratorError, Unavailable
-from orchestrator.models import schema, statistics
+from orchestrator.models import schema
+from orchestrator.models.queries import statistics
 from orchestrator.models.store import Store
 from orchestrator.routes import ENGINE_QUEUE, JOB_QUEUE
-from orchestrator.service import health
-from orchestrator.service.health import Vitals, spoken
+from orchestrator.service.diagnostics import health
+from orchestrator.service.diagnostics.health import Vitals, spoken
 from orchestrator.tasks.runtime import Runtime
 from orchestrator.tasks.standalone import configure_broker, new_app
 from orchestrator.wording import counted

@@ -10,7 +10,7 @@ from orchestrator.compat import celery_beat
 from orchestrator.compat.celery_app import has_selected_queues
 from orchestrator.compat.celery_worker import SurviveRedisFailure
 from orchestrator.errors import InvalidInput, Unavailable
-from orchestrator.models import outbox
+from orchestrator.models.scheduling import outbox
 from orchestrator.tasks import beat, internal, public, queues
 from orchestrator.tasks.runtime import Runtime, runtime_of
 

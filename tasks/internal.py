@@ -8,10 +8,10 @@ from celery import Celery, Task
 
 from orchestrator.errors import Unavailable
 from orchestrator.logs import described
-from orchestrator.models.wakeups import RunJob, Wakeup
+from orchestrator.models.scheduling.wakeups import RunJob, Wakeup
 from orchestrator.publishing import TASK_NAMES, job_type_of
 from orchestrator.routes import Placement
-from orchestrator.service.run_job import run_job
+from orchestrator.service.jobs.run_job import run_job
 from orchestrator.tasks.options import TASK_OPTIONS
 from orchestrator.tasks.runtime import runtime_of
 

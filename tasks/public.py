@@ -16,9 +16,10 @@ from orchestrator.commands.declaration import Operation, operation_of
 from orchestrator.commands.operations import Operations
 from orchestrator.errors import InvalidInput, NotFound, Unavailable
 from orchestrator.logs import described
-from orchestrator.models.wakeups import Advance, Deliver
-from orchestrator.service import accept, execution
-from orchestrator.service.dispatcher import Dispatcher
+from orchestrator.models.scheduling.wakeups import Advance, Deliver
+from orchestrator.service.messages import accept
+from orchestrator.service.operations import execution
+from orchestrator.service.runtime.dispatcher import Dispatcher
 from orchestrator.tasks.options import TASK_OPTIONS
 from orchestrator.tasks.redaction import EncodedBody
 from orchestrator.tasks.runtime import runtime_of

@@ -10,8 +10,8 @@ from orchestrator.job_tasks import handler_for
 from orchestrator.models.store import Store
 from orchestrator.publishing import Publisher
 from orchestrator.routes import Routes, task_of
-from orchestrator.service.dispatcher import Dispatcher
-from orchestrator.service.handlers import Handler
+from orchestrator.service.jobs.handlers import Handler
+from orchestrator.service.runtime.dispatcher import Dispatcher
 from orchestrator.settings import Settings
 
 

@@ -14,7 +14,7 @@ from celery.utils.time import maybe_make_aware
 from orchestrator.compat.celery_beat import IsDue
 from orchestrator.errors import Unavailable
 from orchestrator.logs import described
-from orchestrator.models import pulses
+from orchestrator.models.scheduling import pulses
 from orchestrator.models.store import Store
 
 log = logging.getLogger("orchestrator")

@@ -4,11 +4,17 @@ from datetime import UTC, datetime
 import pytest
 
 from orchestrator import apps
-from orchestrator.service import ordering
+from orchestrator.service.runtime import ordering
 from orchestrator.testing import Sandbox
 from tests.support.servers import MissingProgram, Postgres
 
 NOW = datetime(2030, 3, 4, 12, tzinfo=UTC)
+
+
+def pytest_itemcollected(item):
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    if "postgres" in item.fixturenames or "postgresql" in [each for each in parameters if isinstance(each, str)]:
+        item.add_marker("server")
 
 
 def available(make, *arguments, **options):

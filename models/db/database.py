@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Engine
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
 from orchestrator.errors import OrchestratorError, Unavailable
-from orchestrator.models.clock import Clock
+from orchestrator.models.scheduling.clock import Clock
 
 Mode = Literal["read", "write", "upgrade"]
 

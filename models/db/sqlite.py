@@ -11,10 +11,10 @@ from sqlalchemy.exc import DBAPIError
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from orchestrator.errors import InvalidInput, OrchestratorError, Unavailable
-from orchestrator.models.clock import system_clock
 from orchestrator.models.db import forks
 from orchestrator.models.db.database import ENGINE_OPTIONS, Database, Mode, cause_of
 from orchestrator.models.db.in_memory import private_engine
+from orchestrator.models.scheduling.clock import system_clock
 from orchestrator.models.tables import catalog
 from orchestrator.settings import EMBEDDED_STORE
 

@@ -3,7 +3,7 @@
 Definitions are frozen, cached, and shared by every instance and thread. What belongs to one instance lives on its
 tracks, frames and waiters. Definitions compare by identity, so they are cheap to use as keys.
 
-Deployments store these classes by name and field; `models/definition_codec.py` says which changes are safe.
+Deployments store these classes by name and field; `models/deployments/definition_codec.py` says which changes are safe.
 
 A text that a model may either write out or compute (a name, a code, a type) is an `Expression`; a literal one is a
 constant expression.

@@ -15,8 +15,8 @@ from orchestrator import arguments, values
 from orchestrator.cli.options import opened, source_name
 from orchestrator.client import Client, execute
 from orchestrator.errors import InvalidInput
-from orchestrator.service import envelopes, spool
-from orchestrator.service.spool import Spool
+from orchestrator.service.messages import envelopes, spool
+from orchestrator.service.messages.spool import Spool
 from orchestrator.settings import Settings
 
 CHUNK_BYTES = 2**20

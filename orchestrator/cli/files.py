@@ -26,7 +26,7 @@ def _source(file: str) -> str | bytes:
 
 def _report(file: str, source: str | bytes) -> records.Report:
     """A file that is not a model is reported as a problem, so that the other files are still checked."""
-    from orchestrator.service import checking
+    from orchestrator.service.deployment import checking
 
     try:
         return checking.check(source)

@@ -56,7 +56,7 @@ class Operations:
         raise NotImplementedError
 
     @operation(
-        "orchestrator.service.deploy:deploy",
+        "orchestrator.service.deployment.deploy:deploy",
         Section.MODELS,
         Http(
             "POST",
@@ -80,7 +80,7 @@ class Operations:
     # Requests
 
     @operation(
-        "orchestrator.service.requests:start",
+        "orchestrator.service.operations.requests:start",
         Section.REQUESTS,
         Http("POST", "/processes/{process_id}/instances", body="variables"),
         Cli(help="Start the latest version of a process. Writes the instance's id."),
@@ -99,7 +99,7 @@ class Operations:
         """Start the latest version of a process, and return the instance's id. One `instance_id` starts once."""
 
     @operation(
-        "orchestrator.service.requests:send",
+        "orchestrator.service.operations.requests:send",
         Section.REQUESTS,
         Http("POST", "/messages/{name:path}", body="payload"),
         Cli(),
@@ -120,7 +120,7 @@ class Operations:
         """Send a message to the one subscription that accepts it, and return its id. One `message_id` counts once."""
 
     @operation(
-        "orchestrator.service.requests:send_many",
+        "orchestrator.service.operations.requests:send_many",
         Section.REQUESTS,
         Http("POST", "/messages", body="envelopes"),
         cli=None,  # It is `send --file`.
@@ -134,7 +134,7 @@ class Operations:
         """Send messages, each a dict of `send`'s arguments, in order and in one transaction: all or none."""
 
     @operation(
-        "orchestrator.service.requests:signal",
+        "orchestrator.service.operations.requests:signal",
         Section.REQUESTS,
         Http("POST", "/signals/{name:path}", body="payload"),
         Cli(help="Wake every waiter and start event of a signal. Writes its id."),
@@ -150,7 +150,7 @@ class Operations:
         """Wake every waiter and start event of that name, and return the signal's id. One `signal_id` counts once."""
 
     @operation(
-        "orchestrator.service.requests:complete",
+        "orchestrator.service.operations.requests:complete",
         Section.REQUESTS,
         Http("POST", "/waiters/{waiter_id}/complete", body="variables"),
         Cli("Completed {waiter_id}.", help="Complete a job or user task."),
@@ -163,7 +163,7 @@ class Operations:
         """Complete a job or user task, with `variables` as its result."""
 
     @operation(
-        "orchestrator.service.requests:fail",
+        "orchestrator.service.operations.requests:fail",
         Section.REQUESTS,
         Http("POST", "/waiters/{waiter_id}/fail"),
         Cli("Used up one attempt of {waiter_id}."),
@@ -172,7 +172,7 @@ class Operations:
         """Use up one attempt of a job."""
 
     @operation(
-        "orchestrator.service.requests:throw",
+        "orchestrator.service.operations.requests:throw",
         Section.REQUESTS,
         Http("POST", "/waiters/{waiter_id}/throw"),
         Cli("Ended {waiter_id} with the error {code}."),
@@ -191,7 +191,7 @@ class Operations:
     # Repairs
 
     @operation(
-        "orchestrator.service.replay:replay",
+        "orchestrator.service.operations.replay:replay",
         Section.REPAIR,
         Http("POST", "/replays/{message_id:path}", body="changes"),  # Any POST under /messages/ sends a message.
         Cli(),
@@ -205,7 +205,7 @@ class Operations:
         """Send a copy of a message that was not delivered, with any of `send`'s arguments changed; return its id."""
 
     @operation(
-        "orchestrator.service.repair:rekey",
+        "orchestrator.service.operations.repair:rekey",
         Section.REPAIR,
         Http("POST", "/waiters/{waiter_id}/rekey"),
         Cli("Rekeyed", bulk=SUBSCRIPTIONS),
@@ -214,7 +214,7 @@ class Operations:
         """Evaluate a subscription's key again, over the variables as they are now. It gets a new id."""
 
     @operation(
-        "orchestrator.service.repair:retry",
+        "orchestrator.service.operations.repair:retry",
         Section.REPAIR,
         Http("POST", "/incidents/{incident_id}/retry"),
         Cli("Retried", bulk=INCIDENTS),
@@ -223,7 +223,7 @@ class Operations:
         """Resume the track that an incident has stopped."""
 
     @operation(
-        "orchestrator.service.repair:set_variables",
+        "orchestrator.service.operations.repair:set_variables",
         Section.REPAIR,
         Http("PATCH", "/instances/{instance_id}/variables", body="variables"),
         Cli("Updated", name="set", help="Set variables of an active instance.", bulk=ACTIVE_INSTANCES),
@@ -240,7 +240,7 @@ class Operations:
         """Set variables of an active instance, or with `track_id` write them as that track would write a payload."""
 
     @operation(
-        "orchestrator.service.repair:reschedule",
+        "orchestrator.service.operations.repair:reschedule",
         Section.REPAIR,
         Http("POST", "/waiters/{waiter_id}/reschedule"),
         Cli("Moved", help="Move a timer, or fire it with `now`.", bulk=TIMERS),
@@ -251,7 +251,7 @@ class Operations:
         """Move one timer. A time in the past fires it at once."""
 
     @operation(
-        "orchestrator.service.repair:cancel",
+        "orchestrator.service.operations.repair:cancel",
         Section.REPAIR,
         Http("POST", "/instances/{instance_id}/cancel"),
         Cli("Cancelled", bulk=ACTIVE_INSTANCES),
@@ -260,7 +260,7 @@ class Operations:
         """Cancel an instance, with every process that it has called."""
 
     @operation(
-        "orchestrator.service.repair:cancel_iteration",
+        "orchestrator.service.operations.repair:cancel_iteration",
         Section.REPAIR,
         Http("POST", "/tracks/{track_id}/cancel-iteration"),
         cli=None,  # It is `cancel --track-id`.
@@ -269,7 +269,10 @@ class Operations:
         """Cancel the multi-instance iteration that a track is in. It publishes nothing, and the others go on."""
 
     @operation(
-        "orchestrator.service.prune:prune_all", Section.MAINTAIN, Http("POST", "/prune"), Cli(options=("older_than",))
+        "orchestrator.service.operations.prune:prune_all",
+        Section.MAINTAIN,
+        Http("POST", "/prune"),
+        Cli(options=("older_than",)),
     )
     def prune(
         self,

@@ -3,7 +3,7 @@
 A decision's logic is one syntax tree. Most of DMN's boxed expressions are FEEL constructs drawn as boxes, and become
 those; the nodes here are the rest.
 
-Deployments store these classes by name and field; `models/definition_codec.py` says which changes are safe.
+Deployments store these classes by name and field; `models/deployments/definition_codec.py` says which changes are safe.
 """
 
 from dataclasses import dataclass, field

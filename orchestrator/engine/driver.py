@@ -2,21 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
-from orchestrator.engine import (
-    compensation,
-    conditions,
-    held,
-    joins,
-    lifecycle,
-    loops,
-    signals,
-    subscriptions,
-    termination,
-)
 from orchestrator.engine.agenda import Operation, Verb
 from orchestrator.engine.elements import events
+from orchestrator.engine.events import conditions, held, signals, subscriptions
+from orchestrator.engine.flow import compensation, joins, lifecycle, loops, termination
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import Fault, Role
+from orchestrator.engine.state.entities import Fault, Role
 
 OPERATIONS: dict[Verb, Callable[..., None]] = {
     Verb.ENTER: lifecycle.enter,

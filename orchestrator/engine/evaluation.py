@@ -5,10 +5,10 @@ from decimal import Decimal
 from typing import Any
 
 from orchestrator.bpmn.definitions import Assignment, Node
-from orchestrator.engine.frames import Variables
-from orchestrator.engine.keys import describe, key_text
+from orchestrator.engine.events.keys import describe, key_text
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import Code, Fault, Frame, Track, Value, document_of
+from orchestrator.engine.state.entities import Code, Fault, Frame, Track, Value, document_of
+from orchestrator.engine.state.frames import Variables
 from orchestrator.expressions import Expression, ExpressionError, to_json, to_schedule
 
 _LARGEST_COUNT = Decimal(10**18)  # Larger counts are cut to this, so that they fit a column.

@@ -18,7 +18,7 @@ from orchestrator.bpmn.definitions import (
     ThrowEvent,
     events_of,
 )
-from orchestrator.engine.state import Kind
+from orchestrator.engine.state.entities import Kind
 
 
 class Use(StrEnum):

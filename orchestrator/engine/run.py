@@ -9,10 +9,10 @@ from typing import Any
 from orchestrator.bpmn.definitions import Activity, BoundaryEvent, Contents, Node, StartEvent, SubProcess
 from orchestrator.engine.agenda import Agenda, Lane, Operation, Verb
 from orchestrator.engine.deployed import DeployedProcess
-from orchestrator.engine.element_state import TrackState
 from orchestrator.engine.moments import Moment
-from orchestrator.engine.state import Code, Entry, Incident, Instance, Role, Track, Waiter
-from orchestrator.engine.tree import Tree
+from orchestrator.engine.state.element_state import TrackState
+from orchestrator.engine.state.entities import Code, Entry, Incident, Instance, Role, Track, Waiter
+from orchestrator.engine.state.tree import Tree
 from orchestrator.expressions import Environment
 from orchestrator.settings import Settings
 

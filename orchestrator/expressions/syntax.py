@@ -2,7 +2,7 @@
 
 Runs of operators, conditions and `else if` are flat, so that a long expression is not a deep one.
 
-Deployments store these classes by name and field; `models/definition_codec.py` says which changes are safe.
+Deployments store these classes by name and field; `models/deployments/definition_codec.py` says which changes are safe.
 """
 
 from collections.abc import Iterator

@@ -14,11 +14,12 @@ from orchestrator.commands.operations import Span
 from orchestrator.engine.moments import Moment
 from orchestrator.errors import OrchestratorError
 from orchestrator.job_tasks import handler_for
-from orchestrator.models import outbox
+from orchestrator.models.scheduling import outbox
+from orchestrator.models.scheduling.wakeups import Advance, RunJob, Wakeup
 from orchestrator.models.store import Store
-from orchestrator.models.wakeups import Advance, RunJob, Wakeup
-from orchestrator.service import run_job, sweep
-from orchestrator.service.dispatcher import Dispatcher
+from orchestrator.service.jobs import run_job
+from orchestrator.service.runtime import sweep
+from orchestrator.service.runtime.dispatcher import Dispatcher
 from orchestrator.settings import Settings
 
 MAX_ROUNDS = 20_000  # Tasks in a row, each caused by the one before, while the clock stands still.

@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from orchestrator.client import Client, store_of, with_decimals
-from orchestrator.service import health
+from orchestrator.service.diagnostics import health
 from orchestrator.web.credentials import Credentials
 
 # Counting a large store is slow. A count that took 1 s is reused for 20 s, and a quick one is not reused.

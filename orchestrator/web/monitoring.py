@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from orchestrator.errors import Unavailable
-from orchestrator.service.health import Census
+from orchestrator.service.diagnostics.health import Census
 from orchestrator.web.backend import BackendDep
 from orchestrator.web.serialization import JsonResponse, as_bytes
 

@@ -1,0 +1,1 @@
+"""The rules, through the public API in the sandbox."""

@@ -1,6 +1,6 @@
 """The app with every attempt's result counting, to show that the checker notices."""
 
-from orchestrator.engine import jobs
+from orchestrator.engine.operations import jobs
 from tests.chaos.app import app
 
 __all__ = ["app"]

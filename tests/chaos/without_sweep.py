@@ -1,6 +1,6 @@
 """The app with a sweep that finds nothing, to show that the checker notices."""
 
-from orchestrator.models import earlier, outbox
+from orchestrator.models.scheduling import earlier, outbox
 from tests.chaos.app import app
 
 __all__ = ["app"]

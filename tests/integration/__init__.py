@@ -1,0 +1,1 @@
+"""The product on real servers and workers."""

@@ -11,7 +11,7 @@ from orchestrator.cli import main
 from orchestrator.settings import Limits, Settings, variable_name
 from orchestrator.tasks.public import PUBLIC_TASKS
 from orchestrator.testing import Sandbox
-from tests.web.conftest import served
+from tests.e2e.web.conftest import served
 
 RELEASED = Path(__file__).with_name("released.txt")
 MODULES = ("", ".builder", ".diagrams", ".expressions", ".logs", ".tasks", ".testing")

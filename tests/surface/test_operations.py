@@ -11,13 +11,13 @@ from click.testing import CliRunner
 from orchestrator import Client
 from orchestrator.cli import main
 from orchestrator.commands.operations import all_operations, operation
-from orchestrator.service import execution
+from orchestrator.service.operations import execution
 from orchestrator.tasks import install
 from orchestrator.tasks.runtime import runtime_of
 from orchestrator.testing import Sandbox
-from tests.web.conftest import served
-from tests.web.pages import parsed, submit
-from tests.web.shop import HANDLERS, ORDER, place
+from tests.e2e.web.conftest import served
+from tests.e2e.web.pages import parsed, submit
+from tests.e2e.web.shop import HANDLERS, ORDER, place
 
 
 @pytest.mark.parametrize("declared", all_operations(), ids=lambda each: each.name)

@@ -8,8 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from orchestrator.models.addresses import conversation_hash
 from orchestrator.models.columns import Instant
+from orchestrator.models.messages.addresses import conversation_hash
 
 revision = "0002"
 down_revision = "0001"

@@ -1,9 +1,9 @@
 """One behaviour per element."""
 
 from orchestrator.bpmn import definitions as bpmn
-from orchestrator.engine import flows
 from orchestrator.engine.elements import calls, events, gateways, scopes, tasks
 from orchestrator.engine.elements.behaviour import Behaviour
+from orchestrator.engine.flow import flows
 
 _SUB_PROCESS = Behaviour(begin=scopes.begin_sub_process)
 _THROW = Behaviour(begin=events.begin_throw, drained=events.handler_ended)

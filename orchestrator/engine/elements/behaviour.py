@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.bpmn.definitions import Activity, Flow, Node
-from orchestrator.engine import flows, joins
 from orchestrator.engine.agenda import Verb
+from orchestrator.engine.flow import flows, joins
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import Track
+from orchestrator.engine.state.entities import Track
 
 
 def complete(run: Run, track: Track, node: Node) -> None:

@@ -3,11 +3,12 @@
 from uuid import uuid4
 
 from orchestrator.bpmn.definitions import CallActivity
-from orchestrator.engine import evaluation, instances
+from orchestrator.engine import evaluation
 from orchestrator.engine.agenda import Verb
-from orchestrator.engine.frames import Variables
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import Code, Fault, Frame, Instance, Role, Track, Value
+from orchestrator.engine.state import instances
+from orchestrator.engine.state.entities import Code, Fault, Frame, Instance, Role, Track, Value
+from orchestrator.engine.state.frames import Variables
 from orchestrator.values import encode
 
 

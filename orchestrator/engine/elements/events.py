@@ -13,10 +13,12 @@ from orchestrator.bpmn.definitions import (
     ThrowEvent,
     events_of,
 )
-from orchestrator.engine import arming, catching, compensation, jobs, throwing
 from orchestrator.engine.agenda import Lane, Verb
+from orchestrator.engine.events import arming, catching, throwing
+from orchestrator.engine.flow import compensation
+from orchestrator.engine.operations import jobs
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import Role, Track
+from orchestrator.engine.state.entities import Role, Track
 
 
 def begin_start(run: Run, track: Track, node: StartEvent) -> None:

@@ -1,10 +1,11 @@
 """Gateways."""
 
 from orchestrator.bpmn.definitions import ComplexGateway, EventGateway, Node
-from orchestrator.engine import arming, joins
 from orchestrator.engine.agenda import Verb
+from orchestrator.engine.events import arming
+from orchestrator.engine.flow import joins
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import Track
+from orchestrator.engine.state.entities import Track
 
 
 def split(run: Run, track: Track, node: Node) -> None:

@@ -1,10 +1,11 @@
 """Processes and sub-processes: where the tracks inside them begin."""
 
 from orchestrator.bpmn.definitions import Activity, AdHocSubProcess, Event, EventGateway, Node, SubProcess
-from orchestrator.engine import compensation, evaluation
+from orchestrator.engine import evaluation
 from orchestrator.engine.agenda import Verb
+from orchestrator.engine.flow import compensation
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import Track
+from orchestrator.engine.state.entities import Track
 
 
 def begin_sub_process(run: Run, track: Track, node: SubProcess) -> None:

@@ -6,12 +6,15 @@ from orchestrator.bpmn.definitions import DecisionTask, JobTask, ScriptTask, Sen
 from orchestrator.bpmn.durations import ScheduleError
 from orchestrator.bpmn.schedules import due_date_kind, first_due
 from orchestrator.dmn.evaluation import decide
-from orchestrator.engine import evaluation, jobs, throwing, timers, waiters
+from orchestrator.engine import evaluation
 from orchestrator.engine.agenda import Verb
-from orchestrator.engine.frames import Variables
-from orchestrator.engine.keys import describe, key_text
+from orchestrator.engine.events import throwing, timers
+from orchestrator.engine.events.keys import describe, key_text
+from orchestrator.engine.operations import jobs
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import Code, Fault, Kind, Track, Value, frame_of
+from orchestrator.engine.state import waiters
+from orchestrator.engine.state.entities import Code, Fault, Kind, Track, Value, frame_of
+from orchestrator.engine.state.frames import Variables
 from orchestrator.expressions import Expression, ExpressionError, to_json
 
 

@@ -13,7 +13,7 @@ from orchestrator.commands.argument_types import Choice, Duration, Flag, NewId
 from orchestrator.commands.declaration import Operation, Parameter, Section
 from orchestrator.commands.operations import all_operations
 from orchestrator.errors import InvalidInput
-from orchestrator.service import checking
+from orchestrator.service.deployment import checking
 from orchestrator.web.api import bodies
 from orchestrator.web.api.parameters import IdempotencyKey, RawBody, Segment, span
 from orchestrator.web.backend import Backend, BackendDep

@@ -10,7 +10,7 @@ from jinja2 import pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
-from orchestrator.service.health import spoken
+from orchestrator.service.diagnostics.health import spoken
 from orchestrator.web.serialization import as_json
 from orchestrator.wording import local_time
 

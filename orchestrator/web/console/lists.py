@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Response
 
-from orchestrator.engine.state import InstanceState, Kind
-from orchestrator.models.messages import State
+from orchestrator.engine.state.entities import InstanceState, Kind
+from orchestrator.models.messages.messages import State
 from orchestrator.web.api.parameters import span
 from orchestrator.web.console.pages import View, ViewDep
 

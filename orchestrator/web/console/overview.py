@@ -10,8 +10,8 @@ from fastapi.responses import RedirectResponse
 from orchestrator import records
 from orchestrator.client import Client
 from orchestrator.errors import NotFound
-from orchestrator.models.statistics import MOST, Pile
-from orchestrator.service.health import ENGINE_TIMEOUT
+from orchestrator.models.queries.statistics import MOST, Pile
+from orchestrator.service.diagnostics.health import ENGINE_TIMEOUT
 from orchestrator.web.console.formatting import link
 from orchestrator.web.console.pages import ViewDep
 

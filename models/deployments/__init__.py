@@ -1,0 +1,1 @@
+"""What is deployed: files, compiled definitions, start events and groups."""

@@ -1,0 +1,109 @@
+"""Finding, locking and creating trees."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from sqlalchemy import Executable, Row, bindparam, select
+
+from orchestrator.engine.moments import Moment
+from orchestrator.engine.state.entities import ROOT, Instance
+from orchestrator.models import hooks
+from orchestrator.models.columns import digest
+from orchestrator.models.db.sql import among, insert_if_new
+from orchestrator.models.instances import rows
+from orchestrator.models.instances.tree import StoredTree
+from orchestrator.models.instances.tree_tracks import LINEAGES
+from orchestrator.models.instances.tree_waiters import WAITERS
+from orchestrator.models.messages import addresses
+from orchestrator.models.tables import catalog, instances
+from orchestrator.models.transaction import DATABASE_TIME, Transaction
+
+_i = instances.c
+_ROOTS = select(instances).where(among(_i.seq, "trees")).order_by(_i.seq)
+
+
+def _locking(*, wait: bool) -> Executable:
+    # The outer query runs as each row comes out of the inner one, so the time is read after the lock is granted.
+    roots = _ROOTS.with_for_update(key_share=True, skip_locked=not wait).subquery()
+    version = select(catalog.c.version).where(catalog.c.id == 1).scalar_subquery()
+    return select(roots, DATABASE_TIME.label("now"), version.label("catalog"))
+
+
+_LOCK, _LOCK_FREE = _locking(wait=True), _locking(wait=False)
+_LOCATE = select(_i.tree, _i.number).where(_i.id_digest == bindparam("digest"))
+_SLOT = select(_i.tree).where(_i.start_slot == bindparam("slot"))
+
+
+def lock(tx: Transaction, tree_id: int) -> StoredTree | None:
+    hooks.reach(hooks.Before.TREE_LOCK)
+    return next(iter(_locked(tx, _LOCK, [tree_id])), None)
+
+
+def lock_free(tx: Transaction, tree_ids: Collection[int]) -> list[StoredTree]:
+    """Lock those of the trees that nobody else holds, at once and in id order."""
+    hooks.reach(hooks.Before.BATCH_LOCK)
+    return _locked(tx, _LOCK_FREE, tree_ids) if tree_ids else []
+
+
+def _locked(tx: Transaction, statement: Executable, tree_ids: Iterable[int]) -> list[StoredTree]:
+    found = tx.all(statement if tx.postgresql else _ROOTS, trees=tree_ids)
+    tx.read_clock(found[-1].now if found and tx.postgresql else None)
+    if found and tx.postgresql:
+        tx.catalog.saw_version(found[-1].catalog)
+    return _trees(tx, found)
+
+
+def view(tx: Transaction, tree_ids: Iterable[int]) -> dict[int, StoredTree]:
+    """Trees to read, without their locks."""
+    return {tree.id: tree for tree in _trees(tx, tx.all(_ROOTS, trees=tree_ids))}
+
+
+def _trees(tx: Transaction, found: Iterable[Row[Any]]) -> list[StoredTree]:
+    return [StoredTree(tx, row.seq, rows.instance_from(row, tx.catalog), row) for row in found if row.number == ROOT]
+
+
+def load_tracks(tx: Transaction, wanted: Collection[tuple[StoredTree, int]]) -> None:
+    """Load tracks of many trees, with all those around them."""
+    by_id = {tree.id: tree for tree, _ in wanted}
+    for row in LINEAGES(tx.connection, {(tree.id, track) for tree, track in wanted}):
+        by_id[row.tree].tracks.adopt([row])
+
+
+def load_waiting(tx: Transaction, wanted: Collection[tuple[StoredTree, int]]) -> None:
+    """The same, and the waiters of them all."""
+    load_tracks(tx, wanted)
+    by_id = {tree.id: tree for tree, _ in wanted}
+    waiting = [
+        (tree.id, each) for tree in by_id.values() for track in tree.tracks.loaded.values() for each in track.waiters
+    ]
+    for row in WAITERS(tx.connection, waiting):
+        by_id[row.tree].waiters.adopt([row])
+
+
+def locate(tx: Transaction, instance_id: str) -> tuple[int, int] | None:
+    """An instance's tree, and its number there."""
+    row = tx.first(_LOCATE, digest=digest(instance_id))
+    return (row.tree, row.number) if row else None
+
+
+def instance(tx: Transaction, instance_id: str) -> Instance | None:
+    row = tx.first(select(instances).where(_i.id_digest == digest(instance_id)))
+    return rows.instance_from(row, tx.catalog) if row else None
+
+
+def started_with(tx: Transaction, process_id: str, start_key: str) -> int | None:
+    """The active tree that a message with this key has started."""
+    tree: int | None = tx.scalar(_SLOT, slot=addresses.start_slot(process_id, start_key))
+    return tree
+
+
+def insert_root(tx: Transaction, root: Instance, moment: Moment) -> StoredTree | None:
+    """A new tree, or None if its id or start key is taken. A unique index decides that, never an earlier look."""
+    hooks.reach(hooks.Before.NEW_TREE)
+    insert = insert_if_new(instances, "seq", on_postgresql=tx.postgresql)
+    tree_id = tx.scalar(insert, **rows.instance_row(None, root))
+    if tree_id is None:
+        return None
+    tree = StoredTree(tx, tree_id, root)
+    tree.moment = moment
+    return tree

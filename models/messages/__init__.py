@@ -1,0 +1,1 @@
+"""Messages and signals: storing them, and finding the waiters that they may be for."""

@@ -1,0 +1,102 @@
+"""Claiming a run of pending messages that can be delivered together. PostgreSQL only.
+
+A message qualifies when it is first in its line and exactly one subscription stands at its routes. Claiming never
+waits for a lock, so it cannot deadlock with a single delivery, which locks in the other order.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnClause, column
+
+from orchestrator.models.columns import Instant
+from orchestrator.models.db.lookups import typed
+from orchestrator.models.messages.addresses import PIN_VALUES
+from orchestrator.models.messages.messages import POISON_LOSSES, StoredMessage, message_from
+from orchestrator.models.tables import BY_ROUTE, catalog, instances, messages, routes, signals, start_events, waiters
+from orchestrator.models.transaction import Transaction
+
+LARGEST_PAYLOAD = 64 * 1024  # Larger ones go alone, so that a batch stays small in memory.
+
+# `eager` takes messages only while the first is pending.
+_SQL = f"""
+    WITH near AS (
+        SELECT seq, state FROM {messages.name} WHERE seq BETWEEN :first AND :last
+    ), outlook AS (
+        SELECT
+            (SELECT version FROM {catalog.name} WHERE id = 1) AS version,
+            (SELECT TRUE FROM {messages.name} WHERE state = 'held' ORDER BY state, seq LIMIT 1) AS any_held,
+            ARRAY(SELECT seq FROM near WHERE state = 'pending' ORDER BY seq) AS pending,
+            ARRAY(SELECT seq FROM near WHERE state NOT IN ('pending', 'held')) AS settled,
+            ARRAY(
+                SELECT seq FROM {messages.name} WHERE state = 'pending' AND line IS NOT NULL
+                ORDER BY accepted_at, tick, seq LIMIT :most
+            ) AS oldest,
+            least(
+                (SELECT min(turn_at) FROM {messages.name} WHERE turn_at IS NOT NULL AND line IS NOT NULL),
+                (SELECT min(accepted_at) FROM {signals.name} WHERE pending = 1),
+                (SELECT min(due_at) FROM {start_events.name} WHERE due_at IS NOT NULL),
+                (SELECT min(step_at) FROM {instances.name} WHERE step_at IS NOT NULL),
+                (SELECT min(due_at) FROM {waiters.name} WHERE kind = 'timer')
+            ) AS first_other
+    ), claimed AS (
+        SELECT m.whole, m.seq, m.line FROM outlook, unnest(pending) AS candidate, LATERAL (
+            SELECT whole, seq, line FROM {messages.name} whole WHERE seq = candidate AND state || '' = 'pending'
+                AND losses < {POISON_LOSSES} AND attempts = 0 AND on_many <> 'each' AND catalog = version
+                AND octet_length(payload) <= {LARGEST_PAYLOAD}
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) m
+        WHERE NOT :eager OR pending[1] = :first
+        LIMIT :most
+    ), matched AS (
+        SELECT whole, ARRAY(
+            SELECT ARRAY[w.tree, w.id, w.track, (SELECT last_id FROM {instances.name} WHERE seq = w.tree)]
+            FROM {routes.name} r, LATERAL (
+                SELECT tree, id, track FROM {waiters.name}
+                WHERE {BY_ROUTE} AND key_hash = r.key_hash AND name_hash = r.name_hash AND pin BETWEEN r.pin
+                    AND r.pin + CASE WHEN r.pin > 0 AND mod(r.pin, {PIN_VALUES}) = 0 THEN {PIN_VALUES - 1} ELSE 0 END
+                ORDER BY pin LIMIT 2
+            ) w WHERE r.message = claimed.seq LIMIT 2
+        ) AS found FROM claimed
+        WHERE seq = (
+            SELECT seq FROM {messages.name} WHERE line = claimed.line ORDER BY line, accepted_at, tick, seq LIMIT 1
+        )
+    )
+    SELECT version, any_held, pending, settled, oldest, first_other, NULL AS found, (CAST(NULL AS {messages.name})).*
+    FROM outlook
+    UNION ALL
+    SELECT NULL, NULL, NULL, NULL, NULL, NULL, found, (whole).*
+    FROM matched WHERE array_length(found, 1) = 1
+"""
+_OUTLOOK: Iterable[ColumnClause[Any]] = map(column, ("version", "any_held", "pending", "settled", "oldest"))
+_CLAIM = typed(_SQL, [*_OUTLOOK, column("first_other", Instant), column("found"), *messages.c])
+
+
+class Claimed(NamedTuple):
+    message: StoredMessage
+    tree: int
+    waiter: int
+    track: int
+    last_id: int  # The tree's, which every step raises.
+
+
+@dataclass(frozen=True, slots=True)
+class Backlog:
+    matches: list[Claimed]  # Locked, and oldest first.
+    pending: list[int]
+    settled: list[int]
+    any_held: bool
+    in_front: bool  # No trigger of any group is earlier than these, so there is none to ask for.
+
+
+def claim(tx: Transaction, first: int, last: int, most: int, *, eager: bool) -> Backlog:
+    found = tx.all(_CLAIM, first=first, last=last, most=most, eager=eager)
+    [outlook] = (row for row in found if row.seq is None)
+    tx.catalog.version = outlook.version
+    matches = [Claimed(message_from(tx, row, locked=True), *row.found[0]) for row in found if row.seq is not None]
+    matches.sort(key=lambda match: match.message.position)
+    in_front = [each.message.seq for each in matches] == outlook.oldest[: len(matches)] and all(
+        outlook.first_other is None or each.message.accepted_at < outlook.first_other for each in matches[-1:]
+    )
+    return Backlog(matches, outlook.pending, outlook.settled, bool(outlook.any_held), in_front)

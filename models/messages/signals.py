@@ -1,0 +1,134 @@
+"""Signals: storing them, and finding who they are owed to."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Row, bindparam, exists, literal_column, select, update
+
+from orchestrator.engine.moments import Moment, deadline
+from orchestrator.engine.state.entities import Kind, Waiter
+from orchestrator.models.columns import digest
+from orchestrator.models.db.sql import among, insert_if_new
+from orchestrator.models.instances.tree_waiters import is_owed
+from orchestrator.models.messages.addresses import name_hash
+from orchestrator.models.messages.messages import StoredMessage
+from orchestrator.models.scheduling.wakeups import Broadcast
+from orchestrator.models.tables import BY_ROUTE, IN_TREE, instances, signals, waiters
+from orchestrator.models.transaction import Transaction
+from orchestrator.values import Document, encode
+
+# A step that began before a signal may commit after it, and its worker die before looking. So beat goes on looking for
+# this long, which no transaction lasts. A chunked step can, and then renews the watch.
+WATCHED_FOR = timedelta(minutes=10)
+
+_s, _w = signals.c, waiters.c
+_THIS = _s.seq == bindparam("signal")
+_LOAD = select(signals).where(_THIS)
+_CHANGE = update(signals).where(_THIS)
+# Without a join, so that the index gives the order and a page costs the same among any number of waiters.
+_GIVEN = ("seq", "name_hash", "accepted_at", "tick", "origin_tree", "origin_instance")
+_OWED = (
+    select(_w.seq, _w.tree)
+    .where(
+        BY_ROUTE, is_owed({name: bindparam(name, type_=_s[name].type) for name in _GIVEN}), _w.seq > bindparam("after")
+    )
+    .order_by(_w.seq)
+    .limit(bindparam("limit"))
+)
+_OWED_TO_TREE = exists().where(IN_TREE, is_owed(dict(_s.items())), _w.tree == bindparam("tree")).correlate(signals)
+_IS_PENDING = _s.pending == literal_column("1")  # Spelled as in the partial index.
+_one_owed = select(_w.id).where(IN_TREE, is_owed(dict(_s.items())), _w.tree == instances.c.seq).limit(1)
+_one_pending = select(_s.seq).where(_IS_PENDING, _one_owed.correlate(signals, instances).scalar_subquery() > 0).limit(1)
+_AWAITING_ANY = select(instances.c.seq).where(among(instances.c.seq, "trees"), _one_pending.scalar_subquery() > 0)
+_FIRST_PENDING = (
+    select(_s.seq, _s.tick, _s.accepted_at)
+    .where(_IS_PENDING, _s.seq != bindparam("but"), _OWED_TO_TREE)
+    .order_by(_s.accepted_at, _s.tick, _s.seq)
+    .limit(1)
+)
+_SINCE = (
+    select(_s.seq).where(among(_s.name_hash, "names"), _s.tick > bindparam("tick"), _OWED_TO_TREE).order_by(_s.tick)
+)
+
+
+def add(
+    tx: Transaction, signal_id: str, name: str, payload: Document, moment: Moment, origin: tuple[int, int] = (0, 0)
+) -> int | None:
+    """None if the id is already taken."""
+    row = {"id": signal_id, "id_digest": digest(signal_id), "name": name, "name_hash": name_hash(Kind.SIGNAL, name)}
+    row |= {"payload": encode(payload), "accepted_at": moment.at, "tick": moment.tick, "started": 0, "pending": 1}
+    row |= {"origin_tree": origin[0], "origin_instance": origin[1], "wake_at" if tx.silent else "enqueued_at": tx.now}
+    seq: int | None = tx.scalar(insert_if_new(signals, "seq", on_postgresql=tx.postgresql), **row)
+    if seq is not None:
+        tx.enqueue(Broadcast(seq))
+    return seq
+
+
+def load(tx: Transaction, seq: int) -> Row[Any] | None:
+    return tx.first(_LOAD, signal=seq)
+
+
+def lock(tx: Transaction, seq: int) -> Row[Any] | None:
+    return tx.first(_LOAD.with_for_update(key_share=True), signal=seq)
+
+
+def claim_starts(tx: Transaction, seq: int) -> bool:
+    """True for exactly one caller."""
+    return bool(tx.change(_CHANGE.where(_s.started == 0), signal=seq, started=1))
+
+
+def owed(tx: Transaction, signal: Row[Any], after: int, limit: int) -> Sequence[Row[Any]]:
+    """The `seq` and `tree` of waiters that have yet to get the signal."""
+    return tx.all(_OWED, **{name: getattr(signal, name) for name in _GIVEN}, after=after, limit=limit)
+
+
+def first_pending(tx: Transaction, tree: int, but: int = 0) -> Row[Any] | None:
+    """The oldest signal that is still on its way to a waiter of this tree."""
+    return tx.first(_FIRST_PENDING, tree=tree, but=but)
+
+
+def precedes(signal: Row[Any], message: StoredMessage) -> bool:
+    return moment_of(signal) <= message.moment
+
+
+def moment_of(signal: Row[Any]) -> Moment:
+    return Moment(signal.accepted_at, signal.tick)
+
+
+def name_of(tx: Transaction, signal_id: str) -> str | None:
+    name: str | None = tx.scalar(select(_s.name).where(_s.id_digest == digest(signal_id)))
+    return name
+
+
+def on_their_way_to(tx: Transaction, trees: Collection[int]) -> set[int]:
+    """Those of the trees that some signal has yet to reach."""
+    return {row.seq for row in tx.all(_AWAITING_ANY, trees=trees)}
+
+
+def missed_by(tx: Transaction, tree: int, opened: Sequence[Waiter]) -> list[int]:
+    """The signals that were accepted while the step that opened these waiters was running."""
+    names = {name_hash(Kind.SIGNAL, each.name) for each in opened}
+    return [row.seq for row in tx.all(_SINCE, tree=tree, names=names, tick=_first_tick(opened))]
+
+
+def _first_tick(opened: Sequence[Waiter]) -> int:
+    """A signal that a timer's step throws has a tick before its time."""
+    return min(min(each.tick, deadline(each.since).tick) for each in opened)
+
+
+def watch_again(tx: Transaction, opened: Sequence[Waiter]) -> None:
+    """Have beat look once more for the signals that were accepted since the step of these waiters began."""
+    since = update(signals).where(among(_s.name_hash, "names"), _s.tick > _first_tick(opened))
+    tx.change(since.values(wake_at=tx.now), names={name_hash(Kind.SIGNAL, each.name) for each in opened})
+
+
+def schedule(
+    tx: Transaction, seq: int, *, pending: bool, wake_at: datetime | None, enqueued_at: datetime | None
+) -> None:
+    tx.change(_CHANGE, signal=seq, pending=int(pending), wake_at=wake_at, enqueued_at=enqueued_at)
+
+
+def restamp(tx: Transaction, seq: int) -> None:
+    """Move a signal's acceptance to now."""
+    tx.change(_CHANGE.where(_s.started == 0), signal=seq, accepted_at=tx.now, tick=tx.moment.tick)

@@ -1,0 +1,1 @@
+"""Reading for people and monitors, and deleting what is old."""

@@ -1,0 +1,1 @@
+"""Work that is waiting: the outbox, its wakeups, and the order of triggers."""

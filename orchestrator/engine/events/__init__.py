@@ -1,0 +1,1 @@
+"""Waiting for events, catching them and throwing them."""

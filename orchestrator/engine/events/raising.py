@@ -1,0 +1,86 @@
+"""Errors and escalations, which go outward to the nearest catch, also in a calling process."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from orchestrator.bpmn.definitions import JOB_FAILED, Error, Escalation, Node, events_of
+from orchestrator.engine import evaluation
+from orchestrator.engine.events import arming, catching
+from orchestrator.engine.flow import compensation
+from orchestrator.engine.run import Run
+from orchestrator.engine.state.entities import Code, Fault, Frame, Role, Track, Value, frame_of
+
+Catch = tuple[Track, Node, Error | Escalation]
+
+
+def raise_error(run: Run, track: Track, code: str | None, message: str, payload: Frame) -> None:
+    found = _catch(run, track, Error, code)
+    if found is None:
+        what = f'the error "{code}"' if code else "an error without a code"
+        raise Fault(
+            Code.UNCAUGHT_ERROR,
+            f"nothing catches {what}{f' ({message})' if message else ''}. "
+            "Catch it with an error boundary event or event sub-process.",
+        )
+    _take(run, track, found, code, message, payload)
+
+
+def catch_failure(run: Run, track: Track, job_type: str, message: str) -> bool:
+    """A job has used up its attempts. False if no catch names the code `JOB_FAILED`.
+
+    A catch outside a compensation handler does not get the failure, because the undo would then be lost.
+    """
+    for guarded, catches in _catches(run, track, Error):
+        for node, event in catches:
+            if event.code and event.code.literal == JOB_FAILED:
+                details = {"job": job_type, "element_id": track.element_id, "message": message}
+                payload = frame_of(details) if node.into or node.outputs else {}
+                _take(run, track, (guarded, node, event), JOB_FAILED, message, payload)
+                return True
+        if guarded.role is Role.UNDO:
+            break
+    return False
+
+
+def _take(run: Run, track: Track, found: Catch, code: str | None, message: str, payload: Frame) -> None:
+    guarded, node, event = found
+    assert isinstance(event, Error)
+    left = takewhile(lambda each: each is not guarded, run.lineage(track))
+    if handler := next((each for each in left if each.role is Role.UNDO), None):
+        compensation.handler_finished(handler)  # The error is its outcome. Another run would only raise it again.
+    extras = {event.code_variable: code, event.message_variable: message}
+    catching.handle(run, guarded, node, payload | {name: Value(data) for name, data in extras.items() if name})
+
+
+def escalate(run: Run, track: Track, code: str | None, payload: Frame) -> None:
+    """An escalation that nothing catches is no fault."""
+    if found := _catch(run, track, Escalation, code):
+        guarded, node, event = found
+        catching.handle(
+            run, guarded, node, payload | ({event.code_variable: Value(code)} if event.code_variable else {})
+        )
+
+
+def _catch(run: Run, track: Track, kind: type[Error] | type[Escalation], code: str | None) -> Catch | None:
+    for guarded, catches in _catches(run, track, kind):
+        for node, event in catches:
+            if event.code is None or evaluation.text(run, guarded, event.code) == code:
+                return guarded, node, event
+    return None
+
+
+def _catches(
+    run: Run, track: Track, kind: type[Error] | type[Escalation]
+) -> Iterator[tuple[Track, list[tuple[Node, Error | Escalation]]]]:
+    """Each track from this one outward, with its catches in the order in which they are tried."""
+    came_from = None
+    for guarded in run.lineage(track):
+        inside = arming.event_sub_process_starts(run, guarded) if guarded.active else []
+        starts = [node for node in inside if node.scope_id != came_from]
+        ordered: list[tuple[Node, Error | Escalation]] = []
+        for nodes in (starts, arming.boundary_events(run, guarded)):
+            catches = [(node, event) for node in nodes for event in events_of(node) if isinstance(event, kind)]
+            # A catch that names the code goes before one for every code.
+            ordered += sorted(catches, key=lambda catch: catch[1].code is None)
+        yield guarded, ordered
+        came_from = guarded.element_id

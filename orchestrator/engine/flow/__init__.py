@@ -1,0 +1,1 @@
+"""How tracks move: flows, joins, loops, compensation and termination."""

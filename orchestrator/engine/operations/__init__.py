@@ -1,0 +1,1 @@
+"""What workers and operators do to a tree from outside."""

@@ -1,0 +1,183 @@
+"""Jobs: attempts, leases and their results.
+
+A worker claims a job for one attempt and holds a lease on it. The attempt's number fences its result: once the lease
+has run out or the job is cancelled, that result changes nothing.
+"""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+
+from orchestrator.bpmn.definitions import RESERVED_PREFIXES, DecisionTask, JobDefinition, JobTask, ThrowEvent
+from orchestrator.engine import evaluation
+from orchestrator.engine.agenda import Operation, Verb
+from orchestrator.engine.events import raising, timers
+from orchestrator.engine.flow import compensation
+from orchestrator.engine.run import Run
+from orchestrator.engine.state import waiters
+from orchestrator.engine.state.element_state import JobIdentity
+from orchestrator.engine.state.entities import (
+    Code,
+    Fault,
+    Frame,
+    Incident,
+    Instance,
+    Kind,
+    Track,
+    Value,
+    Waiter,
+    frame_of,
+)
+from orchestrator.engine.state.frames import Variables
+from orchestrator.values import Document
+
+DEFAULT_ATTEMPTS = 3
+FIRST_BACKOFF = timedelta(seconds=2)
+LONGEST_BACKOFF = timedelta(minutes=30)
+GRACE = 1 / 3  # Of a lease. Longer than the time between two renewals.
+
+
+def open_job(run: Run, track: Track, job: JobDefinition) -> None:
+    waiter = waiters.new(run, track, Kind.JOB)
+    waiter.name = evaluation.text(run, track, job.type)
+    if waiter.name.startswith(RESERVED_PREFIXES):
+        raise evaluation.failure(job.type, "names a task of Celery or of the engine itself, which cannot be a job.")
+    attempts = evaluation.whole_number(run, track, job.attempts) if job.attempts else DEFAULT_ATTEMPTS
+    waiter.state.job.attempts = max(attempts, 1)
+    waiter.state.job.repeats, track.state.work.repeats = track.state.work.repeats, None
+    compensation.job_opened(track, identity(waiter))
+    waiters.add(run, track, waiter)
+    timers.count_from_offer(run, track)
+
+
+def identity(waiter: Waiter) -> JobIdentity:
+    """A job that repeats an earlier one has that one's identity, and so the same idempotency key."""
+    return waiter.state.job.repeats or JobIdentity(waiter.id, waiter.tick)
+
+
+def job_of(instance: Instance, waiter: Waiter) -> JobDefinition | None:
+    node = instance.deployed.process.nodes[waiter.element_id]
+    return node.job if isinstance(node, JobTask | DecisionTask | ThrowEvent) else None
+
+
+def is_current(waiter: Waiter, attempt: int) -> bool:
+    return waiter.state.job.running and waiter.state.job.attempt == attempt
+
+
+def claim(run: Run, waiter: Waiter) -> None:
+    """Begin the next attempt. The first one fixes the variables."""
+    track = run.track(waiter.track)
+    if not waiter.state.job.attempt:
+        waiter.frame = Variables(run.tree, track).snapshot()
+    if run.deployed(track).compensates_interrupted:
+        track.state.work.attempted = True
+    waiter.state.job.attempt += 1
+    waiter.state.job.running = True
+    waiter.due_at = leased_until(run.now, run.settings.job_lease)
+
+
+def leased_until(now: datetime, lease: float) -> datetime:
+    return now + timedelta(seconds=lease * (1 - GRACE))
+
+
+def lapse(run: Run, waiter: Waiter) -> None:
+    """A lease was not renewed in time.
+
+    The database may have been down, so the worker first gets a grace period. The attempt fails if that passes too.
+    """
+    job = waiter.state.job
+    if waiter.due_at and job.grace_until == waiter.due_at:
+        job.grace_until = None
+        fail(
+            run,
+            waiter,
+            "its worker stopped renewing the lease: it died, froze or hit a hard time limit",
+            back_off=False,
+        )
+    else:
+        waiter.due_at = job.grace_until = run.now + timedelta(seconds=run.settings.job_lease * GRACE)
+
+
+def complete(run: Run, waiter: Waiter, result: Document, whole: Value | None = None) -> None:
+    """A job or user task is done. `whole` is what a result variable gets, if the job returned no object."""
+    if waiter.kind is Kind.CANCELLED_JOB:
+        compensation.job_ended(run, waiter, succeeded=True)
+        return
+    track, job = run.track(waiter.track), job_of(run.tree.instance(waiter.instance), waiter)
+    waiters.settle(run, track, by=waiter.element_id)
+    track.result = {job.result_variable: whole or Value(result)} if job and job.result_variable else frame_of(result)
+    compensation.handler_finished(track)
+    run.queue(Verb.COMPLETE, track)
+
+
+def fail(run: Run, waiter: Waiter, message: str, *, back_off: bool = True) -> None:
+    """Use up the running attempt, or else the next one."""
+    if waiter.kind is Kind.CANCELLED_JOB:
+        compensation.job_ended(run, waiter, succeeded=False)
+        return
+    if not waiter.state.job.running:
+        claim(run, waiter)
+    track, attempt = run.track(waiter.track), waiter.state.job.attempt
+    waiter.state.job.running, waiter.state.job.error = False, message
+    run.log(track, "attempt_failed", message)
+    if attempt < waiter.state.job.attempts:
+        pause = min(FIRST_BACKOFF * 4 ** min(attempt - 1, 10), LONGEST_BACKOFF)
+        waiter.due_at = run.now + pause if back_off else None
+        return
+    waiters.close(run, track, waiter, by=waiter.element_id)
+    if raising.catch_failure(run, track, waiter.name or "", message):
+        return
+    times = "its only attempt" if attempt == 1 else f"all {attempt} attempts"
+    _stop(run, track, Code.JOB_FAILED, f'job "{waiter.name}" failed {times}: {message}')
+
+
+def throw(run: Run, waiter: Waiter, code: str, message: str, payload: Frame) -> None:
+    """A job or user task ends with a BPMN error."""
+    if waiter.kind is Kind.CANCELLED_JOB:
+        compensation.job_ended(run, waiter, succeeded=False)
+        return
+    track = run.track(waiter.track)
+    waiters.close(run, track, waiter, by=waiter.element_id)
+    track.state.work.attempted = False  # A job that reports an error has nothing to undo.
+    try:
+        raising.raise_error(run, track, code, message, payload)
+    except Fault as fault:
+        _stop(run, track, fault.code, str(fault))
+
+
+def reject(run: Run, waiter: Waiter, reason: str, *, succeeded: bool) -> None:
+    """The task has run to its end, but its result or BPMN error cannot be stored. Only an operator runs it again."""
+    if waiter.kind is Kind.CANCELLED_JOB:
+        compensation.job_ended(run, waiter, succeeded=succeeded)
+        return
+    track = run.track(waiter.track)
+    waiters.close(run, track, waiter, by=waiter.element_id)
+    track.state.work.repeats = identity(waiter)
+    if succeeded:
+        compensation.handler_finished(track)
+    else:
+        track.state.work.attempted = False
+    outcome, call = ("succeeded", "complete") if succeeded else ("raised a BpmnError", "throw")
+    _stop(
+        run,
+        track,
+        Code.BAD_RESULT,
+        f'job "{waiter.name}" {outcome}, but that cannot be stored. {reason} To go on without running the task again, '
+        f"call {call} with this incident's id. A retry runs it again, with the same idempotency key.",
+    )
+
+
+def settle_rejected(run: Run, incident: Incident, report: Callable[[Run, Waiter], None]) -> None:
+    """An operator reports the outcome that could not be stored. A job is opened only to take that report."""
+    track = run.track(incident.operation.track)
+    track.incidents.remove(incident.id)
+    run.tree.remove_incident(incident.id)
+    track.state.work.repeats = None
+    waiter = waiters.new(run, track, Kind.JOB)
+    waiters.add(run, track, waiter)
+    report(run, waiter)
+
+
+def _stop(run: Run, track: Track, code: Code, message: str) -> None:
+    # Retrying opens a new job, with fresh variables and, unless it repeats a rejected one, a fresh idempotency key.
+    verb = Verb.THROW if isinstance(run.node(track), ThrowEvent) else Verb.BEGIN
+    run.stop(track, code, message, Operation(verb, track.id))

@@ -1,0 +1,80 @@
+"""What an operator can do to a tree. Each repair leaves a line in the history."""
+
+from datetime import datetime
+
+from orchestrator.bpmn.definitions import Activity, Message, MultiInstance, events_of
+from orchestrator.engine.agenda import Lane, Operation, Verb
+from orchestrator.engine.events import subscriptions
+from orchestrator.engine.run import Run
+from orchestrator.engine.state import frames, waiters
+from orchestrator.engine.state.entities import ROOT, Code, Frame, Incident, Role, Track, Waiter
+
+OPERATOR = "an operator"
+
+
+def cancel(run: Run) -> None:
+    """Cancel the whole tree. An unfinished step is dropped, except for its moves of undo records."""
+    agenda = run.agenda
+    hand_overs = [operation for operation in agenda.lanes[Lane.NOW] if operation.verb is Verb.HAND_OVER]
+    for operations in agenda.lanes.values():
+        operations.clear()
+    agenda.unoffered, agenda.offering, agenda.unreleased, agenda.halted = [], None, None, False
+    root = run.track(ROOT)
+    root.active = True  # Even if no worker has started it yet, its history must show the cancellation.
+    run.then(Verb.TERMINATE, root, OPERATOR)
+    agenda.lanes[Lane.NOW].extendleft(reversed(hand_overs))
+
+
+def cancel_iteration(run: Run, track: Track) -> bool:
+    """Cancel the innermost multi-instance iteration around a track, if there is one."""
+    for iteration in run.lineage(track):
+        node = run.node(iteration) if iteration.role is Role.ITERATION else None
+        if isinstance(node, Activity) and isinstance(node.loop, MultiInstance):
+            # A stand-in that has no results counts as finished in its place.
+            run.then(Verb.NEXT, run.spawn(run.parent(iteration), node.id, Role.ITERATION), False)
+            run.then(Verb.TERMINATE, iteration, OPERATOR)
+            return True
+    return False
+
+
+def rekey(run: Run, old: Waiter) -> None:
+    track = run.track(old.track)
+    message = events_of(run.node(track, old.element_id))[old.event]
+    assert isinstance(message, Message)
+    waiters.close(run, track, old, by=OPERATOR)
+    new = subscriptions.subscription(run, track, old.element_id, message)
+    new.event, new.frame = old.event, old.frame
+    waiters.add(run, track, new)
+    run.log(track, "rekeyed", new.key, old.element_id)
+
+
+def set_variables(run: Run, track: Track, values: Frame) -> None:
+    run.log(track, "variables_set", ", ".join(values)[:1000])
+    # A payload whose output mapping has failed is still on the track, and may be what needs correcting.
+    unwritten = {name: value for name, value in values.items() if name in track.result and not run.is_loop(track)}
+    track.result |= unwritten
+    frames.write(run, track, {name: value for name, value in values.items() if name not in unwritten}, named=False)
+
+
+def halt(run: Run, reason: str) -> None:
+    """Stop the whole tree where it is, until `retry` or `cancel`."""
+    run.agenda.halted = True
+    run.stop(run.track(ROOT), Code.STEP_CRASHED, reason, Operation(Verb.RESUME, ROOT))
+
+
+def retry(run: Run, incident: Incident) -> None:
+    run.agenda.halted = False
+    track = run.track(incident.operation.track)
+    track.incidents.remove(incident.id)
+    run.tree.remove_incident(incident.id)
+    run.log(track, "retried", incident.code.value, incident.element_id)
+    run.agenda.add(Lane.READY, incident.operation)
+
+
+def reschedule(run: Run, timer: Waiter, due_at: datetime) -> None:
+    state = timer.state.timer
+    if state.cycle:
+        state.planned = state.planned or timer.due_at
+    timer.due_at = max(due_at, run.now)  # Never in the past, where it would overtake earlier triggers.
+    state.if_offered = None
+    run.log(run.track(timer.track), "rescheduled", due_at.isoformat(), timer.element_id)

@@ -1,0 +1,1 @@
+"""Explaining instances and messages, and checking the health of a deployment."""

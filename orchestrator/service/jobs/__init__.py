@@ -1,0 +1,1 @@
+"""Running jobs, and taking their results."""

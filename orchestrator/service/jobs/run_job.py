@@ -1,0 +1,244 @@
+"""Running one attempt of a job: claim it, call its handler while renewing the lease, report the outcome."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from threading import Event, Thread
+from uuid import UUID
+
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
+
+from orchestrator import arguments
+from orchestrator.engine.operations import jobs
+from orchestrator.engine.run import Run
+from orchestrator.engine.state.entities import Code, Kind, Value, Waiter, document_of, frame_of
+from orchestrator.errors import BpmnError, InvalidInput, NotFound, Unavailable
+from orchestrator.logs import described
+from orchestrator.models.columns import digest
+from orchestrator.models.instances import trees
+from orchestrator.models.instances.tree import StoredTree
+from orchestrator.models.messages.addresses import public_id
+from orchestrator.models.scheduling import outbox
+from orchestrator.models.scheduling.wakeups import RunJob
+from orchestrator.models.store import Store
+from orchestrator.models.transaction import Transaction
+from orchestrator.service.jobs.handlers import Handler, Job, running
+from orchestrator.service.runtime import ordering
+from orchestrator.service.runtime.dispatcher import Dispatcher, Halted
+from orchestrator.service.runtime.outcomes import Outcome
+from orchestrator.service.runtime.unit_of_work import PAUSE, UnitOfWork, next_recheck
+from orchestrator.settings import Limits
+from orchestrator.values import Document, checked, exported
+
+Report = Callable[[Run, Waiter], None]
+
+log = logging.getLogger("orchestrator")
+
+LONGEST_MESSAGE = 2000
+REPORT_TIMEOUT = 600.0  # Seconds for which a finished job's result waits for the database to come back.
+
+
+@dataclass(frozen=True, slots=True)
+class _Claim:
+    job: Job
+    variables: Document  # Those that the handler names.
+    wants_whole_result: bool
+
+
+def run_job(dispatcher: Dispatcher, wakeup: RunJob, handler: Handler | None, *, decimals: bool = False) -> None:
+    """Without a handler the job stays open, for a worker that has one."""
+    load = partial(_variables, dispatcher.store, wakeup, decimals)
+    claims: list[_Claim] = []
+    if not dispatcher.try_in_turn(partial(_claim, wakeup=wakeup, handler=handler, load=load, claims=claims)):
+        dispatcher.transact(
+            lambda work: outbox.put_off_job(work.tx, wakeup.tree, wakeup.waiter, work.tx.now + PAUSE),
+            outwait_locks=False,
+        )
+        return
+    if not claims or handler is None:
+        return
+    [claim] = claims
+    dispatcher.publish()
+    with _leased(dispatcher.store, wakeup, claim.job.attempt):
+        report = _call(handler, claim, dispatcher.store.settings.limits)
+        _report(dispatcher, wakeup, claim.job.attempt, report)
+
+
+def _claim(
+    work: UnitOfWork, wakeup: RunJob, handler: Handler | None, load: Callable[[], Document], claims: list[_Claim]
+) -> Outcome:
+    claims.clear()  # The transaction may be running for the second time.
+    tx, tree = work.tx, work.lock(wakeup.tree)
+    waiter = tree.waiter(wakeup.waiter) if tree else None
+    if tree is None or waiter is None:
+        return None
+    if waiter.due_at and waiter.due_at > tx.now:  # Leased, or backing off.
+        return None
+    if tree.step:
+        outbox.put_off_job(tx, tree.id, waiter.id, next_recheck(waiter.since, tx.now, 0.1, 2))
+    elif waiter.state.job.running:
+        work.step(tree, lambda run: jobs.lapse(run, waiter))
+    elif handler is None:
+        outbox.put_off_job(tx, tree.id, waiter.id, next_recheck(waiter.since, tx.now, 0.2, 600))
+    elif waiting := ordering.before_attempt(work, tree):
+        return waiting
+    else:
+        work.step(tree, lambda run: jobs.claim(run, waiter))
+        wanted, job = handler.wanted, jobs.job_of(tree.instance(waiter.instance), waiter)
+        variables = {name: value.get() for name, value in waiter.frame.items() if wanted is None or name in wanted}
+        claims.append(_Claim(_describe(tree, waiter, load), variables, bool(job and job.result_variable)))
+    return None
+
+
+def _describe(tree: StoredTree, waiter: Waiter, load: Callable[[], Document]) -> Job:
+    instance, job_id = tree.instance(waiter.instance), public_id(tree.id, waiter.id)
+    job, (number, tick) = jobs.job_of(instance, waiter), jobs.identity(waiter)
+    return Job(
+        id=job_id,
+        type=waiter.name or "",
+        # Outside systems remember keys for longer than a database may live, and a new one counts from 1 again.
+        idempotency_key=str(UUID(bytes=digest(instance.id, public_id(tree.id, number), str(tick)), version=4)),
+        attempt=waiter.state.job.attempt,
+        instance_id=instance.id,
+        element_id=waiter.element_id,
+        headers=dict(job.headers) if job else {},
+        _load_variables=load,
+    )
+
+
+def _variables(store: Store, wakeup: RunJob, decimals: bool) -> Document:
+    def read(tx: Transaction) -> Document:
+        tree = trees.view(tx, [wakeup.tree]).get(wakeup.tree)
+        if tree is None or (waiter := tree.waiter(wakeup.waiter)) is None:
+            raise NotFound("The job has ended or was cancelled, so its variables are gone.")
+        variables: Document = exported(document_of(waiter.frame), decimals)
+        return variables
+
+    return store.read(read)
+
+
+@contextmanager
+def _leased(store: Store, wakeup: RunJob, attempt: int) -> Iterator[None]:
+    lease, done = store.settings.job_lease, Event()
+
+    def renew(tx: Transaction) -> bool:
+        return outbox.renew_lease(tx, wakeup.tree, wakeup.waiter, attempt, jobs.leased_until(tx.now, lease))
+
+    def keep() -> None:
+        while not done.wait(lease / 6):
+            with suppress(Unavailable):
+                if not store.write(renew):
+                    return
+
+    Thread(target=keep, name="orchestrator-lease", daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
+def _call(handler: Handler, claim: _Claim, limits: Limits) -> Report:
+    try:
+        with running(claim.job):
+            result = handler(claim.variables)
+    except BpmnError as error:
+        return _or_rejection(partial(_raised_report, error, limits), succeeded=False)
+    except Exception as error:
+        # The exception's own words may quote a variable, so they go to the job and not to the log.
+        job, kind = claim.job, type(error).__name__
+        ids = {"job_id": job.id, "job_type": job.type, "instance_id": job.instance_id, "attempt": job.attempt}
+        log.warning("Attempt %s of job %s (%s) raised %s.", job.attempt, job.id, job.type, kind, extra=ids)
+        log.debug("%s", described(error), extra=ids)
+        return failure_report(str(error) if isinstance(error, InvalidInput) else f"{type(error).__name__}: {error}")
+    return _or_rejection(partial(_result_report, result, claim.wants_whole_result, limits), succeeded=True)
+
+
+def _or_rejection(make_report: Callable[[], Report], *, succeeded: bool) -> Report:
+    """The task has run to its end, so nothing that goes wrong from here on may count as a failed attempt."""
+    try:
+        return make_report()
+    except InvalidInput as error:
+        reason = str(error)
+    except Exception as error:  # Reading a value can run the user's code, as in a lazy mapping.
+        reason = f"Reading it raised {type(error).__name__}."
+    return partial(jobs.reject, reason=reason[:LONGEST_MESSAGE], succeeded=succeeded)
+
+
+def _result_report(result: object, wants_whole: bool, limits: Limits) -> Report:
+    if isinstance(result, Mapping):
+        return partial(jobs.complete, result=checked(result, "The result", limits))
+    whole = checked({"result": result}, "The result", limits)["result"] if wants_whole else None
+    return partial(jobs.complete, result={}, whole=Value(whole))
+
+
+def _raised_report(error: BpmnError, limits: Limits) -> Report:
+    return error_report(error.code, error.message, error.variables, limits)
+
+
+def failure_report(message: object) -> Report:
+    return partial(jobs.fail, message=str(message)[:LONGEST_MESSAGE])
+
+
+def error_report(code: object, message: object, variables: object, limits: Limits) -> Report:
+    return partial(
+        jobs.throw,
+        code=arguments.text(code, "The error's code", limits),
+        message=str(message)[:LONGEST_MESSAGE],
+        payload=frame_of(checked(variables, "The error's variables object", limits)),
+    )
+
+
+def _report(dispatcher: Dispatcher, wakeup: RunJob, attempt: int, report: Report) -> None:
+    try:
+        _store_outcome(dispatcher, wakeup, attempt, report, go_on=True)
+    except Unavailable:
+        raise
+    except Exception as error:
+        # Losing the outcome would run the task again. The rest of the step gets its own task, which counts crashes.
+        log.error("The step after a job of tree number %s crashed. %s", wakeup.tree, described(error))
+        _store_outcome(dispatcher, wakeup, attempt, report, go_on=False)
+
+
+@retry(
+    retry=retry_if_exception_type(Unavailable),
+    stop=stop_after_delay(REPORT_TIMEOUT),
+    wait=wait_fixed(0.5),
+    reraise=True,
+)
+def _store_outcome(dispatcher: Dispatcher, wakeup: RunJob, attempt: int, report: Report, *, go_on: bool) -> None:
+    def apply(work: UnitOfWork, tree: StoredTree) -> None:
+        waiter = tree.waiter(wakeup.waiter)
+        if waiter and jobs.is_current(waiter, attempt):
+            work.budget = work.budget if go_on else 0
+            work.cautious = work.cautious or attempt > 1  # A held message may have killed the last attempt's worker.
+            work.step(tree, lambda run: report(run, waiter))
+
+    first = partial(ordering.before_result, waiter_id=wakeup.waiter, from_outside=False)
+    with suppress(NotFound, Halted):  # In a halted tree the lease runs out, and the job runs again.
+        dispatcher.on_tree(wakeup.tree, apply, "", first)
+
+
+def report_from_outside(
+    dispatcher: Dispatcher, place: tuple[int, int], report: Report, kinds: tuple[Kind, ...], missing: str
+) -> None:
+    """`complete`, `fail` or `throw`, from a client. It counts for whichever attempt is open.
+
+    `complete` and `throw`, which end any kind of work, also take a `bad_result` incident in place of its job.
+    """
+
+    def apply(work: UnitOfWork, tree: StoredTree) -> None:
+        waiter = tree.waiter(place[1])
+        incident = tree.incident(place[1]) if waiter is None and Kind.USER_TASK in kinds else None
+        if incident and incident.code is Code.BAD_RESULT:
+            work.step(tree, partial(jobs.settle_rejected, incident=incident, report=report))
+            return
+        if waiter is None or waiter.kind is Kind.CANCELLED_JOB:
+            raise NotFound(missing)
+        if waiter.kind not in kinds:
+            wanted = " or ".join(kind.replace("_", " ") for kind in kinds)
+            raise InvalidInput(f"Waiter {public_id(*place)} is a {waiter.kind.replace('_', ' ')}, not a {wanted}.")
+        work.step(tree, lambda run: report(run, waiter))
+
+    dispatcher.on_tree(place[0], apply, missing, partial(ordering.before_result, waiter_id=place[1], from_outside=True))

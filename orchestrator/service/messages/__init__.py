@@ -1,0 +1,1 @@
+"""Accepting messages, signals and starts, and taking them to their receivers."""

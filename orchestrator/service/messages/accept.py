@@ -1,0 +1,114 @@
+"""Accepting messages, signals and starts. They are only recorded here; workers do the rest."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+from uuid import uuid4
+
+from orchestrator.engine.deployed import DeployedProcess
+from orchestrator.engine.events.envelope import Envelope
+from orchestrator.engine.moments import Moment
+from orchestrator.engine.state import instances
+from orchestrator.engine.state.entities import ROOT, Instance, frame_of
+from orchestrator.errors import InvalidInput, NotFound
+from orchestrator.models.instances import trees
+from orchestrator.models.instances.tree import StoredTree
+from orchestrator.models.messages import inbox, messages, signals
+from orchestrator.models.transaction import Transaction
+from orchestrator.service.messages import envelopes
+from orchestrator.service.runtime.unit_of_work import UnitOfWork
+from orchestrator.values import Document
+
+
+def send(work: UnitOfWork, requests: Sequence[envelopes.Request]) -> None:
+    """All or none. An id that was accepted before is ignored."""
+    tx = work.tx
+    sealed = [envelopes.seal(tx, request) for request in requests]
+    if tx.borrowed and len(requests) > 1:  # We cannot roll back the caller's transaction, so check first.
+        _refuse_reused_ids(tx, sealed)
+    seqs = inbox.add(tx, sealed)
+    _refuse_reused_ids(tx, [envelope for envelope, seq in zip(sealed, seqs, strict=True) if seq is None])
+
+    def restamp(committing: Transaction) -> None:
+        for seq in filter(None, seqs):
+            messages.restamp(committing, seq)
+
+    tx.before_commit = restamp
+
+
+def _refuse_reused_ids(tx: Transaction, sent: Sequence[Envelope]) -> None:
+    """A repeat has the name, keys and address of the first. Anything else is another message, which would be lost."""
+    known = {each.id: _identity(tx, each) for each in messages.find_all(tx, [each.id for each in sent])}
+    for envelope in sent:
+        ours = _identity(tx, envelope)
+        theirs = known.setdefault(envelope.id, ours)
+        if theirs["name"] != envelope.name:
+            raise InvalidInput(
+                f'message_id "{envelope.id}" belongs to a message named "{theirs["name"]}", not "{envelope.name}".'
+            )
+        if differing := [what for what in theirs | ours if theirs.get(what) != ours.get(what)]:
+            raise InvalidInput(
+                f'message_id "{envelope.id}" belongs to a "{envelope.name}" message with another {differing[0]}. '
+                "Give each message an id of its own."
+            )
+
+
+def _identity(tx: Transaction, envelope: Envelope) -> dict[str, str | None]:
+    derived = {f'value of "{key}"': value for key, value in sorted(messages.derived_keys(tx, envelope))}
+    return {name: getattr(envelope, name) for name in ("name", "key", "business_key", "instance_id")} | derived
+
+
+def signal(work: UnitOfWork, name: str, payload: Document, signal_id: str) -> None:
+    tx = work.tx
+    if (seq := signals.add(tx, signal_id, name, payload, tx.moment)) is not None:
+        tx.before_commit = lambda committing: signals.restamp(committing, seq)
+    elif (first_name := signals.name_of(tx, signal_id)) not in (None, name):
+        raise InvalidInput(f'signal_id "{signal_id}" belongs to a signal named "{first_name}", not "{name}".')
+
+
+def start(work: UnitOfWork, process_id: str, variables: Document, business_key: str | None, instance_id: str) -> None:
+    deployed = work.tx.catalog.find_process(process_id)
+    if deployed is None:
+        raise NotFound(f'Process "{process_id}" is not deployed.')
+    process = deployed.process
+    if process.entry_ids and not process.contents.start_ids:
+        events = ", ".join(process.nodes[each].label for each in process.entry_ids)
+        raise InvalidInput(f'Process "{process.id}" has no plain start event. Only its events start it: {events}.')
+    if tree := new_tree(work, deployed, work.tx.moment, instance_id=instance_id, business_key=business_key):
+        instances.add_first_step(tree, frame_of(variables))
+    elif first := trees.instance(work.tx, instance_id):
+        taken = f'instance_id "{instance_id}" belongs to an instance'
+        if first.deployed.process.id != process.id:
+            raise InvalidInput(f'{taken} of process "{first.deployed.process.id}", not "{process.id}".')
+        if first.business_key != business_key:
+            raise InvalidInput(f"{taken} with another business_key. Give each instance an id of its own.")
+
+
+def new_tree(
+    work: UnitOfWork,
+    deployed: DeployedProcess,
+    moment: Moment,
+    *,
+    instance_id: str | None = None,
+    business_key: str | None = None,
+    start_key: str | None = None,
+) -> StoredTree | None:
+    """An empty tree, unless the id or the start key is taken."""
+    root = Instance(ROOT, instance_id or str(uuid4()), deployed, moment.at, business_key, start_key)
+    tree = trees.insert_root(work.tx, root, moment)
+    return tree and work.add(tree)
+
+
+def reject(work: UnitOfWork, kind: str, given: Mapping[str, Any], task_id: str, reason: str) -> None:
+    """Store a malformed request from the broker with its valid arguments, because its sender cannot be told."""
+    settings, valid = work.tx.settings, {"name": f"({kind} without a name)", "message_id": task_id}
+    aliases = {"process_id": "name", "variables": "payload"}
+    for name, value in given.items():
+        with suppress(InvalidInput):
+            if name != "ttl":
+                envelopes.request_of(valid | {aliases.get(name, name): value}, settings)
+                valid[aliases.get(name, name)] = value
+    # It goes under the task's id, so that the sender's own stays free for a corrected request.
+    envelope = envelopes.seal(work.tx, replace(envelopes.request_of(valid, settings), message_id=task_id))
+    inbox.add_rejected(work.tx, kind, envelope, reason)

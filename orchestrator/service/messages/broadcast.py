@@ -1,0 +1,90 @@
+"""Fanning a signal out: first to its start events, then to each tree that has a waiter which it is owed to."""
+
+from orchestrator.engine.events import signals as waking
+from orchestrator.engine.state import instances
+from orchestrator.engine.state.entities import Kind, frame_of
+from orchestrator.models.messages import signals
+from orchestrator.models.messages.candidates import Unsettled
+from orchestrator.models.scheduling import earlier
+from orchestrator.models.scheduling.earlier import Source, Trigger
+from orchestrator.models.scheduling.wakeups import Broadcast, Deliver, Notify
+from orchestrator.service.messages import accept, matching
+from orchestrator.service.runtime import failures
+from orchestrator.service.runtime.ordering import Earlier
+from orchestrator.service.runtime.outcomes import Again, Busy, First, Outcome, Waits
+from orchestrator.service.runtime.unit_of_work import UnitOfWork, next_recheck
+from orchestrator.values import decode
+
+PAGE = 500
+
+
+def broadcast(work: UnitOfWork, wakeup: Broadcast) -> Outcome:
+    tx = work.tx
+    signal = signals.lock(tx, wakeup.signal)  # So that the end of its watch cannot overwrite a renewal.
+    if signal is None:
+        return None
+    moment = signals.moment_of(signal)
+    if not signal.started and signals.claim_starts(tx, signal.seq):
+        for start_point in matching.start_points(tx, Kind.SIGNAL, signal.name, moment):
+            if tree := accept.new_tree(work, start_point.deployed, moment):
+                instances.add_first_step(
+                    tree, {}, (start_point.element_id, start_point.event), frame_of(decode(signal.payload))
+                )
+
+    again = wakeup.again or (bool(signal.started) and not wakeup.after)  # A later search finds whom a task has missed.
+    # An earlier trigger may yet open a waiter that the signal is owed to.
+    group = tx.catalog.group_of_name(Kind.SIGNAL, signal.name)
+    undone = any(each.moment < moment for each in earlier.oldest(tx, group, moment))
+    owed = signals.owed(tx, signal, wakeup.after, PAGE)
+    trees = dict.fromkeys(row.tree for row in owed if row.tree != wakeup.notified)
+    tx.wakeups += [Notify(signal.seq, tree, again) for tree in trees]
+    if len(owed) == PAGE:
+        tx.wakeups.append(Broadcast(signal.seq, owed[-1].seq, again, owed[-1].tree))
+        signals.schedule(tx, signal.seq, pending=True, wake_at=None, enqueued_at=tx.now)
+    elif owed or undone or wakeup.after:  # Search once more, behind those tasks, to see that each did its work.
+        put_off(work, wakeup)
+    else:
+        watched = tx.now - signal.accepted_at < signals.WATCHED_FOR
+        wake_at = next_recheck(signal.accepted_at, tx.now, 5, 600, factor=4) if watched else None
+        signals.schedule(tx, signal.seq, pending=False, wake_at=wake_at, enqueued_at=None)
+    return None
+
+
+def notify(work: UnitOfWork, wakeup: Notify) -> Outcome:
+    tx = work.tx
+    signal, tree = signals.load(tx, wakeup.signal), work.lock(wakeup.tree)
+    if signal is None or tree is None:
+        return None
+    if tree.step:
+        return Busy(tree.id)
+    moment = signals.moment_of(signal)
+    if not tree.awaiting_signal(signal.seq, after=0, limit=1):
+        return None
+    before, own = (
+        Earlier(work, tree.group, moment),
+        Trigger(moment, Notify(signal.seq, tree.id), Source.SIGNAL, signal.seq),
+    )
+    if waiting := before.in_tree(tree) or before.in_group_for(own):
+        return waiting
+    if work.permit.waits is not Waits.NOTHING:
+        # Those of one moment, which one step has thrown, go by number. A held message may be on its way too.
+        if (first := signals.first_pending(tx, tree.id)) and (signals.moment_of(first), first.seq) < (
+            moment,
+            signal.seq,
+        ):
+            return First(Notify(first.seq, tree.id))
+        message = matching.first_for(tx, tree.id, Unsettled(tx, signal.accepted_at))
+        if message and not signals.precedes(signal, message):
+            return First(Deliver(message.seq))
+    if failures.counted_first(work, tree, lost=wakeup.again):
+        return Again()
+    work.step(tree, lambda run: waking.receive(run, signal.seq, decode(signal.payload)), moment)
+    return None
+
+
+def put_off(work: UnitOfWork, wakeup: Broadcast | Notify) -> None:
+    tx = work.tx
+    if signal := signals.load(tx, wakeup.signal):
+        signals.schedule(
+            tx, signal.seq, pending=True, wake_at=next_recheck(signal.accepted_at, tx.now, 0.2, 5), enqueued_at=None
+        )

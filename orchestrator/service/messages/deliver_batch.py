@@ -1,0 +1,129 @@
+"""Delivering many messages in one transaction, at a few statements for all of them.
+
+Only the plain case is served here: one candidate that the message names, a free tree, and no earlier trigger to wait
+for. Every other message is left as it was, for `deliver`. A single message takes this way too, as a batch of one.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from orchestrator.engine import moments
+from orchestrator.engine.events import held, routing
+from orchestrator.engine.state.entities import Kind, Waiter
+from orchestrator.models.deployments.groups import Group
+from orchestrator.models.instances import trees
+from orchestrator.models.instances.tree import StoredTree
+from orchestrator.models.messages import backlog, messages, signals
+from orchestrator.models.messages.addresses import Address
+from orchestrator.models.messages.backlog import Claimed
+from orchestrator.models.scheduling import earlier
+from orchestrator.models.scheduling.earlier import Trigger
+from orchestrator.models.scheduling.wakeups import Broadcast, Notify
+from orchestrator.service.messages.deliver import hand_over
+from orchestrator.service.runtime.ordering import Earlier, Position, caused_by
+from orchestrator.service.runtime.unit_of_work import UnitOfWork
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    served: list[int]
+    left: list[int]  # Still pending, as far as this transaction saw.
+    settled: list[int]  # Done by somebody else.
+
+
+def deliver_batch(work: UnitOfWork, first: int, last: int, most: int, *, eager: bool) -> Result:
+    tx = work.tx
+    found = backlog.claim(tx, first, last, most, eager=eager)
+    by_group: dict[Group, list[Claimed]] = defaultdict(list)
+    for match in found.matches:
+        by_group[tx.catalog.group_of_name(Kind.MESSAGE, match.message.name)].append(match)
+    orders = [_Order(work, group, matches, in_front=found.in_front) for group, matches in by_group.items()]
+    ready = [match for order in orders for match in order.matches if order.allows(match)]
+    locked = {tree.id: work.add(tree) for tree in trees.lock_free(tx, {match.tree for match in ready})}
+    signalled = signals.on_their_way_to(tx, locked) if locked and any(each.signalling for each in orders) else set()
+    unchanged = {match.tree for match in ready if match.tree in locked and locked[match.tree].last_id == match.last_id}
+    free = {tree for tree in unchanged if not locked[tree].step} - signalled
+    trees.load_waiting(tx, [(locked[match.tree], match.track) for match in ready if match.tree in free])
+    work.none_held = not found.any_held  # The look after the commit finds any that is held meanwhile.
+    served = []
+    for order in orders:
+        for match in order.matches:
+            may_go = match.tree in free and work.budget > 0 and order.allows(match)
+            if may_go and (subscription := _plain_subscription(locked[match.tree], match)):
+                hand_over(work, locked[match.tree], match.message, subscription)
+                order.served(locked[match.tree])
+                served.append(match.message.seq)
+            else:
+                order.left(match)
+    return Result(served, sorted({*found.pending} - {*served}), found.settled)
+
+
+class _Order:
+    """The rules of `ordering`, for one group's messages in a batch."""
+
+    def __init__(self, work: UnitOfWork, group: Group, matches: list[Claimed], *, in_front: bool) -> None:
+        self.matches = matches
+        self._work = work
+        self._before = Earlier(
+            work, group, *matches[-1].message.position, messages=earlier.MANY_MESSAGES, none=in_front
+        )
+        ours = {match.message.seq for match in matches}
+        self._is_ours: Callable[[Trigger], bool] = lambda trigger: trigger.message in ours
+        self._undone: Position | None = None  # The first trigger that the batch itself leaves.
+        self._opened: set[Address] = set()
+        self._names: set[str | None] = set()
+        self.signalling = any(isinstance(each.wakeup, Broadcast | Notify) for each in self._before.triggers)
+
+        pending = [each for each in self._before.triggers if each.message]
+        others = [each for each in pending if each.message not in ours]
+        work.behind = work.behind or bool(others)
+        # The first other message on its way to each tree. Under None, the first that may be for any tree.
+        self._rivals: dict[int | None, Position] = {}
+        found = earlier.destinations(work.tx, [each.message for each in others])
+        for other in others:
+            for tree in found[other.message] if len(found[other.message]) < 2 else [None]:
+                self._rivals.setdefault(tree, other.position)
+        if len(pending) == earlier.MANY_MESSAGES:
+            self._rivals.setdefault(None, pending[-1].position)
+        self._first_other = next((each.position for each in self._before.triggers if each.message not in ours), None)
+
+    def allows(self, match: Claimed) -> bool:
+        message, position = match.message, match.message.position
+        if any(self._rivals.get(tree, position) < position for tree in (match.tree, None)):
+            return False
+        if self._undone and self._before.must_wait(position, self._undone):
+            return False
+        # A subscription that the batch has opened in another tree makes the message ambiguous.
+        if message.name in self._names and self._opened.intersection(messages.addresses_of(self._work.tx, message)):
+            return False
+        if self._first_other and self._before.must_wait(position, self._first_other):
+            return self._before.in_group(position=position, but=self._is_ours) is None
+        return True
+
+    def served(self, tree: StoredTree) -> None:
+        self._opened |= tree.addresses_to(tree.offered)
+        self._names.update(each.name for each in tree.offered)
+        self._leave(caused_by(tree))
+
+    def left(self, match: Claimed) -> None:
+        position = match.message.position
+        self._rivals[match.tree] = min(position, self._rivals.get(match.tree, position))
+        self._leave(position)
+        self._work.behind = True
+
+    def _leave(self, position: Position | None) -> None:
+        self._undone = min(filter(None, (position, self._undone)), default=None)
+
+
+def _plain_subscription(tree: StoredTree, match: Claimed) -> Waiter | None:
+    """The subscription, if under its tree's lock this is still the plain case."""
+    message = match.message
+    # A subscription that an earlier message of the batch has opened could be the better one, or want an earlier signal.
+    if tree.step or tree.offered or tree.awaits_new_signal or tree.may_have_timer_by(message.accepted_at):
+        return None
+    subscription = tree.waiter(match.waiter)
+    if subscription is None or moments.opening(subscription) > message.moment:
+        return None
+    [candidate] = held.candidates(tree, [subscription])
+    return subscription if routing.judge(message, candidate).accepts and routing.names(message, candidate) else None

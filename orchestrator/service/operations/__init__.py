@@ -1,0 +1,1 @@
+"""The implementations of the operations, and the one place that executes them."""

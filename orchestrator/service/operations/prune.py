@@ -1,0 +1,56 @@
+"""Retention: deleting whole trees that have ended, and the messages and signals that are done with."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from orchestrator import arguments
+from orchestrator.engine.moments import moment_at
+from orchestrator.models.queries import retention
+from orchestrator.models.scheduling.clock import time_of
+from orchestrator.models.scheduling.wakeups import Prune
+from orchestrator.models.transaction import Transaction
+from orchestrator.records import Pruned
+from orchestrator.service.runtime.outcomes import Outcome
+from orchestrator.service.runtime.unit_of_work import UnitOfWork
+
+if TYPE_CHECKING:  # It imports this module, for `prune`.
+    from orchestrator.service.runtime.dispatcher import Dispatcher
+
+STAGES = {
+    "trees": (retention.old_trees, retention.delete_trees),
+    "messages": (retention.old_messages, retention.delete_messages),
+    "signals": (retention.old_signals, retention.delete_signals),
+}
+
+
+def batch(tx: Transaction, place: Prune, *, dry_run: bool = False) -> tuple[int, Prune | None]:
+    """How many were deleted, and where to go on."""
+    find, delete = STAGES[place.stage]
+    found = find(tx, time_of(place.before), place.after)
+    chosen = [row.seq for row in found if row.prunable]
+    if chosen and not dry_run and not delete(tx, chosen):
+        return 0, place
+    if len(found) == retention.BATCH and not all(row.recent for row in found):
+        return len(chosen), replace(place, after=found[-1].seq)
+    later = list(STAGES)[list(STAGES).index(place.stage) + 1 :]
+    return len(chosen), Prune(place.before, later[0]) if later else None
+
+
+def prune(work: UnitOfWork, wakeup: Prune) -> Outcome:
+    if following := batch(work.tx, wakeup)[1]:
+        work.tx.wakeups.append(following)
+    return None
+
+
+def prune_all(dispatcher: "Dispatcher", older_than: arguments.Span, dry_run: bool) -> Pruned:
+    store = dispatcher.store
+    before = arguments.shifted(store.peek(lambda tx: tx.now), older_than, "older_than", store.settings.zone, -1)
+    counts: Counter[str] = Counter()
+    place: Prune | None = Prune(moment_at(before).tick)
+    while place:
+        stage, run = place.stage, store.read if dry_run else store.write
+        count, place = run(partial(batch, place=place, dry_run=dry_run))
+        counts[stage] += count
+    return Pruned(**counts)

@@ -1,0 +1,146 @@
+"""Operators' changes to a running instance. Each has taken effect when it returns."""
+
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
+
+from orchestrator.engine.operations import repairs
+from orchestrator.engine.run import Run
+from orchestrator.engine.state.entities import ROOT, Code, Fault, InstanceState, Kind, Role, Waiter, frame_of
+from orchestrator.errors import InvalidInput, NotFound
+from orchestrator.models.instances import trees
+from orchestrator.models.instances.tree import StoredTree
+from orchestrator.models.messages import addresses
+from orchestrator.models.scheduling.wakeups import Advance
+from orchestrator.models.store import Store
+from orchestrator.service.runtime import ordering
+from orchestrator.service.runtime.dispatcher import Dispatcher
+from orchestrator.service.runtime.outcomes import First, Outcome, Waits
+from orchestrator.service.runtime.unit_of_work import UnitOfWork
+from orchestrator.values import Document
+
+
+def no_instance(instance_id: str) -> str:
+    return f'There is no instance "{instance_id}".'
+
+
+def place_of(identifier: object, what: str) -> tuple[tuple[int, int], str]:
+    """The tree and number in the id of a waiter, track or incident, and what to say if it is gone."""
+    missing = f"There is no open {what} {str(identifier)[:60]!r}."
+    if (place := addresses.parse_public_id(identifier)) is None:
+        raise NotFound(missing)
+    return place, missing
+
+
+def locate(store: Store, instance_id: str) -> tuple[int, int]:
+    if (place := store.peek(lambda tx: trees.locate(tx, instance_id))) is None:
+        raise NotFound(no_instance(instance_id))
+    return place
+
+
+def cancel(dispatcher: Dispatcher, instance_id: str) -> None:
+    """Cancelling an instance that has ended changes nothing."""
+    tree_id, number = locate(dispatcher.store, instance_id)
+
+    unfinished = False
+
+    def begin(work: UnitOfWork) -> Outcome:
+        nonlocal unfinished
+        tree, unfinished = work.lock(tree_id), False
+        if tree is None or tree.instance(number).state is not InstanceState.ACTIVE:
+            return None
+        if number != ROOT:
+            raise InvalidInput(
+                f'Instance "{instance_id}" was called by another, which would wait for it for ever. '
+                f'Cancel the outermost caller, "{tree.root.id}".'
+            )
+        # It overtakes a long step, and one that may be crashing its workers.
+        if tree.step is None and not tree.attempts and (waiting := ordering.before_repair(work, tree)):
+            return waiting
+        if tree.step and not (tree.step.began or tree.halted or tree.attempts or work.permit.waits is Waits.NOTHING):
+            return First(Advance(tree.id))
+        work.step(tree, repairs.cancel)
+        unfinished = tree.step is not None
+        return None
+
+    dispatcher.in_turn(begin, overtaking=True)
+    if unfinished:
+        dispatcher.on_tree(tree_id, lambda work, tree: None, no_instance(instance_id), first=None)
+
+
+def set_variables(dispatcher: Dispatcher, instance_id: str, variables: Document, track_id: object) -> None:
+    tree_id, number = locate(dispatcher.store, instance_id)
+    place, missing = ((tree_id, number), "") if track_id is None else place_of(track_id, "track")
+
+    def apply(work: UnitOfWork, tree: StoredTree) -> None:
+        if (state := tree.instance(number).state) is not InstanceState.ACTIVE:
+            raise InvalidInput(f'Instance "{instance_id}" is {state}, so its variables cannot change.')
+        track = tree.track(place[1]) if place[0] == tree_id else None
+        if track is None or track.role is Role.ENDED or number not in (ROOT, track.instance):
+            raise NotFound(f'{missing.removesuffix(".")} in instance "{instance_id}".')
+        work.step(tree, lambda run: repairs.set_variables(run, track, frame_of(variables)))
+
+    dispatcher.on_tree(tree_id, apply, no_instance(instance_id))
+
+
+def retry(dispatcher: Dispatcher, incident_id: object) -> None:
+    (tree_id, number), missing = place_of(incident_id, "incident")
+
+    def apply(work: UnitOfWork, tree: StoredTree) -> None:
+        if (incident := tree.incident(number)) is None:
+            raise NotFound(missing)
+        work.step(tree, lambda run: repairs.retry(run, incident))
+
+    def resume(work: UnitOfWork) -> bool:
+        tree = work.lock(tree_id)
+        if not (tree and tree.halted and (incident := tree.incident(number)) and incident.code is Code.STEP_CRASHED):
+            return False
+        work.budget = 0  # What has crashed workers is left to a worker.
+        apply(work, tree)
+        return True
+
+    if not dispatcher.transact(resume):
+        dispatcher.on_tree(tree_id, apply, missing)
+
+
+def reschedule(dispatcher: Dispatcher, waiter_id: object, due_at: datetime) -> None:
+    _on_waiter(dispatcher, waiter_id, Kind.TIMER, partial(repairs.reschedule, due_at=due_at))
+
+
+def rekey(dispatcher: Dispatcher, waiter_id: object) -> None:
+    _on_waiter(dispatcher, waiter_id, Kind.MESSAGE, repairs.rekey)
+
+
+def cancel_iteration(dispatcher: Dispatcher, track_id: object) -> None:
+    (tree_id, number), missing = place_of(track_id, "track")
+
+    def apply(work: UnitOfWork, tree: StoredTree) -> bool:
+        track = tree.track(number)
+        if track is None or track.role is Role.ENDED:
+            raise NotFound(missing)
+
+        def trigger(run: Run) -> None:
+            if not repairs.cancel_iteration(run, track):
+                raise InvalidInput(f"Track {track_id} is not in an iteration of a multi-instance activity.")
+
+        work.step(tree, trigger)
+        return tree.step is not None
+
+    if dispatcher.on_tree(tree_id, apply, missing):
+        dispatcher.on_tree(tree_id, lambda work, tree: None, missing, first=None)
+
+
+def _on_waiter(dispatcher: Dispatcher, waiter_id: object, kind: Kind, repair: Callable[[Run, Waiter], None]) -> None:
+    (tree_id, number), missing = place_of(waiter_id, "waiter")
+
+    def apply(work: UnitOfWork, tree: StoredTree) -> None:
+        if (waiter := tree.waiter(number)) is None:
+            raise NotFound(missing)
+        if waiter.kind is not kind:
+            raise InvalidInput(f"Waiter {waiter_id} waits for a {waiter.kind.replace('_', ' ')}, not for a {kind}.")
+        try:
+            work.step(tree, lambda run: repair(run, waiter))
+        except Fault as fault:
+            raise InvalidInput(f"Waiter {waiter_id} stays as it is: {fault}") from None
+
+    dispatcher.on_tree(tree_id, apply, missing)

@@ -1,0 +1,61 @@
+"""Sending a copy of a message that did not arrive, with corrections."""
+
+from collections.abc import Mapping
+from functools import partial
+
+from orchestrator.engine.events.envelope import OnMany
+from orchestrator.errors import InvalidInput, NotFound
+from orchestrator.models.messages import inbox, messages, receipts
+from orchestrator.models.messages.messages import State, StoredMessage
+from orchestrator.models.transaction import Conflict, Transaction
+from orchestrator.service.messages import envelopes
+from orchestrator.service.runtime.dispatcher import Dispatcher
+from orchestrator.service.runtime.unit_of_work import UnitOfWork
+
+
+def find(tx: Transaction, message_id: str) -> StoredMessage:
+    if (message := messages.find(tx, message_id)) is None:
+        raise NotFound(f'There is no message "{message_id}".')
+    return message
+
+
+def replay(dispatcher: Dispatcher, message_id: str, changes: Mapping[str, object]) -> str:
+    return dispatcher.transact(partial(_send_copy, message_id=message_id, changes=changes))
+
+
+def _send_copy(work: UnitOfWork, message_id: str, changes: Mapping[str, object]) -> str:
+    tx = work.tx
+    original = find(tx, message_id)
+    if original.state in (State.DELIVERED, State.REPLAYED):
+        raise _counts_twice(original, original.state)
+    if original.kind != "message":
+        raise InvalidInput(f'"{message_id}" is a rejected {original.kind}, not a message. Request it again, corrected.')
+    if original.state is State.REJECTED and not changes:
+        raise InvalidInput(f'Message "{message_id}" was rejected, so replay it with a correction. {original.reason}')
+
+    ttl = original.expires_at - original.accepted_at
+    copied = {
+        "name": original.name,
+        "payload": original.payload,
+        "key": original.key,
+        "business_key": original.business_key,
+        "instance_id": original.instance_id,
+        "ttl": None if original.default_ttl else ttl,  # A default follows the new keys.
+        "on_many": original.on_many,
+    }
+    request = envelopes.request_of(copied | dict(changes), tx.settings)
+    failed = original.state is State.FAILED
+    if not messages.settle(tx, original, State.REPLAYED, reason=f'It was replayed as "{request.message_id}".'):
+        raise Conflict
+    [copy] = inbox.add(tx, [envelopes.seal(tx, request)], replay_of=original.id)
+    if copy is None:
+        raise InvalidInput(f'message_id "{request.message_id}" is taken. The copy needs an id of its own.')
+    # Receivers are checked only now, under the row's lock. A failed on_many="each" message may have some already,
+    # and its copy then goes to the remaining ones.
+    if receipts.hand_down(tx, original.seq, copy) and not (failed and request.on_many == OnMany.EACH):
+        raise _counts_twice(original, State.DELIVERED)
+    return request.message_id
+
+
+def _counts_twice(message: StoredMessage, fate: State) -> InvalidInput:
+    return InvalidInput(f'Message "{message.id}" has been {fate}, so a replay would count it twice.')

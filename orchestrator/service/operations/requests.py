@@ -1,0 +1,82 @@
+"""The operations that start instances, send to them, and answer their jobs and user tasks."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from orchestrator.commands.declaration import Command
+from orchestrator.engine.operations import jobs
+from orchestrator.engine.state.entities import Kind
+from orchestrator.models.transaction import Transaction
+from orchestrator.service.jobs import run_job
+from orchestrator.service.messages import accept
+from orchestrator.service.messages.envelopes import Request
+from orchestrator.service.operations import repair
+from orchestrator.service.runtime.dispatcher import Dispatcher
+from orchestrator.service.runtime.unit_of_work import UnitOfWork
+from orchestrator.values import Document
+
+_JOB_OR_USER_TASK = (Kind.JOB, Kind.USER_TASK)
+
+
+def start(
+    dispatcher: Dispatcher,
+    process_id: str,
+    variables: Document,
+    business_key: str | None,
+    instance_id: str,
+    connection: object,
+) -> str:
+    _store(dispatcher, lambda work: accept.start(work, process_id, variables, business_key, instance_id), connection)
+    return instance_id
+
+
+def send(dispatcher: Dispatcher, connection: object, **envelope: Any) -> str:
+    request = Request(**envelope)
+    _store(dispatcher, partial(accept.send, requests=[request]), connection, one_statement=True)
+    return request.message_id
+
+
+def send_many(dispatcher: Dispatcher, envelopes: list[Command], connection: object) -> list[str]:
+    requests = [Request(**each.arguments) for each in envelopes]
+    if requests:
+        _store(dispatcher, partial(accept.send, requests=requests), connection)
+    return [request.message_id for request in requests]
+
+
+def signal(dispatcher: Dispatcher, name: str, payload: Document, signal_id: str, connection: object) -> str:
+    _store(dispatcher, lambda work: accept.signal(work, name, payload, signal_id), connection)
+    return signal_id
+
+
+def complete(dispatcher: Dispatcher, waiter_id: object, variables: Document) -> None:
+    _report(dispatcher, waiter_id, partial(jobs.complete, result=variables), _JOB_OR_USER_TASK)
+
+
+def fail(dispatcher: Dispatcher, waiter_id: object, message: str) -> None:
+    _report(dispatcher, waiter_id, run_job.failure_report(message), (Kind.JOB,))
+
+
+def throw(dispatcher: Dispatcher, waiter_id: object, code: str, message: str, variables: Document) -> None:
+    report = run_job.error_report(code, message, variables, dispatcher.store.settings.limits)
+    _report(dispatcher, waiter_id, report, _JOB_OR_USER_TASK)
+
+
+def _store(
+    dispatcher: Dispatcher, function: Callable[[UnitOfWork], None], connection: object, *, one_statement: bool = False
+) -> None:
+    """Store a request in a transaction of its own, or in the one that is open on the caller's connection."""
+    if connection is None:
+        dispatcher.transact(function, one_statement=one_statement)
+        return
+
+    def joined(tx: Transaction) -> None:
+        function(work := UnitOfWork(tx))
+        work.finish()
+
+    dispatcher.store.join(connection, joined)
+
+
+def _report(dispatcher: Dispatcher, waiter_id: object, report: run_job.Report, kinds: tuple[Kind, ...]) -> None:
+    place, missing = repair.place_of(waiter_id, "job or user task")
+    run_job.report_from_outside(dispatcher, place, report, kinds, missing)

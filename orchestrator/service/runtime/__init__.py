@@ -1,0 +1,1 @@
+"""How any work is done: transactions, dispatch, the order of triggers, failures, timers and the sweep."""

@@ -1,0 +1,223 @@
+"""Doing the work of a wakeup or a caller's request, and before it whatever the order of triggers puts first."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from functools import partial
+from time import monotonic
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from orchestrator.errors import InvalidInput, NotFound, Unavailable
+from orchestrator.models.instances.tree import StoredTree
+from orchestrator.models.messages import inbox, messages
+from orchestrator.models.scheduling.wakeups import (
+    Advance,
+    Broadcast,
+    Deliver,
+    DeliverRange,
+    Fire,
+    Notify,
+    Prune,
+    StartByTimer,
+    Sweep,
+    Wakeup,
+)
+from orchestrator.models.store import Locked, Store
+from orchestrator.service.messages import batching, broadcast, deliver
+from orchestrator.service.operations import prune
+from orchestrator.service.runtime import advance, failures, fire, ordering, sweep
+from orchestrator.service.runtime.outcomes import Again, Busy, First, Outcome, Overtook, Permit, Waits
+from orchestrator.service.runtime.transactions import Transactions
+from orchestrator.service.runtime.unit_of_work import UnitOfWork
+
+T = TypeVar("T")
+
+TURN = 100  # Transactions after which a task goes to the back of the queue, so that others keep moving.
+LONGEST_REQUEST = 300.0  # Seconds for which a caller does the work that has to come before its own.
+AVOID_LOCKS_FOR = 10.0  # Seconds without optional waits, after one of them has met a frozen worker's lock.
+
+TRANSACTIONS: dict[type, Callable[[UnitOfWork, Any], Outcome]] = {
+    Advance: advance.advance,
+    Deliver: deliver.deliver,
+    Broadcast: broadcast.broadcast,
+    Notify: broadcast.notify,
+    Fire: fire.fire,
+    StartByTimer: fire.start_by_timer,
+    Sweep: sweep.sweep,
+    Prune: prune.prune,
+}
+PUT_OFF: dict[type, Callable[..., None]] = {
+    Advance: advance.put_off,
+    Deliver: deliver.put_off,
+    Notify: broadcast.put_off,
+    Fire: fire.put_off,
+}
+
+_LAST_MET_A_LOCK: WeakKeyDictionary[Store, float] = WeakKeyDictionary()  # On the monotonic clock.
+
+
+class _End(Enum):
+    DONE = auto()
+    BLOCKED = auto()
+    OUT_OF_TURN = auto()
+
+
+@dataclass(slots=True)
+class _Task:
+    """A wakeup, or a caller's own transaction. The task below an `optional` one can go on without it."""
+
+    what: Wakeup | Callable[[UnitOfWork], Outcome]
+    permit: Permit = field(default_factory=Permit)
+    optional: bool = False
+
+
+class Halted(InvalidInput):
+    """Nothing can be done to the tree before its incident is retried."""
+
+
+class Dispatcher(Transactions):
+    """Keeps a stack of tasks, each of which waits for the one above it."""
+
+    def perform(self, wakeup: Wakeup, *, helping: bool = False) -> None:
+        """Do the work that a wakeup stands for, and before it whatever has to come first.
+
+        What finds its tree busy is put off, so that the worker can serve other trees. A `helping` dispatcher runs the
+        tree's step instead.
+        """
+        if isinstance(wakeup, DeliverRange):
+            self._deliver_range(wakeup, helping=helping)
+        elif not self._delivered_with_others(wakeup) and self._work_through(_Task(wakeup), helping) is _End.OUT_OF_TURN:
+            self.wakeups.append(wakeup)
+
+    def try_in_turn(self, function: Callable[[UnitOfWork], Outcome]) -> bool:
+        """Run a transaction after what has to come first. False if that cannot be done soon."""
+        return self._work_through(_Task(function), helping=False) is _End.DONE
+
+    def in_turn(self, function: Callable[[UnitOfWork], Outcome], *, overtaking: bool = False) -> None:
+        """The same for a caller, who cannot be put off. One that is `overtaking` goes ahead rather than wait long."""
+        task, deadline = _Task(function), monotonic() + LONGEST_REQUEST
+        while self._work_through(task, helping=not overtaking) is not _End.DONE:
+            task.permit.waits = Waits.NOTHING if overtaking else Waits.NECESSARY
+            self.publish()
+            if monotonic() > deadline:
+                raise Unavailable("Workers are far behind with what came before this request. Nothing of it was done.")
+
+    def _work_through(self, first: _Task, helping: bool) -> _End:
+        stack = [first]
+        for _ in range(TURN):
+            task = stack[-1]
+            outcome = self._attempt(task)
+            if isinstance(outcome, Busy) and outcome.tree and helping:
+                outcome = First(Advance(outcome.tree))
+            if outcome is None:
+                stack.pop()
+            elif isinstance(outcome, First):
+                if any(_is_same(each.what, outcome.wakeup) for each in stack):  # They wait for each other.
+                    task.permit.waits = Waits.NOTHING
+                elif not self._delivered_with_others(outcome.wakeup):
+                    wakeup = failures.on_behalf_of(first.what, outcome.wakeup)
+                    stack.append(_Task(wakeup, Permit(until=outcome.until), outcome.optional))
+            elif isinstance(outcome, Busy) and not self._give_up(stack, locked=outcome.tree is None):
+                return _End.BLOCKED
+            if not stack:
+                return _End.DONE
+        return _End.OUT_OF_TURN
+
+    def _give_up(self, stack: list[_Task], *, locked: bool) -> bool:
+        """Put off all that waits for something busy. True if a task is left that can go on without it."""
+        while stack:
+            task = stack.pop()
+            if put_off := PUT_OFF.get(type(task.what)):
+                with suppress(Locked):
+                    self.transact(partial(put_off, wakeup=task.what), outwait_locks=False)
+            if task.optional:
+                stack[-1].permit.waits = Waits.NECESSARY
+                if locked:
+                    _LAST_MET_A_LOCK[self.store] = monotonic()
+                return True
+        return False
+
+    def _delivered_with_others(self, wakeup: Wakeup) -> bool:
+        return isinstance(wakeup, Deliver) and batching.delivered_with_others(
+            self, wakeup.message, self._eased(Permit())
+        )
+
+    def _deliver_range(self, wakeup: DeliverRange, *, helping: bool) -> None:
+        stalled = False
+        while result := batching.attempt(
+            self, wakeup.first, wakeup.last, inbox.RANGE, self._eased(Permit()), eager=False
+        ):
+            if not result.left:
+                return
+            # The first goes alone, after whatever it waits for. The rest may have waited for no more than that.
+            alone = _Task(Deliver(result.left[0]))
+            if not result.served and (stalled or self._work_through(alone, helping) is not _End.DONE):
+                break
+            stalled = not result.served
+        self.transact(lambda work: messages.enqueue_singly(work.tx, wakeup.first, wakeup.last))
+
+    def _eased(self, permit: Permit) -> Permit:
+        met = _LAST_MET_A_LOCK.get(self.store)
+        if permit.waits is Waits.ALL and met is not None and monotonic() < met + AVOID_LOCKS_FOR:
+            permit.waits = Waits.NECESSARY
+        return permit
+
+    def _attempt(self, task: _Task) -> Outcome:
+        try:
+            if callable(task.what):
+                return self.transact(task.what, permit=self._eased(task.permit), outwait_locks=False)
+            return self._attempt_wakeup(task.what, self._eased(task.permit))
+        except Overtook as overtook:
+            task.permit.routed.add(overtook.message)
+            return First(Deliver(overtook.message))
+        except Locked:
+            return Busy(None)
+
+    def _attempt_wakeup(self, wakeup: Wakeup, permit: Permit) -> Outcome:
+        try:
+            return self.transact(
+                lambda work: TRANSACTIONS[type(wakeup)](work, wakeup), outwait_locks=False, permit=permit
+            )
+        except (Unavailable, Overtook):
+            raise
+        except Exception as error:
+            if not isinstance(wakeup, failures.Trigger):
+                raise
+            failures.log_crash(wakeup, error)
+            self.transact(partial(failures.count_crash, wakeup=wakeup, error=error))
+            return Again()
+
+    def on_tree(
+        self,
+        tree_id: int,
+        function: Callable[[UnitOfWork, StoredTree], T],
+        missing: str,
+        first: Callable[[UnitOfWork, StoredTree], Outcome] | None = ordering.before_repair,
+    ) -> T:
+        """Act on a tree between two steps, after what `first` names. The caller helps an unfinished step along."""
+        results: list[T] = []
+
+        def run(work: UnitOfWork) -> Outcome:
+            tree = work.lock(tree_id)
+            if tree is None:
+                raise NotFound(missing)
+            if tree.halted:
+                raise Halted(f'Instance "{tree.root.id}" is halted. Retry its step_crashed incident, or cancel it.')
+            if tree.step:
+                if waiting := ordering.before_start(work, tree):
+                    return waiting
+                work.step(tree)
+                return Again()
+            if first and (waiting := first(work, tree)):
+                return waiting
+            results.append(function(work, tree))
+            return None
+
+        self.in_turn(run)
+        return results[-1]
+
+
+def _is_same(one: object, other: Wakeup) -> bool:
+    return other in (one, replace(one, again=False) if isinstance(one, Advance | Deliver | Fire | Notify) else None)

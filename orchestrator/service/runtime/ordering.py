@@ -1,0 +1,163 @@
+"""Letting earlier triggers take effect first, so that a backlog changes when things happen and not what happens.
+
+A trigger waits, by doing the earlier work itself, for:
+
+1. The earlier triggers of its own tree.
+2. All earlier triggers of its group, where they may change who gets a message: when its trees throw to each other, and
+   for a message that does not name exactly one waiting subscription.
+3. Otherwise only those of its group that are more than `SLACK` older, and not for a long step or a frozen worker. That
+   lets workers drain a backlog side by side. It matters only to two trees that wait for one message with one key.
+"""
+
+from collections.abc import Callable
+from datetime import timedelta
+from functools import cached_property, partial
+
+from orchestrator.engine import moments
+from orchestrator.engine.moments import Moment
+from orchestrator.engine.state.entities import Kind
+from orchestrator.models.deployments.groups import Group
+from orchestrator.models.instances.tree import StoredTree
+from orchestrator.models.messages import signals
+from orchestrator.models.scheduling import earlier
+from orchestrator.models.scheduling.earlier import Source, Trigger
+from orchestrator.models.scheduling.wakeups import Advance, Broadcast, Deliver, Fire, Notify
+from orchestrator.models.transaction import Transaction
+from orchestrator.service.runtime.outcomes import Busy, First, Outcome, Waits
+from orchestrator.service.runtime.unit_of_work import UnitOfWork
+
+SLACK = timedelta(seconds=1)
+
+Position = tuple[Moment, int]  # A moment, and the number of a message.
+
+
+def slack(tx: Transaction) -> timedelta:
+    """SQLite and the sandbox, which bring their own clock, have one writer and so nothing to gain."""
+    return timedelta() if tx.clock else SLACK
+
+
+class Earlier:
+    """What has yet to take effect in a group, as one trigger sees it. Ask this before looking for its receiver."""
+
+    def __init__(
+        self,
+        work: UnitOfWork,
+        group: Group,
+        moment: Moment,
+        message: int = 0,
+        *,
+        messages: int = 1,
+        but_tree: int = 0,
+        none: bool = False,
+    ) -> None:
+        """`none` says that another statement has just shown that there are no earlier triggers."""
+        self._work = work
+        self._group = group
+        self._position = (moment, message)
+        self._find = partial(earlier.oldest, work.tx, group, moment, message, messages=messages, but_tree=but_tree)
+        self.triggers = [] if none else self._find()
+        work.behind = work.behind or (messages == 1 and any(each.message for each in self.triggers))
+
+    def in_group(
+        self, *, strict: bool = False, position: Position | None = None, but: Callable[[Trigger], bool] | None = None
+    ) -> Outcome:
+        """Rules 2 and 3. `position` is one before that which was first asked about."""
+        position = position or self._position
+        optional = not (strict or self._group.throws_to_itself)
+        first = next((each for each in self.triggers if not (but and but(each))), None)
+        if not (first and self.must_wait(position, first.position, strict=strict)):
+            return None
+        if optional:
+            first = next((each for each in self._ready if not (but and but(each))), None)
+            if not (first and self.must_wait(position, first.position)):
+                return None
+        if first.begun:
+            return Busy(first.tree)
+        return First(first.wakeup, position[0], optional)
+
+    def in_group_for(self, own: Trigger) -> Outcome:
+        """The same for a trigger that is no pending message, and so may share its moment with other trees'.
+
+        Workers take those side by side. A single writer takes them in one fixed order, so that its runs repeat.
+        """
+        if waiting := self.in_group(position=own.position):
+            return waiting
+        if slack(self._work.tx) or self._work.permit.waits is not Waits.ALL:
+            return None
+        first = next((each for each in self.triggers if each.moment == own.moment and not each.begun), own)
+        goes_first = first.wakeup != own.wakeup and (first.source, first.seq) <= (own.source, own.seq)
+        return First(first.wakeup, own.moment, optional=True) if goes_first else None
+
+    def must_wait(self, position: Position, other: Position, *, strict: bool = False) -> bool:
+        if other >= position or self._work.permit.waits is Waits.NOTHING:
+            return False
+        if strict or self._group.throws_to_itself:
+            return True
+        return self._work.permit.waits is Waits.ALL and position[0].at - other[0].at >= slack(self._work.tx)
+
+    def in_tree(self, tree: StoredTree, *, timers: bool = True) -> Outcome:
+        """Rule 1, for a tree that is locked and has no step."""
+        tx, (moment, message) = self._work.tx, self._position
+        if self._work.permit.waits is Waits.NOTHING:
+            return None
+        if timers and tree.may_have_timer_by(moment.at):
+            if tree.timer_before(moment, message=bool(message)):
+                return First(Fire(tree.id), moment)
+            if next(tree.due_timers(moment.at), None) is None:
+                tree.forget_earliest_due(moment.at)
+        if any(isinstance(each.wakeup, Broadcast | Notify) for each in self.triggers):
+            signal = signals.first_pending(tx, tree.id)
+            if signal and (signals.moment_of(signal), 0) < self._position:
+                return First(Notify(signal.seq, tree.id), moment)
+        if any(each.message for each in self.triggers):
+            seq = earlier.message_for(tx, tree, self._group, moment, message)
+            return First(Deliver(seq), moment) if seq else None
+        return None
+
+    @cached_property
+    def _ready(self) -> list[Trigger]:
+        return self._find(ready_only=True)
+
+
+def caused_by(tree: StoredTree) -> Position | None:
+    """The first trigger that this transaction's steps have left for later, which no query shows yet."""
+    caused = [each.moment for each in (*tree.messages, *tree.signals)]
+    if timer := tree.waiters.first_added_timer():
+        caused.append(moments.firing(timer))
+    if tree.moment and (tree.step or (tree.root.start_key and tree.has_ended_an_instance)):
+        caused.append(tree.moment)
+    return (min(caused), 0) if caused else None
+
+
+def before_start(work: UnitOfWork, tree: StoredTree) -> Outcome:
+    """A step that has begun waits for nothing, so whatever waits for it cannot be waited for in turn."""
+    if tree.moment is None or (tree.step and tree.step.began):
+        return None
+    own = Trigger(tree.moment, Advance(tree.id), Source.STEP, tree.id)
+    return Earlier(work, tree.group, tree.moment).in_group_for(own)
+
+
+def before_repair(work: UnitOfWork, tree: StoredTree) -> Outcome:
+    before = Earlier(work, tree.group, work.tx.moment)
+    return before.in_tree(tree) or before.in_group()
+
+
+def before_attempt(work: UnitOfWork, tree: StoredTree) -> Outcome:
+    return Earlier(work, tree.group, work.tx.moment).in_tree(tree)
+
+
+def before_result(work: UnitOfWork, tree: StoredTree, waiter_id: int, *, from_outside: bool) -> Outcome:
+    """A job's work is done, so its result beats the overdue timers that guard it. A user task's does not."""
+    tx, waiter = work.tx, tree.waiter(waiter_id)
+    before = Earlier(work, tree.group, tx.moment)
+    is_job = waiter is not None and waiter.kind is not Kind.USER_TASK
+    if waiter and is_job and (timer := tree.timer_before(tx.moment)) and work.permit.waits is not Waits.NOTHING:
+        around = tree.track(waiter.track)
+        while around and around.id != timer.track:
+            around = tree.track(around.parent) if around.parent else None
+        if around is None:
+            return First(Fire(tree.id), moments.firing(timer))
+    waiting = before.in_tree(tree, timers=not is_job)
+    if waiting is None and from_outside and tree.group.throws_to_itself:
+        return before.in_group(but=lambda trigger: trigger.wakeup == Fire(tree.id))
+    return waiting

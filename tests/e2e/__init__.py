@@ -1,0 +1,1 @@
+"""The ways in, as a user takes them."""

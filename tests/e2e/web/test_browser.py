@@ -1,0 +1,90 @@
+"""The console in Chromium."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.conftest import available
+from tests.e2e.web.conftest import TOKEN
+from tests.e2e.web.shop import ORDER, place
+from tests.support.servers import find_program
+from tests.support.waiting import eventually
+
+PATIENCE = 60_000  # Milliseconds.
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+expect.set_options(timeout=PATIENCE)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = available(find_program, "chromium", "chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    """It fails the test if a script breaks, the security policy blocks something, or another host is asked."""
+    page, faults = browser.new_page(), []
+    page.set_default_timeout(PATIENCE)
+    page.on("pageerror", faults.append)
+    page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
+    page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
+    yield page
+    page.close()
+    assert faults == []
+
+
+def test_an_operator_finds_a_stuck_order_learns_why_and_replays_its_message(page, dev):
+    client, url = dev
+    client.deploy(ORDER)
+    order = place(client, "A-1042", "SKU-117", "SKU-230")
+    client.send("confirm", key="SKU-230")
+    missed = client.send("confirm", {"warehouse": "Porto"}, key="sku-117 ")
+    eventually(lambda: [each.key for each in client.waiters(kind="message")] == ["SKU-117"], "the order to stall")
+    eventually(lambda: client.message(missed).state == "held", "the message to be held")
+
+    page.goto(url)
+    expect(page.get_by_role("link", name=re.compile(r"Held messages\s*1"))).to_be_visible()
+    page.keyboard.press("/")
+    page.keyboard.type("A-1042\n")
+    expect(page.get_by_role("heading", name="Order A-1042")).to_be_visible()
+    expect(page.locator(".bpmn-waiting[data-element=await_item]")).to_be_visible()
+
+    page.get_by_role("link", name="See why it missed").press("Enter")
+    expect(page.get_by_text('It waits for key "SKU-117", and the message has "sku-117 ".')).to_be_visible()
+    expect(page.locator("[name=key]")).to_have_value("SKU-117")
+    page.get_by_role("button", name="Replay").press("Enter")
+
+    expect(page.locator("#state .badge")).to_have_text("delivered")
+    page.get_by_title(order).click()
+    expect(page.locator("#state .badge")).to_have_text("completed")
+    expect(page.locator(".bpmn-visited[data-element=shipped]")).to_be_visible()
+    expect(page.locator("#facts")).to_contain_text("Porto")
+    assert client.message(missed).state == "replayed"
+
+
+def test_a_page_updates_by_itself_but_not_where_somebody_is_typing(page, shop, locked):
+    order = place(shop, "A-1", "a")
+    page.goto(f"{locked.base_url}/instance?id={order}")
+    page.get_by_label("Token").fill(TOKEN)
+    page.keyboard.press("Enter")
+    page.get_by_text("Set variables", exact=True).click()
+    page.get_by_label("Variables, as JSON").fill('{"half')
+
+    shop.send("confirm", key="a")
+    expect(page.locator("#state .badge")).to_have_text("completed")
+    expect(page.get_by_label("Variables, as JSON")).to_have_value('{"half')
+
+
+def test_a_key_that_a_text_field_cannot_hold_survives_the_replay_form(page, shop, http):
+    order = place(shop, "A-1", "a\nb\0")
+    sent = shop.send("confirm", key="A\nb\0")
+    page.goto(f"{http.base_url}/message?id={sent}")
+    page.get_by_role("button", name="Replay").click()
+    expect(page.locator("#state .badge")).to_have_text("delivered")
+    assert shop.instance(order).state == "completed"

@@ -29,7 +29,8 @@ T = TypeVar("T")
 ATTEMPTS = 50
 LOCK_TIMEOUT = 70.0  # Seconds; longer than a frozen worker can hold a lock.
 
-_retry_conflicts = Retrying(retry=retry_if_exception_type(Conflict), stop=stop_after_attempt(ATTEMPTS))
+# These take over after a first failure. Setting one up costs about 15 µs, which most transactions need not pay.
+_retry_conflicts = Retrying(retry=retry_if_exception_type(Conflict), stop=stop_after_attempt(ATTEMPTS - 1))
 _wait_for_locks = Retrying(retry=retry_if_exception_type(Locked), stop=stop_after_delay(LOCK_TIMEOUT), reraise=True)
 
 
@@ -55,7 +56,12 @@ class Store:
 
         With `outwait_locks` it waits even for a frozen worker's lock. Otherwise it raises `Locked` after a second.
         """
-        return _wait_for_locks(self._run, work, "write") if outwait_locks else self._run(work, "write")
+        try:
+            return self._run(work, "write")
+        except Locked:
+            if not outwait_locks:
+                raise
+        return _wait_for_locks(lambda: self._run(work, "write"))
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         """Run on one snapshot."""
@@ -161,6 +167,8 @@ class Store:
 
         with self._translated():
             self._check_schema()
+            with suppress(Conflict):
+                return attempt()
             return _retry_conflicts(attempt)
 
     @contextmanager

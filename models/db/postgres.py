@@ -9,8 +9,7 @@ from sqlalchemy.exc import DBAPIError
 
 from orchestrator.compat.psycopg import BriefCursor, NoAnswer
 from orchestrator.errors import InvalidInput, OrchestratorError, Unavailable
-from orchestrator.models import server_settings
-from orchestrator.models.db import planner
+from orchestrator.models.db import planner, server_settings
 from orchestrator.models.db.database import BAD_OPTION, ENGINE_OPTIONS, Database, Failure, Locked, Mode
 from orchestrator.models.db.liveness import CheckedConnection
 from orchestrator.models.tables import catalog

@@ -1,7 +1,7 @@
 """One tree's waiters, in one transaction. Searches find the stored ones first, then those added since."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from heapq import heappop, heappush
 from itertools import chain, islice
@@ -110,6 +110,7 @@ class TreeWaiters:
         self.added: dict[int, Waiter] = {}
         self._stored: dict[int, tuple[str, str, datetime | None]] = {}
         self._renamed: set[int] = set()
+        self._first_timers: dict[datetime, Sequence[Row[Any]]] = {}
         self._seqs: dict[int, int] = {}
         self._added_by_name: dict[Hashable, dict[int, Waiter]] = defaultdict(dict)
         self._added_timers: list[tuple[datetime, int]] = []
@@ -259,7 +260,9 @@ class TreeWaiters:
         return self._pages[question]
 
     def _stored_timers(self, until: datetime) -> Iterator[Waiter]:
-        page = self._tx.all(_timers, tree=self._tree, until=until)
+        if until not in self._first_timers:  # The database does not change under the tree's lock.
+            self._first_timers[until] = self._tx.all(_timers, tree=self._tree, until=until)
+        page = self._first_timers[until]
         while True:
             self.adopt(page)
             yield from (self.loaded[row.id] for row in page if row.id in self.loaded)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from sqlalchemy import Executable, Row, bindparam, select
+from sqlalchemy import Executable, Row, bindparam, select, update
 
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.state.entities import ROOT, Instance
@@ -89,6 +89,12 @@ def locate(tx: Transaction, instance_id: str) -> tuple[int, int] | None:
 def instance(tx: Transaction, instance_id: str) -> Instance | None:
     row = tx.first(select(instances).where(_i.id_digest == digest(instance_id)))
     return rows.instance_from(row, tx.catalog) if row else None
+
+
+def restamp(tx: Transaction, tree_id: int) -> None:
+    """Move a start's acceptance to now."""
+    accepted = update(instances).values(started_at=tx.now, step_at=tx.now, step_tick=tx.moment.tick)
+    tx.change(accepted.where(_i.seq == tree_id, _i.step_begun == 0))
 
 
 def started_with(tx: Transaction, process_id: str, start_key: str) -> int | None:

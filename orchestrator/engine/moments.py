@@ -17,6 +17,9 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 # A timer fires this many ticks before the requests of the same instant, so that what it throws comes before them too.
 TIMER_LEAD = 1_000_000
+# A request's tick is its time in µs, give or take a multiple of this. What it causes counts up from there.
+TICKS_PER_REQUEST = 10_000
+LONGEST_CHAIN = 1000
 
 
 class Moment(NamedTuple):
@@ -28,6 +31,11 @@ class Moment(NamedTuple):
     @property
     def following(self) -> "Moment":
         return Moment(self.at, self.tick + 1)
+
+    @property
+    def is_spinning(self) -> bool:
+        """Whether very many steps have caused each other with no time between them, as in a loop around PT0S."""
+        return (self.tick - moment_at(self.at).tick) % TICKS_PER_REQUEST >= LONGEST_CHAIN
 
 
 def moment_at(time: datetime) -> Moment:

@@ -11,7 +11,7 @@ from typing import Any
 from orchestrator import arguments, records
 from orchestrator.client import BaseClient, Client
 from orchestrator.commands.operations import Span
-from orchestrator.engine.moments import Moment
+from orchestrator.engine.moments import TICKS_PER_REQUEST, Moment, moment_at
 from orchestrator.errors import OrchestratorError
 from orchestrator.job_tasks import handler_for
 from orchestrator.models.scheduling import outbox
@@ -88,8 +88,8 @@ class Sandbox(Client):
     def _read_clock(self) -> Moment:
         # Ticks are MAX_ROUNDS apart, so that all that one request causes is ordered before the next request.
         # They follow the real clock, so that a later sandbox on the same database continues the order.
-        self._tick = max(self._tick + MAX_ROUNDS, time_ns())
-        return Moment(self._now, self._tick)
+        self._tick = max(self._tick + 1, time_ns() // TICKS_PER_REQUEST)
+        return Moment(self._now, self._tick * TICKS_PER_REQUEST + moment_at(self._now).tick % TICKS_PER_REQUEST)
 
     def _enqueue(self, wakeups: list[Wakeup]) -> None:
         self._queue += ((wakeup, self._round + 1) for wakeup in wakeups)

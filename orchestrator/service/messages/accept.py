@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -77,6 +78,7 @@ def start(work: UnitOfWork, process_id: str, variables: Document, business_key: 
         raise InvalidInput(f'Process "{process.id}" has no plain start event. Only its events start it: {events}.')
     if tree := new_tree(work, deployed, work.tx.moment, instance_id=instance_id, business_key=business_key):
         instances.add_first_step(tree, frame_of(variables))
+        work.tx.before_commit = partial(trees.restamp, tree_id=tree.id)
     elif first := trees.instance(work.tx, instance_id):
         taken = f'instance_id "{instance_id}" belongs to an instance'
         if first.deployed.process.id != process.id:

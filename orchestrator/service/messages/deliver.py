@@ -102,10 +102,10 @@ def _earlier_work(
 
 
 def _older_held(tx: Transaction, tree: StoredTree, message: StoredMessage, subscription: Waiter) -> int | None:
-    """An older held message for another catch of the same track, such as another arm of its gateway."""
+    """An older held message for a catch of the same track, such as another arm of its gateway."""
     track = tree.track(subscription.track)
     others = [each for each in tree.waiters_of(track) if each.kind is Kind.MESSAGE] if track else []
-    if len(others) < 2:
+    if len(others) < 2 and message.state is not State.HELD:
         return None
     for older in takewhile(
         lambda each: each.position < message.position, messages.held_at(tx, tree.addresses_to(others))

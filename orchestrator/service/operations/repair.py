@@ -11,11 +11,10 @@ from orchestrator.errors import InvalidInput, NotFound
 from orchestrator.models.instances import trees
 from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.messages import addresses
-from orchestrator.models.scheduling.wakeups import Advance
 from orchestrator.models.store import Store
 from orchestrator.service.runtime import ordering
 from orchestrator.service.runtime.dispatcher import Dispatcher
-from orchestrator.service.runtime.outcomes import First, Outcome, Waits
+from orchestrator.service.runtime.outcomes import Outcome
 from orchestrator.service.runtime.unit_of_work import UnitOfWork
 from orchestrator.values import Document
 
@@ -54,11 +53,8 @@ def cancel(dispatcher: Dispatcher, instance_id: str) -> None:
                 f'Instance "{instance_id}" was called by another, which would wait for it for ever. '
                 f'Cancel the outermost caller, "{tree.root.id}".'
             )
-        # It overtakes a long step, and one that may be crashing its workers.
-        if tree.step is None and not tree.attempts and (waiting := ordering.before_repair(work, tree)):
+        if waiting := ordering.before_cancel(work, tree):
             return waiting
-        if tree.step and not (tree.step.began or tree.halted or tree.attempts or work.permit.waits is Waits.NOTHING):
-            return First(Advance(tree.id))
         work.step(tree, repairs.cancel)
         unfinished = tree.step is not None
         return None

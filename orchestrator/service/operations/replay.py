@@ -1,15 +1,17 @@
 """Sending a copy of a message that did not arrive, with corrections."""
 
 from collections.abc import Mapping
-from functools import partial
 
 from orchestrator.engine.events.envelope import OnMany
+from orchestrator.engine.state.entities import Kind
 from orchestrator.errors import InvalidInput, NotFound
 from orchestrator.models.messages import inbox, messages, receipts
 from orchestrator.models.messages.messages import State, StoredMessage
 from orchestrator.models.transaction import Conflict, Transaction
 from orchestrator.service.messages import envelopes
 from orchestrator.service.runtime.dispatcher import Dispatcher
+from orchestrator.service.runtime.ordering import Earlier
+from orchestrator.service.runtime.outcomes import Outcome
 from orchestrator.service.runtime.unit_of_work import UnitOfWork
 
 
@@ -20,7 +22,20 @@ def find(tx: Transaction, message_id: str) -> StoredMessage:
 
 
 def replay(dispatcher: Dispatcher, message_id: str, changes: Mapping[str, object]) -> str:
-    return dispatcher.transact(partial(_send_copy, message_id=message_id, changes=changes))
+    copies: list[str] = []
+
+    def run(work: UnitOfWork) -> Outcome:
+        # Workers that kept up might have delivered it by now.
+        original = find(work.tx, message_id)
+        if original.state in (State.PENDING, State.HELD):
+            group = work.tx.catalog.group_of_name(Kind.MESSAGE, original.name)
+            if waiting := Earlier(work, group, work.tx.moment).in_group(strict=True):
+                return waiting
+        copies.append(_send_copy(work, message_id, changes))
+        return None
+
+    dispatcher.in_turn(run, overtaking=True)
+    return copies[-1]
 
 
 def _send_copy(work: UnitOfWork, message_id: str, changes: Mapping[str, object]) -> str:

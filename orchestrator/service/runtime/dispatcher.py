@@ -96,11 +96,14 @@ class Dispatcher(Transactions):
         return self._work_through(_Task(function), helping=False) is _End.DONE
 
     def in_turn(self, function: Callable[[UnitOfWork], Outcome], *, overtaking: bool = False) -> None:
-        """The same for a caller, who cannot be put off. One that is `overtaking` goes ahead rather than wait long."""
+        """The same for a caller, who cannot be put off. One that is `overtaking` goes ahead rather than give up."""
         task, deadline = _Task(function), monotonic() + LONGEST_REQUEST
-        while self._work_through(task, helping=not overtaking) is not _End.DONE:
-            task.permit.waits = Waits.NOTHING if overtaking else Waits.NECESSARY
+        while (end := self._work_through(task, helping=True)) is not _End.DONE:
             self.publish()
+            if overtaking and (end is _End.BLOCKED or monotonic() > deadline - LONGEST_REQUEST / 2):
+                task.permit.waits = Waits.NOTHING
+            elif task.permit.waits is Waits.ALL:
+                task.permit.waits = Waits.NECESSARY
             if monotonic() > deadline:
                 raise Unavailable("Workers are far behind with what came before this request. Nothing of it was done.")
 

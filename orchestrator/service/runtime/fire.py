@@ -1,11 +1,13 @@
 """Firing timers. Time decides races: what was accepted before a timer's due time takes effect before it."""
 
+from datetime import datetime, timedelta
 from functools import partial
 
 from orchestrator.bpmn.durations import ScheduleError
 from orchestrator.bpmn.schedules import next_due
 from orchestrator.engine import moments
 from orchestrator.engine.events import catching
+from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import instances
 from orchestrator.engine.state.entities import Waiter
 from orchestrator.models.deployments import deployments
@@ -21,6 +23,8 @@ from orchestrator.service.runtime.ordering import Earlier
 from orchestrator.service.runtime.outcomes import Again, First, Outcome, Waits
 from orchestrator.service.runtime.unit_of_work import PAUSE, UnitOfWork
 
+LOOK_AHEAD = timedelta(seconds=10)
+
 
 def fire(work: UnitOfWork, wakeup: Fire) -> Outcome:
     """Each due clone is a step of its own, and they fire in due order."""
@@ -29,14 +33,17 @@ def fire(work: UnitOfWork, wakeup: Fire) -> Outcome:
         return None
     if tree.earliest_due is None or tree.earliest_due > tx.now:
         return None
-    before = Earlier(work, tree.group, tx.moment, but_tree=tree.id)
-    rivals = _Rivals(work, tree)
+    # Asking only a little way ahead keeps the cost apart from the length of a backlog.
+    first = next(tree.due_timers(tx.now), None)
+    until = min(tx.now, moments.firing(first).at + LOOK_AHEAD) if first else tx.now
+    before = Earlier(work, tree.group, Moment(until, tx.moment.tick), but_tree=tree.id)
+    rivals = _Rivals(work, tree, until)
     for timer in tree.due_timers(tx.now):
         assert timer.due_at is not None
         tree.earliest_due, moment = timer.due_at, moments.firing(timer)
         if work.permit.until and timer.due_at > work.permit.until.at:  # It has a task of its own.
             return None
-        if tree.step or work.budget <= 0 or rivals.may_have_grown(timer, before):
+        if tree.step or work.budget <= 0 or moment.at > until or rivals.may_have_grown(timer, before):
             tx.wakeups += [] if tree.step else [Fire(tree.id)]
             return None
         own = Trigger(moment, Fire(tree.id), Source.TIMER, tree.waiters.seq_of(timer))
@@ -52,11 +59,11 @@ def fire(work: UnitOfWork, wakeup: Fire) -> Outcome:
 class _Rivals:
     """The oldest message and the oldest signal that are on their way to a tree."""
 
-    def __init__(self, work: UnitOfWork, tree: StoredTree) -> None:
+    def __init__(self, work: UnitOfWork, tree: StoredTree, until: datetime) -> None:
         self._work, self._tree = work, tree
         self._unsettled = self._message = self._signal = None
         if not (tree.group.isolated or work.permit.waits is Waits.NOTHING):
-            self._unsettled = Unsettled(work.tx, work.tx.now)
+            self._unsettled = Unsettled(work.tx, until)
             self._message = matching.first_for(work.tx, tree.id, self._unsettled)
             self._signal = signals.first_pending(work.tx, tree.id)
 

@@ -67,7 +67,7 @@ class Earlier:
         first = next((each for each in self.triggers if not (but and but(each))), None)
         if not (first and self.must_wait(position, first.position, strict=strict)):
             return None
-        if optional:
+        if optional and not isinstance(first.wakeup, Broadcast):
             first = next((each for each in self._ready if not (but and but(each))), None)
             if not (first and self.must_wait(position, first.position)):
                 return None
@@ -140,6 +140,17 @@ def before_start(work: UnitOfWork, tree: StoredTree) -> Outcome:
 def before_repair(work: UnitOfWork, tree: StoredTree) -> Outcome:
     before = Earlier(work, tree.group, work.tx.moment)
     return before.in_tree(tree) or before.in_group()
+
+
+def before_cancel(work: UnitOfWork, tree: StoredTree) -> Outcome:
+    """It overtakes a step that may be crashing its workers, and a long one that nothing else is waiting for."""
+    if tree.halted or tree.attempts or work.permit.waits is Waits.NOTHING:
+        return None
+    if tree.step is None:
+        return before_repair(work, tree)
+    others = Earlier(work, tree.group, work.tx.moment).triggers
+    awaited = any(each.source in (Source.MESSAGE, Source.SIGNAL) for each in others)
+    return First(Advance(tree.id)) if awaited or tree.may_have_timer_by(work.tx.now) or not tree.step.began else None
 
 
 def before_attempt(work: UnitOfWork, tree: StoredTree) -> Outcome:

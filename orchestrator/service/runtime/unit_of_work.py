@@ -73,6 +73,8 @@ class UnitOfWork:
         tx, step = self.tx, tree.step
         moment = moment or (tree.moment if step else None) or tx.moment
         if not (step and step.began):
+            # Such a loop would always be the earliest trigger, and nothing else in its group would get a turn.
+            moment = tx.moment if moment.is_spinning else moment
             self._triggers[tree.id] = (moment, message)
         tree.takes_held_messages, tree.stepped = not (self.cautious or self.none_held), True
         run = Run(tree, moment, tx.settings, self.budget, tx.now)

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from orchestrator import NotFound
+from orchestrator import InvalidInput, NotFound
 from tests.behaviour.engine.observing import fate, only, passed, run, state, variables, waiting
 from tests.conftest import NOW
 from tests.support.drawing import (
@@ -14,6 +14,7 @@ from tests.support.drawing import (
     catch,
     chain,
     end,
+    for_each,
     gateway,
     job,
     message,
@@ -175,3 +176,33 @@ def test_a_deadline_on_work_counts_from_the_offer(lite, deadline, guarded):
         lite.advance("PT1H")
     assert waiting(lite) == ["late", "work"]
     assert only(lite.waiters(kind="timer")).due_at == lite.now + timedelta(minutes=5)
+
+
+def test_a_cancellation_does_not_overtake_a_message_at_the_end_of_a_long_backlog(sandboxes):
+    box = sandboxes()
+    box.deploy(bpmn(message("paid", "=id"), process("p", row(receive("wait", "paid")))))
+    with box.outage():
+        orders = [box.start("p", {"id": number}) for number in range(70)]
+        box.send_many([{"name": "paid", "key": number} for number in range(70)])
+        box.advance(60)
+        box.cancel(orders[-1])
+    assert state(box, orders[-1]) == "completed"
+
+
+def test_nor_one_that_waits_behind_a_long_step(sandboxes):
+    box = sandboxes(chunk_size=10)
+    with box.outage():
+        order = run(box, row(task("many", for_each("n", "=for n in 1..30 return n")), receive("wait", "paid")))
+        box.send("paid")
+        box.cancel(order)
+    assert state(box, order) == "completed"
+
+
+def test_a_replay_does_not_overtake_the_start_that_takes_the_message(lite):
+    lite.deploy(bpmn(message("paid", "=id"), process("p", row(receive("wait", "paid")))))
+    sent = lite.send("paid", key="a")
+    with lite.outage():
+        order = lite.start("p", {"id": "a"})
+        with pytest.raises(InvalidInput, match="count it twice"):
+            lite.replay(sent, key="b")
+    assert state(lite, order) == "completed"

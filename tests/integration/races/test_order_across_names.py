@@ -1,9 +1,13 @@
 """Messages of different names, with their tasks in the worst order, on workers that may run ahead of each other."""
 
 import pytest
+from sqlalchemy import create_engine
 
+from orchestrator.engine import moments
+from orchestrator.models.db.urls import parse_url
 from orchestrator.models.scheduling.wakeups import Advance, Deliver
 from tests.support.drawing import (
+    boundary,
     bpmn,
     catch,
     chain,
@@ -15,8 +19,10 @@ from tests.support.drawing import (
     process,
     receive,
     row,
+    side_by_side,
     start,
     task,
+    timer,
 )
 
 pytestmark = pytest.mark.usefixtures("with_slack")
@@ -91,3 +97,43 @@ def test_a_backlog_of_one_group_is_no_work_for_another(stack):
     stack.send("poke")
     stack.run(stack.take(Deliver))
     assert (stack.state(other), len(list(stack.messages(state="pending")))) == ("completed", 3)
+
+
+def test_a_loop_in_which_no_time_passes_lets_other_triggers_have_their_turn(either_stack, monkeypatch):
+    stack = either_stack
+    monkeypatch.setattr(moments, "LONGEST_CHAIN", 5)
+    again = chain(boundary("late", "wait", timer("=pause")), "wait")
+    stack.deploy(bpmn(message("paid", "=id"), process("p", row(receive("wait", "paid")), again)))
+    calm = stack.started("p", {"id": 1, "pause": "P1D"})
+    spinning = stack.start("p", {"id": 2, "pause": "PT0S"})
+    stack.advance(10)
+    stack.send_many([{"name": "paid", "key": key} for key in (1, 2)])
+    for _ in range(20):
+        stack.run(stack.queue.pop(0)) if stack.queue else stack.beat()
+    assert [stack.state(each) for each in (calm, spinning)] == ["completed", "completed"]
+
+
+def test_a_start_in_the_callers_transaction_is_accepted_at_its_commit(stack):
+    late = chain(boundary("late", "wait", timer("PT30S")), end())
+    stack.deploy(bpmn(message("paid", "=id"), process("p", row(receive("wait", "paid")), late)))
+    engine = create_engine(parse_url(stack._store.settings.database_url))
+    with engine.begin() as connection:
+        stack.start("p", {"id": 1}, connection=connection)
+        sent = stack.send("paid", key=1, connection=connection)
+        stack.advance(40)
+    engine.dispose()
+    stack.pass_time(5)
+    assert stack.message(sent).state == "delivered"
+
+
+def test_the_older_of_two_held_messages_gets_a_wait_whichever_task_runs_first(either_stack):
+    stack, past = either_stack, catch("past", timer("2020-01-01T00:00:00Z", "Date"))  # It makes the step leave them.
+    stack.deploy(bpmn(process("p", side_by_side([receive("wait", "note")], [past]))))
+    stack.send("note", {"n": "older"}, business_key="k")
+    stack.send("note", {"n": "younger"}, instance_id="i")
+    stack.work()
+    stack.start("p", business_key="k", instance_id="i")
+    stack.run(stack.take(Advance))
+    stack.queue.reverse()
+    stack.work()
+    assert stack.instance("i").variables == {"n": "older"}

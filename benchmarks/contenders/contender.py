@@ -32,7 +32,7 @@ T = TypeVar("T")
 Look = Callable[[Sequence[str]], dict[str, float]]  # From keys to commit times, for those that are done.
 
 ROOT = Path(__file__).parents[2]
-PATIENCE = 900
+TIMEOUT = 900
 QUIET = 0.02  # How long a single delivery is left alone before the harness looks for it.
 VARIABLES = {f"field{number:02}": f"{number:02} " + "lorem ipsum " * 7 for number in range(20)}  # 2 KB as JSON.
 COMMITTED = "extract(epoch FROM pg_xact_commit_timestamp(xmin))::float8"
@@ -170,7 +170,7 @@ class Contender(ABC):
         return self.database.execute(query, parameters or None).fetchall()
 
     def until(self, condition: Callable[[], T], what: str, every: float = 0.1) -> T:
-        deadline = monotonic() + 60 + PATIENCE * min(1, self.stage.scale)
+        deadline = monotonic() + 60 + TIMEOUT * min(1, self.stage.scale)
         while not (value := condition()):
             died = any(each.poll() is not None for processes in self.processes.values() for each in processes)
             if died or monotonic() > deadline:

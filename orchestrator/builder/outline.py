@@ -85,7 +85,7 @@ class Node(Statement):
     loop: "Loop | None" = None
     body: Body | None = None
     undo: "Node | None" = None
-    handlers: list["Handler"] = field(default_factory=list)
+    handlers: list["EventHandler"] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +96,7 @@ class Loop:
 
 
 @dataclass(frozen=True, slots=True)
-class Handler:
+class EventHandler:
     event: Node
     interrupts: bool
     body: Body

@@ -16,7 +16,7 @@ from orchestrator.builder.outline import (
     Compensate,
     ConversationKey,
     Error,
-    Handler,
+    EventHandler,
     Loop,
     Message,
     Node,
@@ -99,7 +99,7 @@ class Step:
         event_id = draft.new_id(words if guards_all else f"{self.id} {words}")
         event = Node(kind="startEvent" if guards_all else "boundaryEvent", id=event_id, name=name, trigger=trigger)
         event.result = result or Result()
-        handler = Handler(event, interrupts, Body())
+        handler = EventHandler(event, interrupts, Body())
         self._node.handlers.append(handler)
         return draft.writing(handler.body, None)
 

@@ -13,7 +13,7 @@ from orchestrator.builder.outline import (
     Choice,
     Compensate,
     Error,
-    Handler,
+    EventHandler,
     Loop,
     Message,
     Node,
@@ -72,7 +72,7 @@ class _Scope:
         start = self._plain("startEvent", "start", body.origin) if start is None else start
         self._finish(self._write(body, [self._flow_from(start, body.origin)]), body.origin)
 
-    def add_handler(self, handler: Handler) -> None:
+    def add_handler(self, handler: EventHandler) -> None:
         element = self._plain("subProcess", f"on {handler.event.id}", handler.event.origin)
         element.set("triggeredByEvent", "true")
         inner = _Scope(

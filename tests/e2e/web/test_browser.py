@@ -11,10 +11,10 @@ from tests.e2e.web.shop import ORDER, place
 from tests.support.servers import find_program
 from tests.support.waiting import eventually
 
-PATIENCE = 60_000  # Milliseconds.
+TIMEOUT = 60_000  # Milliseconds.
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
-expect.set_options(timeout=PATIENCE)
+expect.set_options(timeout=TIMEOUT)
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def browser():
 def page(browser):
     """It fails the test if a script breaks, the security policy blocks something, or another host is asked."""
     page, faults = browser.new_page(), []
-    page.set_default_timeout(PATIENCE)
+    page.set_default_timeout(TIMEOUT)
     page.on("pageerror", faults.append)
     page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
     page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))

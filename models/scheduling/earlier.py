@@ -126,11 +126,7 @@ def _oldest(*, any_name: bool, ready_only: bool) -> Executable:
     first_owed = owed.order_by(_w.seq).limit(1).correlate(signals).scalar_subquery()
     flying = _part(Source.SIGNAL, _s.seq, _s.accepted_at, _s.tick, tree=first_owed * _s.started)
     flying = flying.where(_s.pending == literal_column("1"), tuple_(_s.accepted_at, _s.tick) <= _MOMENT)
-    has_work = (_s.started == 0) | (first_owed > 0)
-    if not ready_only:  # One that has reached everybody is finished too, or each later search would pass over it.
-        any_owed = select(_w.tree).where(BY_ROUTE, is_owed(dict(_s.items()))).limit(1).correlate(signals)
-        has_work |= any_owed.scalar_subquery().is_(None)
-    flying = flying.where(*_named(_s.name_hash, any_name=any_name), has_work)
+    flying = flying.where(*_named(_s.name_hash, any_name=any_name), (_s.started == 0) | (first_owed > 0))
 
     parts = [
         pending.order_by(*_IN_ORDER).limit(bindparam("messages")),

@@ -67,7 +67,7 @@ class Earlier:
         first = next((each for each in self.triggers if not (but and but(each))), None)
         if not (first and self.must_wait(position, first.position, strict=strict)):
             return None
-        if optional and not isinstance(first.wakeup, Broadcast):
+        if optional:
             first = next((each for each in self._ready if not (but and but(each))), None)
             if not (first and self.must_wait(position, first.position)):
                 return None

@@ -16,6 +16,12 @@ TIMEOUT = 30
 OPAQUE = object()
 
 
+@pytest.fixture(autouse=True)
+def _this_process_is_no_worker_afterwards(monkeypatch):
+    """A worker in a thread forbids `result.get()` in its whole process, and so in later tests."""
+    monkeypatch.setattr("celery._state._task_join_will_block", False)
+
+
 @pytest.fixture
 def app(monkeypatch):
     with Celery(broker="memory://", set_as_current=False) as app:

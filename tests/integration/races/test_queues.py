@@ -111,14 +111,23 @@ class TestBehindAStartKey:
         stack.work()
         assert active(stack) == [3]
 
-    def test_the_next_starts_when_the_first_is_replayed_at_its_turn(self, either_stack):
+    def test_the_next_starts_when_the_first_was_replayed_before_its_turn(self, either_stack):
+        stack = either_stack
+        stack.deploy(scanning())
+        _, second, _ = scan(stack, 1, 2, 3)
+        stack.replay(second, name="other")
+        finish_sorting(stack)
+        stack.work()
+        assert active(stack) == [3]
+
+    def test_a_replay_does_not_overtake_a_turn(self, either_stack):
         stack = either_stack
         stack.deploy(scanning())
         _, second, _ = scan(stack, 1, 2, 3)
         finish_sorting(stack)
-        stack.replay(second, name="other")
-        stack.work()
-        assert active(stack) == [3]
+        with pytest.raises(InvalidInput, match="count it twice"):
+            stack.replay(second, name="other")
+        assert active(stack) == [2]
 
     def test_a_turn_that_came_in_time_outlasts_an_outage(self, either_stack):
         stack = either_stack

@@ -94,9 +94,11 @@ def _parse(content: bytes, file: str | None, limits: Limits) -> Element:
     # also read on past a broken prolog, and expand the entities of a DOCTYPE behind that.
     for recover in (False, True):
         if (root := _tree_of(content, file, limits, recover=recover)) is not None:
-            tree = root.getroottree()
-            if tree.docinfo.internalDTD is not None and (declared := _DTD_DECLARATION.search(etree.tostring(tree))):
-                _refuse_dtd(content, file, "entities" if declared[1] == b"ENTITY" else "attribute defaults")
+            if (dtd := root.getroottree().docinfo.internalDTD) is not None:
+                if dtd.entities():
+                    _refuse_dtd(content, file, "entities")
+                if b"<!ATTLIST" in content.replace(b"\0", b""):  # lxml lists them only for declared elements.
+                    _refuse_dtd(content, file, "attribute defaults")
             return root
     refuse(file, 1, "The file is not XML.")
 

@@ -111,3 +111,10 @@ def test_a_file_past_the_size_limit_is_refused_by_the_limit_s_name(tmp_path):
 
 def test_a_namespace_that_is_no_uri_is_tolerated():
     assert load(b'<a xmlns:x="my tool" xmlns:y="relative"><x:b/></a>', LIMITS).root.tag == "a"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("declaration", ['<!ENTITY e "x">', '<!ENTITY % e "x">', '<!ATTLIST a b CDATA "x">'])
+def test_a_doctype_is_judged_even_if_it_names_another_root(declaration, encoding):
+    with pytest.raises(ModelError, match="Remove its DOCTYPE"):
+        load(f"<!DOCTYPE other [{declaration}]><a/>".encode(encoding), Limits())

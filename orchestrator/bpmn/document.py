@@ -95,7 +95,7 @@ def _parse(content: bytes, file: str | None, limits: Limits) -> Element:
     for recover in (False, True):
         if (root := _tree_of(content, file, limits, recover=recover)) is not None:
             if (dtd := root.getroottree().docinfo.internalDTD) is not None:
-                if dtd.entities():
+                if dtd.entities():  # type: ignore[attr-defined]  # The stubs lack it.
                     _refuse_dtd(content, file, "entities")
                 if b"<!ATTLIST" in content.replace(b"\0", b""):  # lxml lists them only for declared elements.
                     _refuse_dtd(content, file, "attribute defaults")

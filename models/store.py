@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 from sqlalchemy.exc import DBAPIError, InvalidRequestError, SQLAlchemyError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from tenacity import RetryError, Retrying, retry_if_exception_type, stop_after_attempt, stop_after_delay
@@ -25,6 +25,8 @@ from orchestrator.settings import Settings
 __all__ = ["Locked", "Store"]
 
 T = TypeVar("T")
+
+_CATCH_UP_LOCKS = 0x6F726368  # The first half of the key of each advisory lock of `exclusively`.
 
 ATTEMPTS = 50
 LOCK_TIMEOUT = 70.0  # Seconds; longer than a frozen worker can hold a lock.
@@ -121,6 +123,18 @@ class Store:
         """Only this and `upgrade` create the embedded store, so a program that lacks its database URL gets an error."""
         with self._translated():
             self.database.create_if_embedded()
+
+    @contextmanager
+    def exclusively(self, key: int) -> Iterator[bool]:
+        """Yields whether this process is the only one in such a block with that key. It never waits."""
+        if self.sqlite:  # Its writers take turns anyway.
+            yield True
+            return
+        with self._translated(), self._connection(writes=False) as connection:
+            self.database.begin(connection, "write")  # With the timeout that ends a frozen worker's transaction.
+            yield bool(connection.scalar(select(func.pg_try_advisory_xact_lock(_CATCH_UP_LOCKS, key))))
+            with suppress(DBAPIError):
+                connection.exec_driver_sql("ROLLBACK")
 
     def upgrade(self) -> str | None:
         """Migrate to the current schema, and return the revision that the database had."""

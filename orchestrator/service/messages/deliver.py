@@ -37,9 +37,10 @@ def deliver(work: UnitOfWork, wakeup: Deliver) -> Outcome:
     if message.on_many is OnMany.EACH and message.state is State.PENDING:
         return _deliver_to_each(work, message, before)
 
-    winners = matching.Match(tx, message).winners()
+    near = matching.may_have_receiver(tx, message)
+    winners = matching.Match(tx, message).winners() if near else []
     if not winners:
-        return _without_receiver(work, message, before)
+        return _without_receiver(work, message, before, near=near)
     strict = message.state is State.PENDING and not (len(winners) == 1 and routing.names(message, winners[0]))
     if waiting := _earlier_work(tx, message, winners, before, strict=strict):
         return waiting
@@ -50,7 +51,8 @@ def deliver(work: UnitOfWork, wakeup: Deliver) -> Outcome:
     return _serve(work, message, winners[0], before, last=True)
 
 
-def _without_receiver(work: UnitOfWork, message: StoredMessage, before: Earlier) -> Outcome:
+def _without_receiver(work: UnitOfWork, message: StoredMessage, before: Earlier, *, near: bool = True) -> Outcome:
+    """`near` says that some subscription stands at one of its routes."""
     tx = work.tx
     group, moment = tx.catalog.group_of_name(Kind.MESSAGE, message.name), start_or_hold.moment_of(tx, message)
     awaited = group.awaits(Kind.MESSAGE, message.name)
@@ -72,7 +74,7 @@ def _without_receiver(work: UnitOfWork, message: StoredMessage, before: Earlier)
     free, occupied = start_or_hold.start_points(tx, message, moment)
     if free:
         return start_or_hold.start(work, message, free, moment)
-    if awaited and message.state is State.PENDING:
+    if near and awaited and message.state is State.PENDING:
         # A later step has run ahead. Were the message held first, the tree's next trigger could overtake it.
         as_held = replace(message, state=State.HELD)
         if late := matching.Match(tx, as_held).winners():

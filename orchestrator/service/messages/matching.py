@@ -11,6 +11,7 @@ from orchestrator.models.deployments.catalog import StartPoint
 from orchestrator.models.messages import candidates, messages
 from orchestrator.models.messages.candidates import Found, Search, Unsettled
 from orchestrator.models.messages.messages import State, StoredMessage
+from orchestrator.models.scheduling import earlier
 from orchestrator.models.transaction import Transaction
 
 
@@ -70,6 +71,11 @@ class Match:
         message = self._message
         eligible = (each for each in page if message.state is not State.HELD or routing.in_time(message, each))
         return [each for each in eligible if routing.judge(message, each).accepts]
+
+
+def may_have_receiver(tx: Transaction, message: StoredMessage) -> bool:
+    """False if no subscription stands at any of its routes. On PostgreSQL that takes one statement for them all."""
+    return not tx.postgresql or bool(earlier.destinations(tx, [message.seq])[message.seq])
 
 
 def first_for(tx: Transaction, tree: int, unsettled: Unsettled) -> StoredMessage | None:

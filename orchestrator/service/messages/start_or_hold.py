@@ -121,7 +121,8 @@ def hold(work: UnitOfWork, message: StoredMessage, occupied: list[Address], mome
     held = replace(message, state=State.HELD, turn=None, kept=kept_for is not None)
 
     def recheck(after: Transaction) -> list[Wakeup]:
-        wanted = matching.Match(after, held).winners() or start_points(after, held, moment_of(after, held))[0]
+        matched = matching.may_have_receiver(after, held) and matching.Match(after, held).winners()
+        wanted = matched or start_points(after, held, moment_of(after, held))[0]
         return [Deliver(held.seq)] if wanted else []
 
     work.rechecks.append(recheck)

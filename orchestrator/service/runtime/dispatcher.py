@@ -1,11 +1,11 @@
 """Doing the work of a wakeup or a caller's request, and before it whatever the order of triggers puts first."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -35,6 +35,8 @@ from orchestrator.service.runtime.unit_of_work import UnitOfWork
 T = TypeVar("T")
 
 TURN = 100  # Transactions after which a task goes to the back of the queue, so that others keep moving.
+FEW_WAITS = 3  # More earlier triggers than this are a backlog, and not just what other workers have in hand.
+YIELD_FOR = 0.25  # Seconds that a worker leaves to the one that is catching up.
 LONGEST_REQUEST = 300.0  # Seconds for which a caller does the work that has to come before its own.
 AVOID_LOCKS_FOR = 10.0  # Seconds without optional waits, after one of them has met a frozen worker's lock.
 
@@ -56,6 +58,7 @@ PUT_OFF: dict[type, Callable[..., None]] = {
 }
 
 _LAST_MET_A_LOCK: WeakKeyDictionary[Store, float] = WeakKeyDictionary()  # On the monotonic clock.
+_LAST_BEHIND: WeakKeyDictionary[Store, float] = WeakKeyDictionary()
 
 
 class _End(Enum):
@@ -71,6 +74,7 @@ class _Task:
     what: Wakeup | Callable[[UnitOfWork], Outcome]
     permit: Permit = field(default_factory=Permit)
     optional: bool = False
+    earlier: list[Wakeup] = field(default_factory=list)  # To be done before its next attempt, the last one first.
 
 
 class Halted(InvalidInput):
@@ -108,25 +112,52 @@ class Dispatcher(Transactions):
                 raise Unavailable("Workers are far behind with what came before this request. Nothing of it was done.")
 
     def _work_through(self, first: _Task, helping: bool) -> _End:
-        stack = [first]
-        for _ in range(TURN):
-            task = stack[-1]
-            outcome = self._attempt(task)
-            if isinstance(outcome, Busy) and outcome.tree and helping:
-                outcome = First(Advance(outcome.tree))
-            if outcome is None:
-                stack.pop()
-            elif isinstance(outcome, First):
-                if any(_is_same(each.what, outcome.wakeup) for each in stack):  # They wait for each other.
-                    task.permit.waits = Waits.NOTHING
-                elif not self._delivered_with_others(outcome.wakeup):
-                    wakeup = failures.on_behalf_of(first.what, outcome.wakeup)
-                    stack.append(_Task(wakeup, Permit(until=outcome.until), outcome.optional))
-            elif isinstance(outcome, Busy) and not self._give_up(stack, locked=outcome.tree is None):
-                return _End.BLOCKED
-            if not stack:
-                return _End.DONE
+        behind = monotonic() < _LAST_BEHIND.get(self.store, 0) + 4 * YIELD_FOR
+        stack, waits, alone = [first], FEW_WAITS - 1 if behind else 0, 0
+        with ExitStack() as locks:
+            for _ in range(TURN):
+                task = stack[-1]
+                if task.earlier:
+                    # Where one message did not fit a batch, its neighbours are unlikely to.
+                    wakeup = task.earlier.pop()
+                    alone = 0 if alone % 8 == 0 and self._delivered_with_others(wakeup) else alone + 1
+                    if not alone:
+                        continue
+                    stack.append(task := _Task(wakeup, optional=True))
+                outcome = self._attempt(task)
+                if isinstance(outcome, Busy) and outcome.tree and helping:
+                    outcome = First(Advance(outcome.tree))
+                if isinstance(outcome, First) and outcome.group and task is first and not callable(first.what):
+                    waits += 1
+                    if waits == FEW_WAITS and not self._may_catch_up(outcome.group, locks):
+                        break
+                    first.permit.catching_up = waits >= FEW_WAITS
+                if outcome is None:
+                    stack.pop()
+                elif isinstance(outcome, First):
+                    self._put_first(stack, outcome)
+                elif isinstance(outcome, Busy) and not self._give_up(stack, locked=outcome.tree is None):
+                    return _End.BLOCKED
+                if not stack:
+                    return _End.DONE
         return _End.OUT_OF_TURN
+
+    def _may_catch_up(self, group: int, locks: ExitStack) -> bool:
+        """One worker at a time works through a group's backlog. Several would each do the same oldest trigger."""
+        if not (free := locks.enter_context(self.store.exclusively(group))):
+            locks.close()
+            _LAST_BEHIND[self.store] = monotonic()
+            sleep(YIELD_FOR)
+        return free
+
+    def _put_first(self, stack: list[_Task], first: First) -> None:
+        if any(_is_same(each.what, first.wakeup) for each in stack):  # They wait for each other.
+            stack[-1].permit.waits = Waits.NOTHING
+            return
+        stack[-1].earlier = list(reversed(first.then))
+        if not self._delivered_with_others(first.wakeup):
+            wakeup = failures.on_behalf_of(stack[0].what, first.wakeup)
+            stack.append(_Task(wakeup, Permit(until=first.until), first.optional))
 
     def _give_up(self, stack: list[_Task], *, locked: bool) -> bool:
         """Put off all that waits for something busy. True if a task is left that can go on without it."""
@@ -136,7 +167,7 @@ class Dispatcher(Transactions):
                 with suppress(Locked):
                     self.transact(partial(put_off, wakeup=task.what), outwait_locks=False)
             if task.optional:
-                stack[-1].permit.waits = Waits.NECESSARY
+                stack[-1].permit.waits, stack[-1].earlier = Waits.NECESSARY, []
                 if locked:
                     _LAST_MET_A_LOCK[self.store] = monotonic()
                 return True

@@ -27,6 +27,7 @@ from orchestrator.service.runtime.outcomes import Busy, First, Outcome, Waits
 from orchestrator.service.runtime.unit_of_work import UnitOfWork
 
 SLACK = timedelta(seconds=1)
+CATCH_UP = 80  # Messages that a worker which is catching up takes from one search.
 
 Position = tuple[Moment, int]  # A moment, and the number of a message.
 
@@ -73,7 +74,13 @@ class Earlier:
                 return None
         if first.begun:
             return Busy(first.tree)
-        return First(first.wakeup, position[0], optional)
+        more = self._find(messages=CATCH_UP, ready_only=True) if self._work.permit.catching_up else []
+        then = tuple(
+            each.wakeup
+            for each in more
+            if each.message and each.wakeup != first.wakeup and self.must_wait(position, each.position, strict=strict)
+        )
+        return First(first.wakeup, position[0], optional, self._group.definitions[0], then)
 
     def in_group_for(self, own: Trigger) -> Outcome:
         """The same for a trigger that is no pending message, and so may share its moment with other trees'.

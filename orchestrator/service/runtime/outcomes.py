@@ -26,6 +26,8 @@ class First:
     wakeup: Wakeup
     until: Moment | None = None  # No more of a tree's timers need fire than are due by then.
     optional: bool = False  # If it cannot be done now, go on without it.
+    group: int = 0  # Set if it is just the oldest of that group's earlier triggers.
+    then: tuple[Wakeup, ...] = ()  # More of those, to be done in this order without asking again.
 
 
 Outcome = Again | Busy | First | None  # None is done.
@@ -43,6 +45,7 @@ class Permit:
 
     until: Moment | None = None
     waits: Waits = Waits.ALL
+    catching_up: bool = False  # It is far ahead of its group, and works through the backlog.
     routed: set[int] = field(default_factory=set)  # Messages that it has let go first.
 
 

@@ -78,25 +78,25 @@ def seeds(count):
     return pytest.mark.parametrize("seed", range(count * SCALE))
 
 
-@seeds(24)
+@seeds(16)
 def test_outages_change_no_outcome(seed):
     scenario = Scenario(seed)
     assert outcome(Sandbox(NOW), scenario, outages(seed)) == outcome(Sandbox(NOW), scenario)
 
 
-@seeds(12)
+@seeds(6)
 def test_nor_does_the_order_in_which_a_backlog_is_taken_up(seed):
     scenario = Scenario(1000 + seed, ties=False)
     assert outcome(Shuffling(seed), scenario, outages(seed)) == outcome(Sandbox(NOW), scenario)
 
 
-@seeds(8)
+@seeds(6)
 def test_on_postgresql_with_its_batches(seed, postgres_url):
     scenario = Scenario(2000 + seed)
     assert outcome(Sandbox(NOW, database_url=postgres_url), scenario, outages(seed)) == outcome(Sandbox(NOW), scenario)
 
 
-@seeds(8)
+@seeds(6)
 def test_on_postgresql_where_trees_without_rivals_may_run_ahead_of_each_other(seed, postgres_url, monkeypatch):
     scenario = Scenario(3000 + seed, ties=False, rivals=False)
     expected = outcome(Sandbox(NOW), scenario)

@@ -41,9 +41,9 @@ def await_more(stack, redis, count):
     eventually(lambda: len(sent(redis)) >= before + count, stack.logs)
 
 
-def nap(stack):
+def nap(stack, length="PT0.1S"):
     stack.client.deploy(NAP)
-    return stack.client.start("nap", {"length": "PT0.1S"})
+    return stack.client.start("nap", {"length": length})
 
 
 def test_a_failing_tick_stops_neither_beat_nor_the_apps_schedule_and_the_doctor_sees_it(stack, redis):
@@ -54,8 +54,12 @@ def test_a_failing_tick_stops_neither_beat_nor_the_apps_schedule_and_the_doctor_
     write_app(stack, OFTEN)
     stack.start(stack.worker("-Q", "orchestrator"), stack.beat())
     with psycopg.connect(stack.database_url, autocommit=True) as database:
+        # A timer that is overdue as it is armed would not wait for beat, so this one is made due afterwards.
+        instance_id = nap(stack, "P1D")
+        eventually(lambda: list(stack.client.waiters()), stack.logs)
         database.execute("ALTER TABLE orchestrator_waiters ADD CONSTRAINT unclaimable CHECK (wake_at IS NOT NULL)")
-        instance_id = nap(stack)
+        database.execute("UPDATE orchestrator_instances SET earliest_due = now()")
+        database.execute("UPDATE orchestrator_waiters SET due_at = now(), wake_at = now()")
         eventually(lambda: "tick is failing" in beat_check().detail, stack.logs)
         await_more(stack, redis, 3)
         assert not beat_check().ok

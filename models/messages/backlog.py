@@ -12,9 +12,9 @@ from sqlalchemy import ColumnClause, column
 
 from orchestrator.models.columns import Instant
 from orchestrator.models.db.lookups import typed
-from orchestrator.models.messages.addresses import PIN_VALUES
+from orchestrator.models.messages.candidates import TWO_AT_ROUTE
 from orchestrator.models.messages.messages import POISON_LOSSES, StoredMessage, message_from
-from orchestrator.models.tables import BY_ROUTE, catalog, instances, messages, routes, signals, start_events, waiters
+from orchestrator.models.tables import catalog, instances, messages, routes, signals, start_events, waiters
 from orchestrator.models.transaction import Transaction
 
 LARGEST_PAYLOAD = 64 * 1024  # Larger ones go alone, so that a batch stays small in memory.
@@ -52,12 +52,7 @@ _SQL = f"""
     ), matched AS (
         SELECT whole, ARRAY(
             SELECT ARRAY[w.tree, w.id, w.track, (SELECT last_id FROM {instances.name} WHERE seq = w.tree)]
-            FROM {routes.name} r, LATERAL (
-                SELECT tree, id, track FROM {waiters.name}
-                WHERE {BY_ROUTE} AND key_hash = r.key_hash AND name_hash = r.name_hash AND pin BETWEEN r.pin
-                    AND r.pin + CASE WHEN r.pin > 0 AND mod(r.pin, {PIN_VALUES}) = 0 THEN {PIN_VALUES - 1} ELSE 0 END
-                ORDER BY pin LIMIT 2
-            ) w WHERE r.message = claimed.seq LIMIT 2
+            FROM {routes.name} r, {TWO_AT_ROUTE} w WHERE r.message = claimed.seq LIMIT 2
         ) AS found FROM claimed
         WHERE seq = (
             SELECT seq FROM {messages.name} WHERE line = claimed.line ORDER BY line, accepted_at, tick, seq LIMIT 1

@@ -30,9 +30,9 @@ from orchestrator.models.deployments.groups import Group
 from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.instances.tree_waiters import is_owed
 from orchestrator.models.messages import addresses
-from orchestrator.models.messages.addresses import PIN_VALUES, Address
-from orchestrator.models.messages.candidates import AT_ROUTE
-from orchestrator.models.messages.messages import StoredMessage, message_from
+from orchestrator.models.messages.addresses import Address
+from orchestrator.models.messages.candidates import AT_ROUTE, TWO_AT_ROUTE
+from orchestrator.models.messages.messages import ACCEPTED_BEFORE, IN_ORDER, StoredMessage, message_from
 from orchestrator.models.scheduling.wakeups import Advance, Broadcast, Deliver, Fire, Notify, StartByTimer, Wakeup
 from orchestrator.models.tables import BY_ROUTE, IN_TREE, instances, messages, routes, signals, start_events, waiters
 from orchestrator.models.transaction import Transaction
@@ -48,8 +48,6 @@ _ZERO = literal_column("CAST(0 AS BIGINT)", BigInteger)
 # Spelled as in the partial indexes.
 _PENDING = (_m.state == literal_column("'pending'")) & _m.line.is_not(None)
 _IS_TIMER = _w.kind == literal_column("'timer'")
-_IN_ORDER = (_m.accepted_at, _m.tick, _m.seq)
-_ACCEPTED_BEFORE = tuple_(*_IN_ORDER) < tuple_(_AT, _TICK, _SEQ)
 
 
 class Source(IntEnum):
@@ -101,7 +99,7 @@ def _of_root(tree: ColumnElement[int], *conditions: ColumnElement[bool]) -> Colu
 @cache
 def _oldest(*, any_name: bool, ready_only: bool) -> Executable:
     named = _named(_m.name_hash, any_name=any_name)
-    pending = _part(Source.MESSAGE, _m.seq, _m.accepted_at, _m.tick).where(_PENDING, _ACCEPTED_BEFORE, *named)
+    pending = _part(Source.MESSAGE, _m.seq, _m.accepted_at, _m.tick).where(_PENDING, ACCEPTED_BEFORE, *named)
     turns = _part(Source.TURN, _m.seq, _m.turn_at, _m.turn_tick).where(
         _m.turn_at.is_not(None), _m.line.is_not(None), *named
     )
@@ -129,7 +127,7 @@ def _oldest(*, any_name: bool, ready_only: bool) -> Executable:
     flying = flying.where(*_named(_s.name_hash, any_name=any_name), (_s.started == 0) | (first_owed > 0))
 
     parts = [
-        pending.order_by(*_IN_ORDER).limit(bindparam("messages")),
+        pending.order_by(*IN_ORDER).limit(bindparam("messages")),
         turns.order_by(_m.turn_at, _m.turn_tick, _m.seq).limit(1),
         steps.order_by(_i.step_at, _i.step_tick, _i.seq).limit(1),
         flying.order_by(_s.accepted_at, _s.tick, _s.seq).limit(1),
@@ -189,7 +187,7 @@ def _trigger(row: Row[Any]) -> Trigger:
 # Pending messages and the trees that they are on their way to
 
 _addressed = among(_r.target + 0, "targets") | (_w.instance != ROOT)
-_IS_EARLIER = select(_m.seq).where(_m.seq == _r.message, _m.state + "" == "pending", _ACCEPTED_BEFORE).scalar_subquery()
+_IS_EARLIER = select(_m.seq).where(_m.seq == _r.message, _m.state + "" == "pending", ACCEPTED_BEFORE).scalar_subquery()
 _FROM_WAITERS = select(_r.message).join_from(waiters, routes, AT_ROUTE).where(IN_TREE, _addressed, _IS_EARLIER > 0)
 _FROM_MESSAGES = select(_r.message).where(among(_r.message, "messages"), exists().where(IN_TREE, AT_ROUTE, _addressed))
 
@@ -208,12 +206,8 @@ def message_for(tx: Transaction, tree: StoredTree, group: Group, before: Moment,
 
 
 _FEW_AT_ROUTE = f"""
-    SELECT r.message, w.tree FROM {routes.name} r, LATERAL (
-        SELECT tree FROM {waiters.name}
-        WHERE {BY_ROUTE} AND key_hash = r.key_hash AND name_hash = r.name_hash AND pin BETWEEN r.pin
-            AND r.pin + CASE WHEN r.pin > 0 AND mod(r.pin, {PIN_VALUES}) = 0 THEN {PIN_VALUES - 1} ELSE 0 END
-        ORDER BY pin LIMIT 2
-    ) w WHERE r.message = ANY(CAST(:messages AS BIGINT[]))
+    SELECT r.message, w.tree FROM {routes.name} r, {TWO_AT_ROUTE}
+    w WHERE r.message = ANY(CAST(:messages AS BIGINT[]))
 """
 _DESTINATIONS = lookups.typed(_FEW_AT_ROUTE, [_r.message, _w.tree])
 

@@ -1,20 +1,17 @@
 """Running one attempt of a job: claim it, call its handler while renewing the lease, report the outcome."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from threading import Event, Thread
 from uuid import UUID
 
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from orchestrator import arguments
 from orchestrator.engine.operations import jobs
-from orchestrator.engine.run import Run
-from orchestrator.engine.state.entities import Code, Kind, Value, Waiter, document_of, frame_of
-from orchestrator.errors import BpmnError, InvalidInput, NotFound, Unavailable
+from orchestrator.engine.state.entities import Code, Kind, Waiter, document_of
+from orchestrator.errors import InvalidInput, NotFound, Unavailable
 from orchestrator.logs import described
 from orchestrator.models.columns import digest
 from orchestrator.models.instances import trees
@@ -24,33 +21,24 @@ from orchestrator.models.scheduling import outbox
 from orchestrator.models.scheduling.wakeups import RunJob
 from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
-from orchestrator.service.jobs.handlers import Handler, Job, running
+from orchestrator.service.jobs.attempts import Attempt, run_attempt
+from orchestrator.service.jobs.handlers import Handler, Job
+from orchestrator.service.jobs.reports import Report
 from orchestrator.service.runtime import ordering
 from orchestrator.service.runtime.dispatcher import Dispatcher, Halted
 from orchestrator.service.runtime.outcomes import Outcome
 from orchestrator.service.runtime.unit_of_work import PAUSE, UnitOfWork, next_recheck
-from orchestrator.settings import Limits
-from orchestrator.values import Document, checked, exported
-
-Report = Callable[[Run, Waiter], None]
+from orchestrator.values import Document, exported
 
 log = logging.getLogger("orchestrator")
 
-LONGEST_MESSAGE = 2000
 REPORT_TIMEOUT = 600.0  # Seconds for which a finished job's result waits for the database to come back.
-
-
-@dataclass(frozen=True, slots=True)
-class _Claim:
-    job: Job
-    variables: Document  # Those that the handler names.
-    wants_whole_result: bool
 
 
 def run_job(dispatcher: Dispatcher, wakeup: RunJob, handler: Handler | None, *, decimals: bool = False) -> None:
     """Without a handler the job stays open, for a worker that has one."""
     load = partial(_variables, dispatcher.store, wakeup, decimals)
-    claims: list[_Claim] = []
+    claims: list[Attempt] = []
     if not dispatcher.try_in_turn(partial(_claim, wakeup=wakeup, handler=handler, load=load, claims=claims)):
         dispatcher.transact(
             lambda work: outbox.put_off_job(work.tx, wakeup.tree, wakeup.waiter, work.tx.now + PAUSE),
@@ -62,12 +50,12 @@ def run_job(dispatcher: Dispatcher, wakeup: RunJob, handler: Handler | None, *, 
     [claim] = claims
     dispatcher.publish()
     with _leased(dispatcher.store, wakeup, claim.job.attempt):
-        report = _call(handler, claim, dispatcher.store.settings.limits)
+        report = run_attempt(handler, claim, dispatcher.store.settings.limits)
         _report(dispatcher, wakeup, claim.job.attempt, report)
 
 
 def _claim(
-    work: UnitOfWork, wakeup: RunJob, handler: Handler | None, load: Callable[[], Document], claims: list[_Claim]
+    work: UnitOfWork, wakeup: RunJob, handler: Handler | None, load: Callable[[], Document], claims: list[Attempt]
 ) -> Outcome:
     claims.clear()  # The transaction may be running for the second time.
     tx, tree = work.tx, work.lock(wakeup.tree)
@@ -88,7 +76,7 @@ def _claim(
         work.step(tree, lambda run: jobs.claim(run, waiter))
         wanted, job = handler.wanted, jobs.job_of(tree.instance(waiter.instance), waiter)
         variables = {name: value.get() for name, value in waiter.frame.items() if wanted is None or name in wanted}
-        claims.append(_Claim(_describe(tree, waiter, load), variables, bool(job and job.result_variable)))
+        claims.append(Attempt(_describe(tree, waiter, load), variables, bool(job and job.result_variable)))
     return None
 
 
@@ -137,57 +125,6 @@ def _leased(store: Store, wakeup: RunJob, attempt: int) -> Iterator[None]:
         yield
     finally:
         done.set()
-
-
-def _call(handler: Handler, claim: _Claim, limits: Limits) -> Report:
-    try:
-        with running(claim.job):
-            result = handler(claim.variables)
-    except BpmnError as error:
-        return _or_rejection(partial(_raised_report, error, limits), succeeded=False)
-    except Exception as error:
-        # The exception's own words may quote a variable, so they go to the job and not to the log.
-        job, kind = claim.job, type(error).__name__
-        ids = {"job_id": job.id, "job_type": job.type, "instance_id": job.instance_id, "attempt": job.attempt}
-        log.warning("Attempt %s of job %s (%s) raised %s.", job.attempt, job.id, job.type, kind, extra=ids)
-        log.debug("%s", described(error), extra=ids)
-        return failure_report(str(error) if isinstance(error, InvalidInput) else f"{type(error).__name__}: {error}")
-    return _or_rejection(partial(_result_report, result, claim.wants_whole_result, limits), succeeded=True)
-
-
-def _or_rejection(make_report: Callable[[], Report], *, succeeded: bool) -> Report:
-    """The task has run to its end, so nothing that goes wrong from here on may count as a failed attempt."""
-    try:
-        return make_report()
-    except InvalidInput as error:
-        reason = str(error)
-    except Exception as error:  # Reading a value can run the user's code, as in a lazy mapping.
-        reason = f"Reading it raised {type(error).__name__}."
-    return partial(jobs.reject, reason=reason[:LONGEST_MESSAGE], succeeded=succeeded)
-
-
-def _result_report(result: object, wants_whole: bool, limits: Limits) -> Report:
-    if isinstance(result, Mapping):
-        return partial(jobs.complete, result=checked(result, "The result", limits))
-    whole = checked({"result": result}, "The result", limits)["result"] if wants_whole else None
-    return partial(jobs.complete, result={}, whole=Value(whole))
-
-
-def _raised_report(error: BpmnError, limits: Limits) -> Report:
-    return error_report(error.code, error.message, error.variables, limits)
-
-
-def failure_report(message: object) -> Report:
-    return partial(jobs.fail, message=str(message)[:LONGEST_MESSAGE])
-
-
-def error_report(code: object, message: object, variables: object, limits: Limits) -> Report:
-    return partial(
-        jobs.throw,
-        code=arguments.text(code, "The error's code", limits),
-        message=str(message)[:LONGEST_MESSAGE],
-        payload=frame_of(checked(variables, "The error's variables object", limits)),
-    )
 
 
 def _report(dispatcher: Dispatcher, wakeup: RunJob, attempt: int, report: Report) -> None:

@@ -8,7 +8,7 @@ from orchestrator.commands.declaration import Command
 from orchestrator.engine.operations import jobs
 from orchestrator.engine.state.entities import Kind
 from orchestrator.models.transaction import Transaction
-from orchestrator.service.jobs import run_job
+from orchestrator.service.jobs import reports, run_job
 from orchestrator.service.messages import accept
 from orchestrator.service.messages.envelopes import Request
 from orchestrator.service.operations import repair
@@ -54,11 +54,11 @@ def complete(dispatcher: Dispatcher, waiter_id: object, variables: Document) -> 
 
 
 def fail(dispatcher: Dispatcher, waiter_id: object, message: str) -> None:
-    _report(dispatcher, waiter_id, run_job.failure_report(message), (Kind.JOB,))
+    _report(dispatcher, waiter_id, reports.failure_report(message), (Kind.JOB,))
 
 
 def throw(dispatcher: Dispatcher, waiter_id: object, code: str, message: str, variables: Document) -> None:
-    report = run_job.error_report(code, message, variables, dispatcher.store.settings.limits)
+    report = reports.error_report(code, message, variables, dispatcher.store.settings.limits)
     _report(dispatcher, waiter_id, report, _JOB_OR_USER_TASK)
 
 
@@ -77,6 +77,6 @@ def _store(
     dispatcher.store.join(connection, joined)
 
 
-def _report(dispatcher: Dispatcher, waiter_id: object, report: run_job.Report, kinds: tuple[Kind, ...]) -> None:
+def _report(dispatcher: Dispatcher, waiter_id: object, report: reports.Report, kinds: tuple[Kind, ...]) -> None:
     place, missing = repair.place_of(waiter_id, "job or user task")
     run_job.report_from_outside(dispatcher, place, report, kinds, missing)

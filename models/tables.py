@@ -175,6 +175,7 @@ waiters = _table(
     Column("lease", Integer),  # The attempt of a job that is running.
     _required("state", Text),
     *_outbox_columns(),
+    Column("process", BigInteger),  # For a timer, the first definition of its root's process.
 )
 # Statistics cannot tell the planner that one tree, or one key, has 100,000 waiters where all others have one. So these
 # three indexes each have a condition that is always true, and a query names the one it means by repeating it.
@@ -187,6 +188,7 @@ _index(waiters, "in_tree", "tree", "name_hash", "key_hash", "instance", "id", wh
 _index(waiters, "in_called_instance", "tree", "instance", "id", where="instance <> 1")
 _index(waiters, "timers", "tree", "due_at", "id", where="kind = 'timer'")
 _index(waiters, "all_timers", "due_at", "seq", where="kind = 'timer'")
+_index(waiters, "process_timers", "process", "due_at", "seq", where="process IS NOT NULL")
 
 records = _table(
     "records", _key("tree"), _key("owner"), _key("shelf", Text), _key("position"), _required("state", Text)
@@ -271,11 +273,13 @@ messages = _table(
 )
 _index(messages, "by_id", "id_digest", unique=True)
 _index(messages, "by_state", "state", "seq")
-_index(messages, "lines", "line", "accepted_at", "tick", "seq", where="line IS NOT NULL")
+# As for waiters. Otherwise old statistics can send a search for pending messages through all the held ones.
+BY_LINE, BY_ACCEPTANCE = "line IS NOT NULL AND tick <> -1", "line IS NOT NULL AND tick <> -2"
+_index(messages, "lines", "line", "accepted_at", "tick", "seq", where=BY_LINE)
 _index(messages, "pending", "accepted_at", "tick", "seq", where="state = 'pending' AND line IS NOT NULL")
 _index(messages, "turns", "turn_at", "turn_tick", "seq", where="turn_at IS NOT NULL AND line IS NOT NULL")
 _index(messages, "kept", "kept_for", where="kept_for IS NOT NULL AND line IS NOT NULL")
-_index(messages, "unsettled", "accepted_at", where="line IS NOT NULL")
+_index(messages, "unsettled", "accepted_at", where=BY_ACCEPTANCE)
 
 # Where the subscriptions that may accept a pending or held message would stand.
 routes = _table("routes", _key("name_hash"), _key("key_hash"), _key("pin"), _key("target"), _key("message"))

@@ -54,7 +54,8 @@ def postgres():
 
     psycopg cannot read a time in this DateStyle, so any query that selects one without `columns.Instant` fails.
     """
-    with available(Postgres, settings=["DateStyle=German", "TimeZone=Europe/Berlin"]) as server:
+    # Autovacuum would change, at a time of its own, the statistics and dead rows on which the counted costs depend.
+    with available(Postgres, settings=["DateStyle=German", "TimeZone=Europe/Berlin", "autovacuum=off"]) as server:
         yield server
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Boolean, ColumnElement, Dialect, Insert, Table, Text, TypeDecorator, bindparam
+from sqlalchemy import Boolean, ColumnElement, Dialect, Insert, Select, Table, Text, TypeDecorator, bindparam
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
@@ -60,6 +60,22 @@ def among(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
     Use it only for the first column of an index. For a composite key, use `lookups`.
     """
     return _Among(column, bindparam(parameter, type_=_Numbers())).as_comparison(1, 2)
+
+
+class _AmongSelected(FunctionElement[bool]):
+    type = Boolean()
+    inherit_cache = True
+
+
+@compiles(_AmongSelected)
+def _among_selected(element: _AmongSelected, compiler: SQLCompiler, **options: Any) -> str:
+    column, query = (compiler.process(clause, **options) for clause in element.clauses)
+    return among_rows(column, query[1:-1], postgresql=compiler.dialect.name == "postgresql")
+
+
+def among_selected(column: ColumnElement[Any], query: Select[Any]) -> ColumnElement[bool]:
+    """`column IN (query)`, where the query always runs first."""
+    return _AmongSelected(column, query.scalar_subquery()).as_comparison(1, 2)
 
 
 def among_rows(column: str, query: str, *, postgresql: bool) -> str:

@@ -28,6 +28,7 @@ class _Name(NamedTuple):
 @dataclass(slots=True, eq=False)
 class Group:
     definitions: list[int] = field(default_factory=list)
+    processes: dict[int, int] = field(default_factory=dict)  # For each definition, the first of its process.
     names: set[int] = field(default_factory=set)  # As `name_hash` gives them.
     awaited: set[int] = field(default_factory=set)
     has_any_name: bool = False  # Some name is computed.
@@ -42,6 +43,9 @@ class Group:
         return _ANY_NAME in self.awaited or name_hash(kind, name) in self.awaited
 
 
+_NO_PROCESSES = Group()
+
+
 class Groups:
     def __init__(self, connection: Connection) -> None:
         self._by_definition: dict[int, Group] = {}
@@ -51,6 +55,7 @@ class Groups:
         for processes in _connected(uses):
             group, used = Group(), set().union(*(uses[each] for each in processes))
             group.definitions = [key for each in processes for key in versions[each]]
+            group.processes = {key: versions[each][0] for each in processes for key in versions[each]}
             group.names = {name.hash for _, name in used}
             group.awaited = {name.hash for use, name in used if use is Use.AWAITS}
             group.has_any_name = _ANY_NAME in group.names
@@ -63,7 +68,7 @@ class Groups:
 
     def of_name(self, kind: Kind, name: str) -> Group:
         known = self._by_name.get(_Name(kind, name_hash(kind, name))) or self._by_name.get(_Name(kind, _ANY_NAME))
-        return known or Group()
+        return known or _NO_PROCESSES
 
 
 _Uses = dict[int, set[tuple[Use, _Name]]]
@@ -90,7 +95,7 @@ def _read(connection: Connection) -> tuple[dict[int, list[int]], _Uses]:
     versions: dict[int, list[int]] = defaultdict(list)
     uses: _Uses = defaultdict(set)
     _d = definitions.c
-    for key, process_id in connection.execute(select(_d.seq, _d.id).where(_d.kind == "process")):
+    for key, process_id in connection.execute(select(_d.seq, _d.id).where(_d.kind == "process").order_by(_d.seq)):
         versions[_process_hash(process_id)].append(key)
     used = select(_d.id, links.c.use, links.c.kind, links.c.name_hash).join(links, links.c.definition == _d.seq)
     for row in connection.execute(used.distinct()):

@@ -339,10 +339,13 @@ class StoredTree:
 
     # Writing
 
+    def _process(self) -> int:
+        return self.group.processes[self.root.deployed.key]
+
     def flush(self) -> None:
         """Hand everything that has changed to the transaction."""
         self.tracks.flush(self._pack)
-        for waiter in self.waiters.flush(self._pack, withhold_jobs=self.step is not None):
+        for waiter in self.waiters.flush(self._pack, self._process, withhold_jobs=self.step is not None):
             if waiter.kind is Kind.TIMER and waiter.due_at:
                 self.earliest_due = min(waiter.due_at, self.earliest_due or waiter.due_at)
             elif self.step and waiter.kind is Kind.JOB and waiter.due_at is None:

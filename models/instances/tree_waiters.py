@@ -1,7 +1,7 @@
 """One tree's waiters, in one transaction. Searches find the stored ones first, then those added since."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from heapq import heappop, heappush
 from itertools import chain, islice
@@ -218,13 +218,14 @@ class TreeWaiters:
                 self._seqs[row.id] = row.seq
                 self.loaded[row.id] = rows.waiter_from(row, self._unpack)
 
-    def flush(self, pack: rows.Pack, *, withhold_jobs: bool) -> list[Waiter]:
+    def flush(self, pack: rows.Pack, process: Callable[[], int], *, withhold_jobs: bool) -> list[Waiter]:
         """Returns the waiters that are new or changed."""
         written = []
         for waiter in self.loaded.values():
             state = rows.waiter_state(waiter, pack)
             if (state, waiter.kind, waiter.due_at) != self._stored.get(waiter.id) or waiter.id in self._renamed:
                 row = rows.waiter_row(self._tree, waiter, state) | self._outbox_columns(waiter, withhold_jobs)
+                row["process"] = process() if waiter.kind is Kind.TIMER else None
                 change = _RENAME if waiter.id in self._renamed else _UPDATE
                 self._tx.changes.add(change if waiter.id in self._stored else _INSERT, row)
                 written.append(waiter)

@@ -14,7 +14,7 @@ from orchestrator.models.columns import Instant
 from orchestrator.models.db.lookups import typed
 from orchestrator.models.messages.candidates import TWO_AT_ROUTE
 from orchestrator.models.messages.messages import POISON_LOSSES, StoredMessage, message_from
-from orchestrator.models.tables import catalog, instances, messages, routes, signals, start_events, waiters
+from orchestrator.models.tables import BY_LINE, catalog, instances, messages, routes, signals, start_events, waiters
 from orchestrator.models.transaction import Transaction
 
 LARGEST_PAYLOAD = 64 * 1024  # Larger ones go alone, so that a batch stays small in memory.
@@ -55,7 +55,8 @@ _SQL = f"""
             FROM {routes.name} r, {TWO_AT_ROUTE} w WHERE r.message = claimed.seq LIMIT 2
         ) AS found FROM claimed
         WHERE seq = (
-            SELECT seq FROM {messages.name} WHERE line = claimed.line ORDER BY line, accepted_at, tick, seq LIMIT 1
+            SELECT seq FROM {messages.name} WHERE line = claimed.line AND {BY_LINE}
+            ORDER BY line, accepted_at, tick, seq LIMIT 1
         )
     )
     SELECT version, any_held, pending, settled, oldest, first_other, NULL AS found, (CAST(NULL AS {messages.name})).*

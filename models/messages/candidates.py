@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
-from sqlalchemy import BigInteger, Executable, Row, bindparam, exists, select, tuple_
+from sqlalchemy import BigInteger, Executable, Row, bindparam, exists, select, text, tuple_
 
 from orchestrator.engine.events.routing import Candidate
 from orchestrator.engine.moments import Moment
@@ -20,7 +20,7 @@ from orchestrator.models.instances import rows
 from orchestrator.models.instances.tree import INSTANCES
 from orchestrator.models.messages.addresses import PIN_VALUES, Address
 from orchestrator.models.messages.messages import IN_ORDER, UNSETTLED, State, StoredMessage, load_unsettled
-from orchestrator.models.tables import BY_ROUTE, IN_TREE, instances, messages, receipts, routes, waiters
+from orchestrator.models.tables import BY_ACCEPTANCE, BY_ROUTE, IN_TREE, instances, messages, receipts, routes, waiters
 from orchestrator.models.transaction import Transaction
 
 PAGE = 8
@@ -149,7 +149,7 @@ class Search:
         return Found(row.tree, row.seq, subscription, instance, root, row.pin, busy, halted, root_row.last_id)
 
 
-_unsettled = select(_m.seq, _m.state, _m.accepted_at).where(_m.line.is_not(None), _m.accepted_at <= bindparam("until"))
+_unsettled = select(_m.seq, _m.state, _m.accepted_at).where(text(BY_ACCEPTANCE), _m.accepted_at <= bindparam("until"))
 _SOME_UNSETTLED = _unsettled.order_by(_m.accepted_at).limit(_FEW_MESSAGES)
 AT_ROUTE = (
     (_w.tree == bindparam("tree"))

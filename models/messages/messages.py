@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import BigInteger, Row, bindparam, select, tuple_, update
+from sqlalchemy import BigInteger, Row, bindparam, select, text, tuple_, update
 
 from orchestrator.engine.events.envelope import Envelope, OnMany
 from orchestrator.engine.events.routing import routes_of
@@ -21,7 +21,7 @@ from orchestrator.models.db.sql import among, among_rows, insert_if_new
 from orchestrator.models.messages import addresses
 from orchestrator.models.messages.addresses import Address
 from orchestrator.models.scheduling.wakeups import Deliver
-from orchestrator.models.tables import messages, routes
+from orchestrator.models.tables import BY_LINE, messages, routes
 from orchestrator.models.transaction import Transaction
 from orchestrator.values import decode
 
@@ -82,7 +82,7 @@ ACCEPTED_BEFORE = tuple_(*IN_ORDER) < tuple_(
 )
 _FIRST_IN_LINE = (
     select(_m.seq)
-    .where(_m.line == bindparam("line"), _m.state + "" == bindparam("in_state"))
+    .where(text(BY_LINE), _m.line == bindparam("line"), _m.state + "" == bindparam("in_state"))
     .where(ACCEPTED_BEFORE)
     .order_by(*IN_ORDER)
     .limit(1)

@@ -25,7 +25,7 @@ from orchestrator.engine.moments import Moment
 from orchestrator.engine.state.entities import ROOT
 from orchestrator.models.columns import Instant
 from orchestrator.models.db import lookups
-from orchestrator.models.db.sql import among, among_rows
+from orchestrator.models.db.sql import among, among_rows, among_selected
 from orchestrator.models.deployments.groups import Group
 from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.instances.tree_waiters import is_owed
@@ -34,20 +34,30 @@ from orchestrator.models.messages.addresses import Address
 from orchestrator.models.messages.candidates import AT_ROUTE, TWO_AT_ROUTE
 from orchestrator.models.messages.messages import ACCEPTED_BEFORE, IN_ORDER, StoredMessage, message_from
 from orchestrator.models.scheduling.wakeups import Advance, Broadcast, Deliver, Fire, Notify, StartByTimer, Wakeup
-from orchestrator.models.tables import BY_ROUTE, IN_TREE, instances, messages, routes, signals, start_events, waiters
+from orchestrator.models.tables import (
+    BY_ROUTE,
+    IN_TREE,
+    definitions,
+    instances,
+    messages,
+    routes,
+    signals,
+    start_events,
+    waiters,
+)
 from orchestrator.models.transaction import Transaction
 
 MANY_MESSAGES = 1000
 _NARROW_TREE = 200  # Ids handed out, and so at most as many waiters.
 
 _m, _i, _w, _s, _e, _r = messages.c, instances.c, waiters.c, signals.c, start_events.c, routes.c
+_d = definitions.c
 _AT, _TICK = bindparam("at", type_=Instant), bindparam("tick", type_=BigInteger)
 _SEQ = bindparam("seq", type_=BigInteger)
 _MOMENT = tuple_(_AT, _TICK)
 _ZERO = literal_column("CAST(0 AS BIGINT)", BigInteger)
 # Spelled as in the partial indexes.
 _PENDING = (_m.state == literal_column("'pending'")) & _m.line.is_not(None)
-_IS_TIMER = _w.kind == literal_column("'timer'")
 
 
 class Source(IntEnum):
@@ -96,6 +106,13 @@ def _of_root(tree: ColumnElement[int], *conditions: ColumnElement[bool]) -> Colu
     return select(_i.seq).where(_i.seq == tree, *conditions).correlate_except(instances).scalar_subquery() > 0
 
 
+def _first_timer_of(process: ColumnElement[int]) -> ColumnElement[int]:
+    timer = waiters.alias("timer").c
+    due = select(timer.seq).where(timer.process == process, timer.due_at <= _AT, timer.since <= _AT)
+    due = due.where(timer.tree != bindparam("but_tree"), _of_root(timer.tree, _i.step.is_(None)))
+    return due.order_by(timer.due_at, timer.seq).limit(1).correlate(definitions).scalar_subquery()
+
+
 @cache
 def _oldest(*, any_name: bool, ready_only: bool) -> Executable:
     named = _named(_m.name_hash, any_name=any_name)
@@ -113,8 +130,7 @@ def _oldest(*, any_name: bool, ready_only: bool) -> Executable:
         steps = steps.where(_i.step_begun == 0)
 
     timers = _part(Source.TIMER, _w.seq, _w.due_at, _w.tick, tree=_w.tree, since=_w.since)
-    timers = timers.where(_IS_TIMER, _w.due_at <= _AT, _w.since <= _AT, _w.tree != bindparam("but_tree"))
-    timers = timers.where(_of_root(_w.tree, _i.step.is_(None), among(_i.definition + 0, "definitions")))
+    timers = timers.where(among_selected(_w.seq, select(_first_timer_of(_d.seq)).where(among(_d.seq, "processes"))))
     starts = _part(Source.START_TIMER, _e.seq, _e.due_at, _ZERO).where(
         _e.due_at <= _AT, among(_e.definition + 0, "definitions")
     )
@@ -159,6 +175,7 @@ def oldest(
         seq=message,
         names=group.names,
         definitions=group.definitions,
+        processes=set(group.processes.values()),
         messages=messages,
         but_tree=but_tree,
     )

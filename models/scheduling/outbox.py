@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Row, Table, and_, bindparam, exists, func, literal_column, select, update
+from sqlalchemy import ColumnElement, Row, Table, and_, bindparam, exists, func, literal_column, select, text, update
 
 from orchestrator.engine.state.entities import Kind
 from orchestrator.models.columns import Instant
@@ -12,6 +12,7 @@ from orchestrator.models.db.sql import among
 from orchestrator.models.messages.addresses import name_hash
 from orchestrator.models.scheduling.wakeups import Advance, Broadcast, Deliver, Fire, RunJob, StartByTimer, Wakeup
 from orchestrator.models.tables import (
+    BY_ACCEPTANCE,
     BY_ID,
     BY_ROUTE,
     OUTBOX_TABLES,
@@ -115,7 +116,7 @@ def next_deadline(tx: Transaction) -> datetime | None:
     deadlines = [
         select(func.min(_w.due_at)).where(_w.due_at > tx.now, _w.kind != Kind.USER_TASK.value),
         select(func.min(start_events.c.due_at)).where(start_events.c.due_at > tx.now),
-        select(func.min(messages.c.expires_at)).where(messages.c.expires_at > tx.now, messages.c.line.is_not(None)),
+        select(func.min(messages.c.expires_at)).where(messages.c.expires_at > tx.now, text(BY_ACCEPTANCE)),
     ]
     [row] = tx.all(select(*(each.scalar_subquery() for each in deadlines)))
     return min(filter(None, row), default=None)

@@ -166,6 +166,34 @@ def test_the_cost_does_not_grow(postgres, case):
         assert 0 < sum(many.rows.values()) <= sum(few.rows.values()) + 20, (statistics, few.rows, many.rows)
 
 
+def test_statistics_from_the_middle_of_a_backlog_do_not_send_a_start_through_the_held_messages(postgres_url):
+    with ManualSandbox(postgres_url) as stack:
+        stack.deploy(MODEL)
+        stack.send_many([{"name": "confirm", "key": f"other-{n}"} for n in range(MANY)])
+        for _ in range(2):
+            stack.run(stack.queue.pop(0))
+        with stack._store.engine.connect() as connection:
+            connection.exec_driver_sql("ANALYZE")
+        stack.started("called", {"item": 1})
+        stack.started("called", {"item": 2})
+        with Meter(stack) as meter:
+            stack.started("called", {"item": 3})
+        assert sum(meter.rows.values()) < 30, meter.rows
+
+
+def test_overdue_timers_cost_the_triggers_of_other_processes_nothing(postgres_url):
+    with ManualSandbox(postgres_url) as stack:
+        stack.deploy(MODEL)
+        stack.deploy(bpmn(process("alarms", row(scope("each", row(catch("wait", timer("PT1S"))), ITEMS)))))
+        stack.started("alarms", {"items": list(range(200))})
+        stack.advance(2)
+        stack.started("called", {"item": 1})
+        with Meter(stack) as meter:
+            stack.started("called", {"item": 2})
+        assert len(list(stack.waiters(kind="timer"))) == 200
+        assert sum(meter.rows.values()) < 30, meter.rows
+
+
 def test_a_batch_takes_as_many_statements_for_a_hundred_messages_as_for_two(postgres_url):
     with ManualSandbox(postgres_url) as stack:
         stack.deploy(MODEL)

@@ -53,11 +53,13 @@ class Contender(ABC):
     """A context manager. An order is an instance that has `VARIABLES` and ends on one message, sent to its key."""
 
     name: str
+    folder = ROOT  # Its processes run there, and import from there.
 
     def __init__(self, stage: Stage, workers: int = 2) -> None:
         self.stage = stage
         self.workers = workers
         self.processes: dict[str, list[subprocess.Popen[str]]] = {"workers": [], "beat": []}
+        self.senders: list[subprocess.Popen[bytes]] = []  # Beside the harness. They are never paused.
         self.cleanup = ExitStack()
         self._numbers = count()
 
@@ -96,7 +98,7 @@ class Contender(ABC):
             )
             self._log = self.cleanup.enter_context(TemporaryFile("a+"))
             self.launch()
-            self._warm_up()
+            self.warm_up()
             self.pause()
             self.cleanup = self.cleanup.pop_all()
         return self
@@ -104,7 +106,7 @@ class Contender(ABC):
     def __exit__(self, *exception: object) -> None:
         self.cleanup.close()
 
-    def _warm_up(self) -> None:
+    def warm_up(self) -> None:
         keys = self.new_orders(self.stage.size(200))
         for key in keys:
             self.send(key)
@@ -116,7 +118,7 @@ class Contender(ABC):
     def spawn(self, party: str, module: str, *arguments: str, **environment: str) -> None:
         process = subprocess.Popen(
             [sys.executable, "-m", module, *arguments],
-            cwd=ROOT,
+            cwd=self.folder,
             env=os.environ | environment,
             stdin=subprocess.PIPE,
             stdout=self._log,
@@ -217,7 +219,7 @@ class Contender(ABC):
     def _cpu(self) -> dict[str, float]:
         parties = self.processes | {"PostgreSQL": [self.stage.postgres.process], "Redis": [self.stage.redis.process]}
         used = {party: sum(_cpu_of_family(each.pid) for each in members) for party, members in parties.items()}
-        return used | {"sender": process_time()}
+        return used | {"sender": process_time() + sum(_cpu_of_family(each.pid) for each in self.senders)}
 
     # Orders
 

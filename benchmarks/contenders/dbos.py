@@ -1,6 +1,7 @@
 """DBOS: a workflow that waits in `recv` and returns its variables with the payload.
 
-Run as a module, this is a worker, which starts a workflow for each key that arrives on its standard input.
+Run as a module, this is a worker, which starts a workflow for each key that arrives on its standard input, or else
+takes workflows of three steps from a queue.
 
 Each worker holds an equal share of the waiting workflows in memory and is woken by LISTEN/NOTIFY. A send names its
 workflow, so there is nothing to correlate, and has no idempotency key, so there is nothing to deduplicate.
@@ -29,7 +30,7 @@ class Dbos(Contender):
 
     def launch(self) -> None:
         for number in range(self.workers):
-            self.spawn("workers", __name__, self.style, BENCHMARK_DATABASE_URL=self.database_url)
+            self.spawn("workers", __name__, *self.style.split(), BENCHMARK_DATABASE_URL=self.database_url)
             self.until(lambda: self.log().count("Launched.") > number, "a worker to start")  # noqa: B023
         self._client = DBOSClient(system_database_url=self.database_url)
         self.cleanup.callback(self._client.destroy)
@@ -56,6 +57,54 @@ class Dbos(Contender):
 class AsyncDbos(Dbos):
     name = "DBOS with asyncio"
     style = "asyncio"
+
+
+class QueuedDbos(Dbos):
+    """An order is a workflow of three steps, which a client enqueues."""
+
+    name = "DBOS polling every 10 ms"
+    style = "queue 0.01"
+
+    def open_orders(self, keys: Sequence[str]) -> None:
+        """Nothing exists before the start."""
+
+    def send(self, key: str) -> None:
+        options = {"queue_name": "orders", "workflow_name": "three_steps", "workflow_id": key}
+        self._client.enqueue(options, VARIABLES | {"id": key})
+
+
+class RarelyPollingDbos(QueuedDbos):
+    name = "DBOS polling every 100 ms"
+    style = "queue 0.1"
+
+
+class OftenPollingDbos(QueuedDbos):
+    name = "DBOS polling every 1 ms"
+    style = "queue 0.001"
+
+
+def _work_from_queue(polling_interval: str) -> None:
+    @DBOS.step()
+    def reserve(id: str) -> dict[str, str]:
+        return {"reserved": id}
+
+    @DBOS.step()
+    def charge(reserved: str) -> dict[str, str]:
+        return {"charged": reserved}
+
+    @DBOS.step()
+    def ship(charged: str) -> dict[str, str]:
+        return payload_for(charged)
+
+    @DBOS.workflow(name="three_steps")
+    def three_steps(variables: dict[str, Any]) -> dict[str, Any]:
+        variables = variables | reserve(variables["id"])
+        variables = variables | charge(variables["reserved"])
+        return variables | ship(variables["charged"])
+
+    _launch()
+    DBOS.register_queue("orders", polling_interval_sec=float(polling_interval))
+    sys.stdin.read()
 
 
 def _work_with_threads() -> None:
@@ -93,4 +142,6 @@ def _launch() -> None:
 
 
 if __name__ == "__main__":
-    {"threads": _work_with_threads, "asyncio": _work_with_asyncio}[sys.argv[1]]()
+    {"threads": _work_with_threads, "asyncio": _work_with_asyncio, "queue": _work_from_queue}[sys.argv[1]](
+        *sys.argv[2:]
+    )

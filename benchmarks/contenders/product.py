@@ -1,6 +1,7 @@
 """The product, with its default settings. Work goes in and is checked through `Client`; SQL only reads the clock."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import Any
 
@@ -44,19 +45,24 @@ _DELIVERED = f"SELECT id, {COMMITTED} FROM orchestrator_messages WHERE id_digest
 
 class Product(Contender):
     name = "orchestrator"
+    app = "orchestrator.tasks"
+    models: Sequence[bytes] = MODELS
 
     def new_database(self) -> str:
         return self.stage.postgres.new_database()
 
+    def new_client(self, broker_url: str) -> AbstractContextManager[Client]:
+        return Client(self.database_url, broker_url)
+
     def launch(self) -> None:
         broker_url = self.stage.new_broker()
-        self.client = self.cleanup.enter_context(Client(self.database_url, broker_url))
-        for model in MODELS:
+        self.client = self.cleanup.enter_context(self.new_client(broker_url))
+        for model in self.models:
             self.client.deploy(model)
         environment = {"ORCHESTRATOR_DATABASE_URL": self.database_url, "ORCHESTRATOR_BROKER_URL": broker_url}
-        self.spawn("beat", "celery", "-A", "orchestrator.tasks", "beat", **environment)
+        self.spawn("beat", "celery", "-A", self.app, "beat", "--scheduler=celery.beat:Scheduler", **environment)
         with Celery(broker=broker_url, set_as_current=False) as app:
-            self.spawn_celery_workers("orchestrator.tasks", app.control.ping, **environment)
+            self.spawn_celery_workers(self.app, app.control.ping, **environment)
 
     def open(self, process_id: str, instances: Mapping[str, dict[str, Any]]) -> dict[str, float]:
         """Start instances, given as variables by id, and return when each had opened all its waiters."""
@@ -79,7 +85,7 @@ class Product(Contender):
         self.client.send("paid", payload_for(key), key=key)
 
     def send_many(self, keys: Sequence[str]) -> None:
-        self.client.send_many({"name": "paid", "payload": payload_for(key), "key": key} for key in keys)
+        self.client.send_many([{"name": "paid", "payload": payload_for(key), "key": key} for key in keys])
 
     def completions(self, keys: Sequence[str]) -> dict[str, float]:
         return self._times(f"{_AT_REST} AND state = 'completed'", keys)

@@ -1,17 +1,21 @@
 """The rows of the table, by the names that `--only` takes. Each docstring is that row's method."""
 
-from benchmarks.rows import fan_outs, lateness, orders, populations, siblings
+from benchmarks.rows import fan_outs, jobs, lateness, orders, populations, siblings
 
 ROWS = {
     "drain": orders.drain,
     "send": orders.send,
     "send-many": orders.send_many,
     "latency": orders.latency,
+    "three-jobs": jobs.three_jobs,
+    "one-process": jobs.one_process,
+    "job-fan-out": jobs.job_fan_out,
     "siblings": siblings.siblings,
     "waiters": populations.own_keys,
     "shared-key": populations.shared_key,
     "lateness": lateness.lateness,
     "fan-out": fan_outs.fan_out,
+    "opening": fan_outs.opening,
     "timers-due": fan_outs.timers_due,
 }
-NEED_PEERS = {"drain", "send", "send-many", "siblings"}
+NEED_PEERS = {"drain", "send", "send-many", "three-jobs", "one-process", "siblings"}

@@ -13,6 +13,7 @@ from functools import partial
 from threading import Event
 from time import sleep, time
 
+from benchmarks.contenders.baseline import Baseline
 from benchmarks.contenders.contender import VARIABLES
 from benchmarks.contenders.product import Product
 from benchmarks.samples import Figure, Outcome, Sample, Verdict, at_most, no_growth, percentile
@@ -29,6 +30,24 @@ def fan_out(stage: Stage) -> Outcome:
     shows under the sender.
     """
     return _compare(stage, _open_signal_cancel, ["opening", "signalling", "cancelling"], "in a fan-out")
+
+
+def opening(stage: Stage) -> Outcome:
+    """Opening 100,000 iterations, beside an earlier commit.
+
+    As in the fan-out row, but each turn has a new database and new workers, and only opens one instance.
+    """
+    small = stage.size(10_000)
+    large = 10 * small
+
+    def turn(kind: type[Product], size: int) -> dict[str, Sample]:
+        with kind(stage) as product, product.turn():
+            return {f"{kind.name}, {size:,}": _open(product, *product.new_keys(1), size)}
+
+    turns = {"large": (Product, large), "baseline": (Baseline, large), "small": (Product, small)}
+    many, before, few = stage.interleave({name: partial(turn, *each) for name, each in turns.items()}, 2).values()
+    verdict = at_most(0.5, "Opening iterations", many.duration(), before.duration())
+    return Outcome([verdict, no_growth("opening iterations", many, few)], [many, few], [before])
 
 
 def timers_due(stage: Stage) -> Outcome:
@@ -56,20 +75,25 @@ def _compare(stage: Stage, turn: Callable[[Product, int], dict[str, Sample]], st
     return Outcome([*verdicts, no_growth(where, many, few)], list(taken.values()))
 
 
+def _open(product: Product, instance_id: str, size: int) -> Sample:
+    variables = {"items": list(range(size))}
+    with _beside_others(product, size) as sample:
+        began = time()
+        sample.seconds = product.open("listeners", {instance_id: variables})[instance_id] - began
+    product.check_waiters(size)
+    return sample
+
+
 def _open_signal_cancel(product: Product, size: int) -> dict[str, Sample]:
     signalled, cancelled = product.new_keys(2)
-    variables = {"items": list(range(size))}
     with product.turn():
-        with _beside_others(product, size) as opening:
-            began = time()
-            opening.seconds = product.open("listeners", {signalled: variables})[signalled] - began
-        product.check_waiters(size)
+        opening = _open(product, signalled, size)
         with _beside_others(product, size) as signalling:
             began = time()
             product.client.signal("go")
             signalling.seconds = product.completed([signalled])[signalled] - began
         product.check_waiters(0)
-        product.open("listeners", {cancelled: variables})
+        product.open("listeners", {cancelled: {"items": list(range(size))}})
         product.check_waiters(size)
         with _beside_others(product, size) as cancelling:
             began = time()

@@ -26,7 +26,7 @@ def drain(stage: Stage) -> Outcome:
     """
     from benchmarks.contenders.spiff import Spiff
 
-    ours, floor, spiff = _compare(stage, [Product, Floor, Spiff], _drained, stage.size(2000))
+    ours, floor, spiff = compare(stage, [Product, Floor, Spiff], _drained, stage.size(2000))
     verdict = at_least(0.8, "Draining single sends (the aim is 1.5)", ours.rate(), floor.rate(), spiff.rate())
     return Outcome([verdict], [ours], [floor, spiff])
 
@@ -55,7 +55,7 @@ def latency(stage: Stage) -> Outcome:
     Each of 100 delays runs from just before the send to the commit of the completion. The harness sleeps for 20 ms
     after a send before it first looks, and sends the next only when this one is done.
     """
-    ours, floor = _compare(stage, [Product, Floor], _one_at_a_time, stage.size(100))
+    ours, floor = compare(stage, [Product, Floor], one_at_a_time, stage.size(100))
     verdict = at_most(2, "Send to completion, one at a time, median", ours.delay(50), floor.delay(50))
     return Outcome([verdict], [ours], [floor])
 
@@ -63,12 +63,12 @@ def latency(stage: Stage) -> Outcome:
 def _beside_dbos(stage: Stage, times: float, measure: str, batch: int | None) -> Outcome:
     from benchmarks.contenders.dbos import AsyncDbos, Dbos
 
-    ours, *theirs = _compare(stage, [Product, Dbos, AsyncDbos], partial(_sent, batch=batch), stage.size(1000), 3)
+    ours, *theirs = compare(stage, [Product, Dbos, AsyncDbos], partial(sent, batch=batch), stage.size(1000), 3)
     best_first = sorted((series.rate() for series in theirs), key=lambda rate: -rate.median)
     return Outcome([at_least(times, measure, ours.rate(), *best_first)], [ours], theirs)
 
 
-def _compare(
+def compare(
     stage: Stage,
     kinds: list[type[Contender]],
     run: Callable[[Contender, list[str]], Sample],
@@ -94,7 +94,7 @@ def _drained(contender: Contender, keys: list[str]) -> Sample:
     return contender.drain(contender.completions, keys)
 
 
-def _sent(contender: Contender, keys: list[str], batch: int | None) -> Sample:
+def sent(contender: Contender, keys: list[str], batch: int | None) -> Sample:
     with contender.metered(len(keys)) as sample:
         began = time()
         for first in range(0, len(keys), batch or 1):
@@ -106,7 +106,7 @@ def _sent(contender: Contender, keys: list[str], batch: int | None) -> Sample:
     return sample
 
 
-def _one_at_a_time(contender: Contender, keys: list[str]) -> Sample:
+def one_at_a_time(contender: Contender, keys: list[str]) -> Sample:
     def send(key: str) -> str:
         contender.send(key)
         return key

@@ -173,6 +173,7 @@ waiters = _table(
     _required("tick"),
     Column("due_at", Instant),
     Column("lease", Integer),  # The attempt of a job that is running.
+    Column("route", Text),  # Where a router function has sent a job. Its sweep goes the same way.
     _required("state", Text),
     *_outbox_columns(),
     Column("process", BigInteger),  # For a timer, the first definition of its root's process.
@@ -321,6 +322,9 @@ signal_receipts = _table("signal_receipts", _key("signal"), _key("tree"), _key("
 
 # When beat last ticked ("beat"), and when pruning last began ("prune").
 pulses = _table("pulses", _key("name", Text), _required("at", Instant))
+
+# The workers that run, each with the names of its tasks as a JSON list.
+workers = _table("workers", _key("id", Text), _required("job_types", Text), _required("seen_at", Instant))
 
 OUTBOX_TABLES = (instances, messages, signals, waiters, start_events)
 for _outbox_table in OUTBOX_TABLES:

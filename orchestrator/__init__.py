@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from orchestrator.client import Client
     from orchestrator.queries import Page, Results
     from orchestrator.service.deployment.checking import check
-    from orchestrator.service.jobs.handlers import Job, current_job
+    from orchestrator.service.jobs.current import Job, current_job
 
 __all__ = [
     "BpmnError",
@@ -43,8 +43,8 @@ _HOMES = {
     "Page": "orchestrator.queries",
     "Results": "orchestrator.queries",
     "check": "orchestrator.service.deployment.checking",
-    "Job": "orchestrator.service.jobs.handlers",
-    "current_job": "orchestrator.service.jobs.handlers",
+    "Job": "orchestrator.service.jobs.current",
+    "current_job": "orchestrator.service.jobs.current",
 }
 
 

@@ -47,6 +47,19 @@ def described(error: BaseException) -> str:
     return f"{type(error).__name__} was raised at:\n{''.join(format_tb(error.__traceback__))}"
 
 
+def traceback_of(error: BaseException) -> str:
+    """Python's usual traceback, with the exceptions that led to this one, and without the text of any."""
+    chain: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and all(link is not each for each in chain):
+        chain.append(link)
+        link = link.__cause__ or (None if link.__suppress_context__ else link.__context__)
+    return "\n\nThat led to:\n\n".join(
+        f"Traceback (most recent call last):\n{''.join(format_tb(each.__traceback__))}{type(each).__name__}"
+        for each in reversed(chain)
+    )
+
+
 def log_as_json(level: int = logging.INFO) -> None:
     """Write the log to standard error as JSON Lines, unless the program has set up logging already."""
     handler = logging.StreamHandler()

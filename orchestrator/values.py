@@ -1,12 +1,15 @@
 """JSON with exact numbers: checking what comes in, encoding what is stored, converting what goes out.
 
 Inside the product a whole number is an `int` and every other number a `Decimal`. A float exists only at the edges.
-A `datetime`, `date` or `UUID` that comes in becomes its standard text.
+A `datetime`, `date` or `UUID` that comes in becomes its standard text, and a Pydantic model or dataclass an object.
 """
 
-from collections.abc import Mapping
-from datetime import date
+import dataclasses
+from collections.abc import Mapping, Set
+from datetime import date, time
 from decimal import Decimal
+from enum import Enum
+from functools import partial
 from json import detect_encoding
 from typing import Any
 from uuid import UUID
@@ -67,6 +70,7 @@ def checked(value: object, what: str, limits: Limits) -> Document:
     """A private copy of a JSON object, with exact numbers. None is the empty object."""
     if value is None:
         return {}
+    value = unpacked(value)
     if not isinstance(value, Mapping):
         raise InvalidInput(f"{what} must be a JSON object, not {type(value).__name__}.")
     try:
@@ -87,8 +91,29 @@ def exported(value: Any, decimals: bool) -> Any:
     return float(value) if isinstance(value, Decimal) and not decimals else value
 
 
+def unpacked(value: Any) -> Any:
+    """The fields of a Pydantic model or a dataclass. Any other value stays as it is."""
+    if hasattr(type(value), "__pydantic_serializer__"):
+        dump = partial(type(value).__pydantic_serializer__.to_python, value, by_alias=True, warnings=False)
+        return with_decimals(dump(mode="json"), dump(mode="python"))
+    if dataclasses.is_dataclass(type(value)):
+        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    return value
+
+
+def with_decimals(dumped: Any, exact: Any) -> Any:
+    """Pydantic's JSON form of a value has a `Decimal` as text. This takes those numbers from its Python form."""
+    if isinstance(dumped, dict) and isinstance(exact, dict) and len(dumped) == len(exact):
+        return {name: with_decimals(dumped[name], each) for name, each in zip(dumped, exact.values(), strict=True)}
+    if isinstance(dumped, list) and isinstance(exact, list | tuple | Set) and len(dumped) == len(exact):
+        return list(map(with_decimals, dumped, exact))
+    return exact if isinstance(exact, Decimal) and dumped == str(exact) else dumped
+
+
 def _as_text(value: Any) -> Any:
-    if isinstance(value, date):
+    if isinstance(value, Enum):
+        value = value.value
+    if isinstance(value, date | time):
         return value.isoformat()
     return str(value) if isinstance(value, UUID) else value
 
@@ -114,6 +139,8 @@ class _Copier:
             self.room -= len(value)  # Its commas, so that a list that is far too long is refused unread.
             return [self.copy(item, (*path, index)) for index, item in enumerate(value)]
         if not isinstance(value, Mapping):
+            if (fields := unpacked(value)) is not value:
+                return self.copy(fields, path)
             raise self.refusal(path, f"a {type(value).__name__}, which JSON cannot hold. Convert it first")
         named = {_as_text(name): item for name, item in value.items()}
         if not all(isinstance(name, str) for name in named):

@@ -168,6 +168,9 @@ WAITER = StateCodec(
         "job": {
             "attempt": Key("attempt"),
             "attempts": Key("attempts"),
+            "uncounted": Key("uncounted"),
+            "granted": Key("granted"),
+            "excused": Key("excused"),
             "running": Key("running"),
             "error": Key("error"),
             "grace_until": _time("grace"),

@@ -183,7 +183,7 @@ class Listing:
             due_at=None if job.running else waiter.due_at,
             timer_definition_id=waiter.state.timer.clone_id,
             variables=variables,
-            attempt=job.attempt if waiter.kind in (Kind.JOB, Kind.CANCELLED_JOB) else None,
+            attempt=job.counted if waiter.kind in (Kind.JOB, Kind.CANCELLED_JOB) else None,
             running=job.running,
             last_error=job.error,
             headers=dict(work.headers) if work else {},

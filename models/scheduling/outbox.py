@@ -40,8 +40,10 @@ _SOURCES = {
     messages: _Source((), lambda row, again: Deliver(row.seq, again)),
     signals: _Source((), lambda row, again: Broadcast(row.seq)),
     waiters: _Source(
-        (_w.tree, _w.id, _w.kind, _w.name, _w.due_at),
-        lambda row, again: Fire(row.tree, again) if row.kind == Kind.TIMER else RunJob(row.tree, row.id, row.name),
+        (_w.tree, _w.id, _w.kind, _w.name, _w.due_at, _w.route),
+        lambda row, again: (
+            Fire(row.tree, again) if row.kind == Kind.TIMER else RunJob(row.tree, row.id, row.name, row.route)
+        ),
     ),
     start_events: _Source((), lambda row, again: StartByTimer(row.seq)),
 }
@@ -54,7 +56,7 @@ _NEXT_WAKES = select(
 _BEFORE = bindparam("before", type_=Instant)
 _ENGINE_WORK: dict[Table, list[ColumnElement[bool]]] = {table: [] for table in OUTBOX_TABLES} | {waiters: [_IS_TIMER]}
 _ANY_UNDONE = select(*(exists().where(table.c.enqueued_at <= _BEFORE, *only) for table, only in _ENGINE_WORK.items()))
-_UNDONE_JOB_TYPES = select(_w.name).where(_w.enqueued_at <= _BEFORE, ~_IS_TIMER).distinct()
+_UNDONE_JOB_TYPES = select(_w.name, _w.route).where(_w.enqueued_at <= _BEFORE, ~_IS_TIMER).distinct()
 
 
 def next_wakes(tx: Transaction) -> dict[Table, datetime]:
@@ -66,15 +68,15 @@ def enqueue_due(tx: Transaction, table: Table) -> None:
     _enqueue(tx, table, table.c.wake_at, tx.now, again=False)
 
 
-def undone(tx: Transaction, before: datetime) -> tuple[bool, list[str]]:
-    """Whether any of the engine's own work was enqueued by then and is not done, and the job types that have such."""
+def undone(tx: Transaction, before: datetime) -> tuple[bool, list[tuple[str, str | None]]]:
+    """Whether any of the engine's own work was enqueued by then and is not done, and such jobs' types and routes."""
     [row] = tx.all(_ANY_UNDONE, before=before)
-    return any(row), [each.name for each in tx.all(_UNDONE_JOB_TYPES, before=before)]
+    return any(row), [(each.name, each.route) for each in tx.all(_UNDONE_JOB_TYPES, before=before)]
 
 
-def enqueue_again(tx: Transaction, before: datetime, job_type: str | None) -> bool:
+def enqueue_again(tx: Transaction, before: datetime, job_type: str | None, route: str | None = None) -> bool:
     """True if there may be more."""
-    work = _ENGINE_WORK if job_type is None else {waiters: [~_IS_TIMER, _w.name == job_type]}
+    work = _ENGINE_WORK if job_type is None else {waiters: [~_IS_TIMER, _w.name == job_type, _w.route == route]}
     counts = [_enqueue(tx, table, table.c.enqueued_at, before, *only, again=True) for table, only in work.items()]
     return BATCH in counts
 
@@ -138,6 +140,11 @@ def renew_lease(tx: Transaction, tree: int, job: int, attempt: int, until: datet
 
 def put_off_job(tx: Transaction, tree: int, job: int, until: datetime) -> None:
     tx.change(_PUT_OFF, in_tree=tree, job=job, wake_at=until, enqueued_at=None)
+
+
+def route_job(tx: Transaction, tree: int, job: int, route: str) -> None:
+    """The job is being published again, to where a router function has sent it."""
+    tx.change(_PUT_OFF, in_tree=tree, job=job, route=route, enqueued_at=tx.now)
 
 
 def hasten_jobs(tx: Transaction, types: Sequence[str]) -> int:

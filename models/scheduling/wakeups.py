@@ -65,6 +65,7 @@ class RunJob:
     tree: int
     waiter: int
     type: str
+    route: str | None = None  # Where a router function has sent it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +74,7 @@ class Sweep:
 
     before: int
     job_type: str | None = None
+    route: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -140,4 +140,4 @@ class Sandbox(Client):
             self._unhandled.append(job)
             return
         handler = handler_for(self.handlers[job.type], decimals=self._handlers_get_decimals)
-        run_job.run_job(dispatcher, job, handler, decimals=self._handlers_get_decimals)
+        run_job.run_job(dispatcher, job, handler)

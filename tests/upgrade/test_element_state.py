@@ -73,6 +73,9 @@ NOON = "2030-03-04T12:00:00+00:00"
 OF_WAITER = {
     "attempt": 2,
     "attempts": 3,
+    "uncounted": 1,
+    "granted": 1,
+    "excused": 2,
     "running": True,
     "error": "",
     "grace": NOON,

@@ -33,6 +33,7 @@ from orchestrator.values import Document
 DEFAULT_ATTEMPTS = 3
 FIRST_BACKOFF = timedelta(seconds=2)
 LONGEST_BACKOFF = timedelta(minutes=30)
+LONGEST_PAUSE = timedelta(days=365_000)  # That a task can ask for. A date must be able to hold its end.
 GRACE = 1 / 3  # Of a lease. Longer than the time between two renewals.
 
 
@@ -63,6 +64,11 @@ def is_current(waiter: Waiter, attempt: int) -> bool:
     return waiter.state.job.running and waiter.state.job.attempt == attempt
 
 
+def is_last(waiter: Waiter) -> bool:
+    job = waiter.state.job
+    return job.counted >= job.attempts + job.granted
+
+
 def claim(run: Run, waiter: Waiter) -> None:
     """Begin the next attempt. The first one fixes the variables."""
     track = run.track(waiter.track)
@@ -83,9 +89,12 @@ def lapse(run: Run, waiter: Waiter) -> None:
     """A lease was not renewed in time.
 
     The database may have been down, so the worker first gets a grace period. The attempt fails if that passes too.
+    If the worker had been told to stop, the attempt is given back instead.
     """
     job = waiter.state.job
-    if waiter.due_at and job.grace_until == waiter.due_at:
+    if job.excused == job.attempt:
+        interrupt(run, waiter)
+    elif waiter.due_at and job.grace_until == waiter.due_at:
         job.grace_until = None
         fail(
             run,
@@ -109,25 +118,67 @@ def complete(run: Run, waiter: Waiter, result: Document, whole: Value | None = N
     run.queue(Verb.COMPLETE, track)
 
 
-def fail(run: Run, waiter: Waiter, message: str, *, back_off: bool = True) -> None:
-    """Use up the running attempt, or else the next one."""
+def release(run: Run, waiter: Waiter, pause: timedelta | None = None) -> None:
+    """Give the running attempt back, so that the job runs again and has as many attempts left as before."""
+    if waiter.kind is Kind.CANCELLED_JOB:
+        compensation.job_ended(run, waiter, succeeded=False)
+        return
+    waiter.state.job.running, waiter.state.job.grace_until = False, None
+    waiter.state.job.uncounted += 1
+    waiter.due_at = run.now + pause if pause else None
+
+
+def excuse(run: Run, waiter: Waiter) -> None:
+    """The running attempt's worker has been told to stop, and may be killed before the attempt ends."""
+    waiter.state.job.excused = waiter.state.job.attempt
+
+
+def interrupt(run: Run, waiter: Waiter) -> None:
+    """The running attempt's worker was stopped."""
+    if waiter.kind is Kind.JOB:
+        run.log(run.track(waiter.track), "attempt_interrupted", "its worker was stopped")
+    release(run, waiter)
+
+
+def retry(run: Run, waiter: Waiter, message: str, when: float | datetime, changed: Frame) -> None:
+    """The task asks for another attempt, at a time or after some seconds. A number in the model still limits them."""
+    job = job_of(run.tree.instance(waiter.instance), waiter)
+    if not (job and job.attempts):
+        waiter.state.job.granted += 1
+    if waiter.kind is Kind.CANCELLED_JOB or is_last(waiter):
+        fail(run, waiter, message)
+        return
+    fail(run, waiter, message, back_off=False)
+    waiter.frame = waiter.frame | changed
+    seconds = (when - run.now).total_seconds() if isinstance(when, datetime) else when
+    if seconds > 0:
+        waiter.due_at = run.now + timedelta(seconds=min(seconds, LONGEST_PAUSE.total_seconds()))
+
+
+def fail(run: Run, waiter: Waiter, message: str, *, back_off: bool = True, final: bool = False) -> None:
+    """Use up the running attempt, or else the next one. After a `final` failure there is no other."""
     if waiter.kind is Kind.CANCELLED_JOB:
         compensation.job_ended(run, waiter, succeeded=False)
         return
     if not waiter.state.job.running:
         claim(run, waiter)
-    track, attempt = run.track(waiter.track), waiter.state.job.attempt
+    track, attempt = run.track(waiter.track), waiter.state.job.counted
     waiter.state.job.running, waiter.state.job.error = False, message
     run.log(track, "attempt_failed", message)
-    if attempt < waiter.state.job.attempts:
-        pause = min(FIRST_BACKOFF * 4 ** min(attempt - 1, 10), LONGEST_BACKOFF)
-        waiter.due_at = run.now + pause if back_off else None
+    if not (final or is_last(waiter)):
+        failures = attempt - waiter.state.job.granted
+        waiter.due_at = run.now + backoff(failures) if back_off else None
         return
     waiters.close(run, track, waiter, by=waiter.element_id)
     if raising.catch_failure(run, track, waiter.name or "", message):
         return
     times = "its only attempt" if attempt == 1 else f"all {attempt} attempts"
     _stop(run, track, Code.JOB_FAILED, f'job "{waiter.name}" failed {times}: {message}')
+
+
+def backoff(failures: int) -> timedelta:
+    pause: timedelta = FIRST_BACKOFF * 4 ** min(failures - 1, 10)
+    return min(pause, LONGEST_BACKOFF)
 
 
 def throw(run: Run, waiter: Waiter, code: str, message: str, payload: Frame) -> None:

@@ -219,10 +219,18 @@ class CompensationState:
 class JobState:
     attempt: int = 0  # The running or last one. 0 until a worker claims the job.
     attempts: int = 0  # How many it may have.
+    uncounted: int = 0  # How many were given back, as when their worker was restarted.
+    granted: int = 0  # How many more than `attempts` its task has asked for.
+    excused: int = 0  # The attempt whose worker has been told to stop. It is given back if its lease runs out.
     running: bool = False
     error: str | None = None  # Of the last failed attempt.
     grace_until: datetime | None = None  # The end of the extra time that a late lease renewal was given.
     repeats: JobIdentity | None = None  # The job whose idempotency key it has.
+
+    @property
+    def counted(self) -> int:
+        """The number of the running or last attempt, as users see it."""
+        return self.attempt - self.uncounted
 
 
 class RecordPlace(NamedTuple):

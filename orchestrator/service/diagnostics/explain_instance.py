@@ -95,7 +95,7 @@ def _findings(run: Run, track: Track, waiter: Waiter) -> Iterator[str]:
     elif waiter.kind is Kind.JOB and not job.attempt:
         yield f'No worker has begun this job. It needs one on its queue that has a task named "{waiter.name}".'
     elif waiter.kind is Kind.JOB and job.error is not None and not job.running:
-        yield f"Attempt {job.attempt} of {job.attempts} failed: {job.error}"
+        yield f"Attempt {job.counted}{'' if job.granted else f' of {job.attempts}'} failed: {job.error}"
     elif waiter.kind is Kind.TIMER and waiter.due_at and (run.now - waiter.due_at).total_seconds() > OVERDUE_AFTER:
         yield f"The timer was due at {when(waiter.due_at)}. Check that beat and a worker run: orchestrator doctor"
 

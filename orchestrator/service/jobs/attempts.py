@@ -1,38 +1,88 @@
-"""Running a claimed attempt of a job, outside any transaction."""
+"""An attempt of a job, as its handler gets it."""
 
-import logging
 from dataclasses import dataclass
 from functools import partial
+from uuid import UUID
 
-from orchestrator.errors import BpmnError, InvalidInput
-from orchestrator.logs import described
-from orchestrator.service.jobs.handlers import Handler, Job, running
-from orchestrator.service.jobs.reports import Report, failure_report, or_rejection, raised_report, result_report
-from orchestrator.settings import Limits
-from orchestrator.values import Document
-
-log = logging.getLogger("orchestrator")
+from orchestrator.engine.operations import jobs
+from orchestrator.engine.state.entities import Kind, Waiter, document_of
+from orchestrator.errors import NotFound, Unavailable
+from orchestrator.models.columns import digest
+from orchestrator.models.instances import trees
+from orchestrator.models.instances.tree import StoredTree
+from orchestrator.models.messages.addresses import public_id
+from orchestrator.models.store import Store
+from orchestrator.models.transaction import Transaction
+from orchestrator.service.jobs.current import Job
+from orchestrator.values import Document, exported
 
 
 @dataclass(frozen=True, slots=True)
+class AttemptId:
+    tree: int
+    waiter: int
+    fence: int  # It rises with every claim, also where `Job.attempt` does not.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Attempt:
+    id: AttemptId
     job: Job
     variables: Document  # Those that the handler names.
     wants_whole_result: bool
+    stated_attempts: int | None  # None if the model leaves the number to the task.
+    is_last: bool  # Unless the task asks for another, and the model states no number.
+
+    @property
+    def fence(self) -> int:
+        return self.id.fence
 
 
-def run_attempt(handler: Handler, attempt: Attempt, limits: Limits) -> Report:
-    """Whatever the handler returns or raises becomes a report, which the caller stores."""
+def claimed(store: Store, tree: StoredTree, waiter: Waiter, wanted: frozenset[str] | None, decimals: bool) -> Attempt:
+    """The running attempt of a job, with the `wanted` variables. None means all of them."""
+    instance, state = tree.instance(waiter.instance), waiter.state.job
+    definition, (number, tick) = jobs.job_of(instance, waiter), jobs.identity(waiter)
+    attempt_id = AttemptId(tree.id, waiter.id, state.attempt)
+    job = Job(
+        id=public_id(tree.id, waiter.id),
+        type=waiter.name or "",
+        # Outside systems remember keys for longer than a database may live, and a new one counts from 1 again.
+        idempotency_key=str(UUID(bytes=digest(instance.id, public_id(tree.id, number), str(tick)), version=4)),
+        attempt=state.counted,
+        instance_id=instance.id,
+        element_id=waiter.element_id,
+        headers=dict(definition.headers) if definition else {},
+        _load_variables=partial(_variables, store, attempt_id, decimals),
+        _is_cancelled=partial(_is_cancelled, store, attempt_id),
+    )
+    return Attempt(
+        id=attempt_id,
+        job=job,
+        variables={name: value.get() for name, value in waiter.frame.items() if wanted is None or name in wanted},
+        wants_whole_result=bool(definition and definition.result_variable),
+        stated_attempts=state.attempts if definition and definition.attempts else None,
+        is_last=jobs.is_last(waiter),
+    )
+
+
+def _waiter(tx: Transaction, attempt: AttemptId) -> Waiter | None:
+    tree = trees.view(tx, [attempt.tree]).get(attempt.tree)
+    return tree.waiter(attempt.waiter) if tree else None
+
+
+def _variables(store: Store, attempt: AttemptId, decimals: bool) -> Document:
+    def read(tx: Transaction) -> Document:
+        if (waiter := _waiter(tx, attempt)) is None:
+            raise NotFound("The job has ended or was cancelled, so its variables are gone.")
+        variables: Document = exported(document_of(waiter.frame), decimals)
+        return variables
+
+    return store.read(read)
+
+
+def _is_cancelled(store: Store, attempt: AttemptId) -> bool:
     try:
-        with running(attempt.job):
-            result = handler(attempt.variables)
-    except BpmnError as error:
-        return or_rejection(partial(raised_report, error, limits), succeeded=False)
-    except Exception as error:
-        # The exception's own words may quote a variable, so they go to the job and not to the log.
-        job, kind = attempt.job, type(error).__name__
-        ids = {"job_id": job.id, "job_type": job.type, "instance_id": job.instance_id, "attempt": job.attempt}
-        log.warning("Attempt %s of job %s (%s) raised %s.", job.attempt, job.id, job.type, kind, extra=ids)
-        log.debug("%s", described(error), extra=ids)
-        return failure_report(str(error) if isinstance(error, InvalidInput) else f"{type(error).__name__}: {error}")
-    return or_rejection(partial(result_report, result, attempt.wants_whole_result, limits), succeeded=True)
+        waiter = store.read(lambda tx: _waiter(tx, attempt))
+    except Unavailable:  # An outage must not fail the task that asks.
+        return False
+    return waiter is None or waiter.kind is Kind.CANCELLED_JOB or not jobs.is_current(waiter, attempt.fence)

@@ -1,95 +1,58 @@
-"""Calling the user's function for a job, outside any transaction."""
+"""Calling the user's function for an attempt of a job, outside any transaction."""
 
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
-from decimal import Decimal
-from functools import cached_property
+import logging
+from collections.abc import Callable
 from typing import Any
 
-from orchestrator.errors import InvalidInput, OrchestratorError
-from orchestrator.values import Document, exported
+from orchestrator.errors import BpmnError
+from orchestrator.logs import traceback_of
+from orchestrator.service.jobs import reports
+from orchestrator.service.jobs.attempts import Attempt
+from orchestrator.service.jobs.coroutines import awaited
+from orchestrator.service.jobs.current import Job, running
+from orchestrator.service.jobs.parameters import Parameters
+from orchestrator.service.jobs.reports import Report
+from orchestrator.settings import Limits
 
-
-@dataclass(frozen=True, kw_only=True)
-class Job:
-    """The job that a task is running for. Every attempt has the same `idempotency_key` and `variables`."""
-
-    id: str
-    type: str
-    idempotency_key: str
-    attempt: int
-    instance_id: str
-    element_id: str
-    headers: dict[str, str]
-    _load_variables: Callable[[], dict[str, Any]] = field(repr=False, compare=False)
-
-    @cached_property
-    def variables(self) -> dict[str, Any]:
-        """All variables that are visible to the job. They are loaded on first use."""
-        return self._load_variables()
-
-
-_current: ContextVar[Job] = ContextVar("orchestrator_job")
-
-
-def current_job() -> Job:
-    """The job that the calling task is running for."""
-    try:
-        return _current.get()
-    except LookupError:
-        raise OrchestratorError("current_job() was called outside a job.") from None
-
-
-@contextmanager
-def running(job: Job) -> Iterator[None]:
-    token = _current.set(job)
-    try:
-        yield
-    finally:
-        _current.reset(token)
+log = logging.getLogger("orchestrator")
 
 
 class Handler:
-    """Calls a function with the variables that its signature names."""
+    """What runs the jobs of one type."""
+
+    wanted: frozenset[str] | None  # The names of the variables to load for it. None means all of them.
+    decimals = False  # Whether `Job.variables` has exact numbers.
+
+    def run(self, attempt: Attempt, limits: Limits) -> Report:
+        """Whatever the user's code returns or raises becomes a report, which the caller stores."""
+        raise NotImplementedError
+
+
+class FunctionHandler(Handler):
+    """Calls a plain function with the variables that its signature names."""
 
     def __init__(self, function: Callable[..., Any], *, decimals: bool = False) -> None:
-        self._call = function
-        self._decimals = decimals
-        parameters = inspect.signature(function).parameters.values()
-        self._named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-        self._rest = next((each for each in parameters if each.kind is each.VAR_KEYWORD), None)
+        self._function = function
+        self._parameters = Parameters(function, decimals=decimals)
+        self.wanted, self.decimals = self._parameters.wanted, decimals
 
-    @property
-    def wanted(self) -> frozenset[str] | None:
-        """The names of the variables to load for it. None means all of them."""
-        return None if self._rest else frozenset(each.name for each in self._named)
+    def run(self, attempt: Attempt, limits: Limits) -> Report:
+        try:
+            with running(attempt.job):
+                args, kwargs = self._parameters.arguments(attempt.variables)
+                result = self._function(*args, **kwargs)
+                result = awaited(result) if inspect.isawaitable(result) else result
+        except BpmnError as error:
+            return reports.raised_report(error, limits)
+        except Exception as error:
+            log_failure(attempt.job, error)
+            return reports.failure_report(reports.text_of(error))
+        return reports.result_report(result, attempt.wants_whole_result, limits)
 
-    def __call__(self, variables: Document) -> Any:
-        positional, keywords = [], {}
-        for parameter in self._named:
-            if parameter.name in variables:
-                value = self._converted(variables[parameter.name], parameter)
-            elif parameter.default is parameter.empty:
-                raise InvalidInput(f'The task needs "{parameter.name}", and the job sees no variable of that name.')
-            else:
-                value = parameter.default
-            if parameter.kind is parameter.POSITIONAL_ONLY:
-                positional.append(value)
-            else:
-                keywords[parameter.name] = value
-        if self._rest:
-            taken = {"self", *(each.name for each in self._named)}
-            keywords |= {name: self._converted(variables[name], self._rest) for name in variables if name not in taken}
-        result = self._call(*positional, **keywords)
-        if inspect.iscoroutine(result):
-            result.close()
-            raise InvalidInput("The task is an async function, which a worker cannot run. Wrap it in asyncio.run().")
-        return result
 
-    def _converted(self, value: Any, parameter: inspect.Parameter) -> Any:
-        if "Decimal" not in str(parameter.annotation):
-            return exported(value, self._decimals)
-        return Decimal(value) if type(value) is int else exported(value, decimals=True)
+def log_failure(job: Job, error: BaseException) -> None:
+    """The exception's own words may quote a variable, so they go to the job and not to the log."""
+    ids = {"job_id": job.id, "job_type": job.type, "instance_id": job.instance_id, "attempt": job.attempt}
+    text = "Attempt %s of job %s (%s) raised %s.\n%s"
+    log.error(text, job.attempt, job.id, job.type, type(error).__name__, traceback_of(error), extra=ids)

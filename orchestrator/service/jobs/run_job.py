@@ -1,45 +1,42 @@
 """Running one attempt of a job: claim it, call its handler while renewing the lease, report the outcome."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from threading import Event, Thread
-from uuid import UUID
 
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from orchestrator.engine.operations import jobs
-from orchestrator.engine.state.entities import Code, Kind, Waiter, document_of
+from orchestrator.engine.state.entities import Code, Kind
 from orchestrator.errors import InvalidInput, NotFound, Unavailable
 from orchestrator.logs import described
-from orchestrator.models.columns import digest
-from orchestrator.models.instances import trees
 from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.messages.addresses import public_id
 from orchestrator.models.scheduling import outbox
 from orchestrator.models.scheduling.wakeups import RunJob
 from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
-from orchestrator.service.jobs.attempts import Attempt, run_attempt
-from orchestrator.service.jobs.handlers import Handler, Job
+from orchestrator.service.jobs.attempts import Attempt, claimed
+from orchestrator.service.jobs.handlers import Handler
 from orchestrator.service.jobs.reports import Report
 from orchestrator.service.runtime import ordering
 from orchestrator.service.runtime.dispatcher import Dispatcher, Halted
 from orchestrator.service.runtime.outcomes import Outcome
 from orchestrator.service.runtime.unit_of_work import PAUSE, UnitOfWork, next_recheck
-from orchestrator.values import Document, exported
 
 log = logging.getLogger("orchestrator")
 
 REPORT_TIMEOUT = 600.0  # Seconds for which a finished job's result waits for the database to come back.
 
 
-def run_job(dispatcher: Dispatcher, wakeup: RunJob, handler: Handler | None, *, decimals: bool = False) -> None:
+def run_job(dispatcher: Dispatcher, wakeup: RunJob, handler: Handler | None) -> None:
     """Without a handler the job stays open, for a worker that has one."""
-    load = partial(_variables, dispatcher.store, wakeup, decimals)
     claims: list[Attempt] = []
-    if not dispatcher.try_in_turn(partial(_claim, wakeup=wakeup, handler=handler, load=load, claims=claims)):
+    if not dispatcher.try_in_turn(
+        partial(_claim, wakeup=wakeup, handler=handler, store=dispatcher.store, claims=claims)
+    ):
         dispatcher.transact(
             lambda work: outbox.put_off_job(work.tx, wakeup.tree, wakeup.waiter, work.tx.now + PAUSE),
             outwait_locks=False,
@@ -49,14 +46,12 @@ def run_job(dispatcher: Dispatcher, wakeup: RunJob, handler: Handler | None, *, 
         return
     [claim] = claims
     dispatcher.publish()
-    with _leased(dispatcher.store, wakeup, claim.job.attempt):
-        report = run_attempt(handler, claim, dispatcher.store.settings.limits)
-        _report(dispatcher, wakeup, claim.job.attempt, report)
+    with _leased(dispatcher.store, wakeup, claim.fence):
+        report = handler.run(claim, dispatcher.store.settings.limits)
+        _report(dispatcher, wakeup, claim.fence, report)
 
 
-def _claim(
-    work: UnitOfWork, wakeup: RunJob, handler: Handler | None, load: Callable[[], Document], claims: list[Attempt]
-) -> Outcome:
+def _claim(work: UnitOfWork, wakeup: RunJob, handler: Handler | None, store: Store, claims: list[Attempt]) -> Outcome:
     claims.clear()  # The transaction may be running for the second time.
     tx, tree = work.tx, work.lock(wakeup.tree)
     waiter = tree.waiter(wakeup.waiter) if tree else None
@@ -74,37 +69,8 @@ def _claim(
         return waiting
     else:
         work.step(tree, lambda run: jobs.claim(run, waiter))
-        wanted, job = handler.wanted, jobs.job_of(tree.instance(waiter.instance), waiter)
-        variables = {name: value.get() for name, value in waiter.frame.items() if wanted is None or name in wanted}
-        claims.append(Attempt(_describe(tree, waiter, load), variables, bool(job and job.result_variable)))
+        claims.append(claimed(store, tree, waiter, handler.wanted, handler.decimals))
     return None
-
-
-def _describe(tree: StoredTree, waiter: Waiter, load: Callable[[], Document]) -> Job:
-    instance, job_id = tree.instance(waiter.instance), public_id(tree.id, waiter.id)
-    job, (number, tick) = jobs.job_of(instance, waiter), jobs.identity(waiter)
-    return Job(
-        id=job_id,
-        type=waiter.name or "",
-        # Outside systems remember keys for longer than a database may live, and a new one counts from 1 again.
-        idempotency_key=str(UUID(bytes=digest(instance.id, public_id(tree.id, number), str(tick)), version=4)),
-        attempt=waiter.state.job.attempt,
-        instance_id=instance.id,
-        element_id=waiter.element_id,
-        headers=dict(job.headers) if job else {},
-        _load_variables=load,
-    )
-
-
-def _variables(store: Store, wakeup: RunJob, decimals: bool) -> Document:
-    def read(tx: Transaction) -> Document:
-        tree = trees.view(tx, [wakeup.tree]).get(wakeup.tree)
-        if tree is None or (waiter := tree.waiter(wakeup.waiter)) is None:
-            raise NotFound("The job has ended or was cancelled, so its variables are gone.")
-        variables: Document = exported(document_of(waiter.frame), decimals)
-        return variables
-
-    return store.read(read)
 
 
 @contextmanager

@@ -40,7 +40,7 @@ def housekeeping(work: UnitOfWork) -> None:
     before = moment_at(tx.now - timedelta(seconds=settings.sweep_interval))
     engine_work, job_types = outbox.undone(tx, before.at)
     tx.wakeups += [Sweep(before.tick)] if engine_work else []
-    tx.wakeups += [Sweep(before.tick, each) for each in job_types]
+    tx.wakeups += [Sweep(before.tick, *each) for each in job_types]
     pulses.record(tx, pulses.BEAT)
     if settings.retention and pulses.record(tx, pulses.PRUNE, PRUNE_EVERY):
         try:
@@ -52,6 +52,6 @@ def housekeeping(work: UnitOfWork) -> None:
 
 
 def sweep(work: UnitOfWork, wakeup: Sweep) -> Outcome:
-    if outbox.enqueue_again(work.tx, time_of(wakeup.before), wakeup.job_type):
+    if outbox.enqueue_again(work.tx, time_of(wakeup.before), wakeup.job_type, wakeup.route):
         work.tx.wakeups.append(wakeup)
     return None

@@ -173,10 +173,10 @@ waiters = _table(
     _required("tick"),
     Column("due_at", Instant),
     Column("lease", Integer),  # The attempt of a job that is running.
-    Column("route", Text),  # Where a router function has sent a job. Its sweep goes the same way.
     _required("state", Text),
     *_outbox_columns(),
     Column("process", BigInteger),  # For a timer, the first definition of its root's process.
+    Column("route", Text),  # Where a router function has sent a job. Its sweep goes the same way.
 )
 # Statistics cannot tell the planner that one tree, or one key, has 100,000 waiters where all others have one. So these
 # three indexes each have a condition that is always true, and a query names the one it means by repeating it.

@@ -162,7 +162,8 @@ def test_a_result_that_crashes_the_step_after_it_is_kept(box, monkeypatch):
 def test_an_incident_is_logged_as_an_error_without_its_text(lite, caplog):
     lite.handlers["charge"] = lambda card: {}[card]
     order = run(lite, row(job("charge", retries=1)), card="4111-secret")
-    [record] = [each for each in caplog.records if each.levelname == "ERROR"]
+    [failure, record] = [each for each in caplog.records if each.levelname == "ERROR"]
+    assert "in <lambda>" in failure.getMessage()
     assert (record.code, record.element_id, record.instance_id) == ("job_failed", "charge", order)
     assert record.incident_id == next(lite.incidents()).id
     assert "job_failed" in record.getMessage()

@@ -14,6 +14,7 @@ from json import detect_encoding
 from typing import Any
 from uuid import UUID
 
+import msgspec
 import simplejson
 
 from orchestrator.errors import InvalidInput
@@ -25,25 +26,27 @@ Document = dict[str, Any]
 MAX_DIGITS = 4000
 _TOO_LARGE = 10**MAX_DIGITS
 
-_encode = simplejson.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False).encode
-_encode_ascii = simplejson.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-_decode = simplejson.JSONDecoder(parse_float=Decimal).decode
+# msgspec is ten times faster. simplejson also takes half a surrogate pair, and says where bad JSON goes wrong.
+_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str.__str__).encode  # The hook is for subclasses.
+_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+_encode_any = simplejson.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_decode_any = simplejson.JSONDecoder(parse_float=Decimal).decode
 
 
 def encode(value: Any) -> str:
     """JSON text that every database can store: NUL and half a surrogate pair are escaped."""
-    text = _encode(value)
-    if not text.isascii():
-        try:
-            text.encode()
-        except UnicodeEncodeError:
-            return _encode_ascii(value)
-    return text
+    try:
+        return _encode(value).decode()
+    except UnicodeEncodeError:
+        return _encode_any(value)
 
 
 def decode(text: str) -> Any:
     """The value of text that `encode` wrote."""
-    return _decode(text)
+    try:
+        return _decode(text)
+    except msgspec.DecodeError:
+        return _decode_any(text)
 
 
 def parse(text: str | bytes, what: str, limits: Limits) -> Any:
@@ -54,7 +57,7 @@ def parse(text: str | bytes, what: str, limits: Limits) -> Any:
     try:
         if isinstance(text, bytes):
             text = text.decode(detect_encoding(text))
-        return _decode(text.removeprefix("\ufeff"))
+        return _decode_any(text.removeprefix("\ufeff"))
     except RecursionError:
         raise _too_deep(what, limits) from None
     except simplejson.JSONDecodeError as error:

@@ -1,5 +1,6 @@
 """Adding the engine to a Celery app, without changing what the app already does."""
 
+import gc
 import logging
 from typing import Any
 
@@ -62,6 +63,14 @@ def _before_queues_are_chosen(instance: Any, **_: object) -> None:
         _require_valid_settings(instance.app)
         _prepare_worker(instance.app)
         instance.has_orchestrator_queues = True
+
+
+@signals.celeryd_after_setup.connect
+def _keep_modules_out_of_collections(instance: Any, **_: object) -> None:
+    """A large step sets off full garbage collections, each of which would go through all the imported modules."""
+    if _has_engine(instance.app):
+        gc.collect()
+        gc.freeze()
 
 
 @signals.worker_init.connect

@@ -4,30 +4,50 @@ On SQLite, each kind of write is one statement, however many rows it has. On Pos
 one statement, because a round trip costs more than the rows do.
 """
 
-import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, delete, insert, text, update
+import msgspec
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    LargeBinary,
+    Table,
+    bindparam,
+    delete,
+    insert,
+    text,
+    update,
+)
 from sqlalchemy.dialects.postgresql import psycopg
 
-from orchestrator.models.columns import AnyText, escaped
+from orchestrator.models.columns import AnyText, Instant, escaped
 from orchestrator.models.tables import by_id
 
 Values = dict[str, Any]
 
 _POSTGRESQL = psycopg.dialect()  # type: ignore[no-untyped-call]
+_encode = msgspec.json.Encoder(enc_hook=str.__str__).encode  # The hook is for subclasses.
 
 
-def _as_text(value: datetime | bytes) -> str:
-    return value.isoformat() if isinstance(value, datetime) else f"\\x{value.hex()}"
+def _in_utc(value: datetime) -> datetime:
+    return value.astimezone(UTC)  # JSON's form of a time has no room for the seconds that some offsets have.
 
 
-as_json = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False, default=_as_text).encode
+_FOR_JSON: dict[type, Callable[[Any], Any]] = {
+    AnyText: escaped,
+    Instant: _in_utc,
+    LargeBinary: lambda value: f"\\x{value.hex()}",
+}
+
+
+def as_json(value: object) -> str:
+    return _encode(value).decode()
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +99,10 @@ class Write:
 
     def document(self, rows: list[Values]) -> Any:
         """The JSON that `as_postgresql` reads."""
-        for name in self._texts:
+        for name, convert in self._conversions:
             for row in rows:
-                row[name] = escaped(row.get(name))
+                if (value := row.get(name)) is not None:
+                    row[name] = convert(value)
         if self.action == "insert":
             return rows
         keys = [{key: row[key] for key in self.keys} for row in rows]
@@ -91,8 +112,9 @@ class Write:
         return {"keys": keys, "values": {"-".join(map(str, key.values())): values[i] for i, key in enumerate(keys)}}
 
     @cached_property
-    def _texts(self) -> list[str]:
-        return [name for name in self.columns if isinstance(self.table.c[name].type, AnyText)]
+    def _conversions(self) -> list[tuple[str, Callable[[Any], Any]]]:
+        types = {name: type(self.table.c[name].type) for name in self.keys + self.columns}
+        return [(name, _FOR_JSON[kind]) for name, kind in types.items() if kind in _FOR_JSON]
 
 
 def inserting(table: Table) -> Write:

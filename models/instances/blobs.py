@@ -52,7 +52,7 @@ class Blobs:
         self._tx = tx
         self._tree = tree
         self._known: dict[int, _Blob] = {}
-        self._placed: dict[Value, Any] = {}  # New values, and how they stand in a row.
+        self._placed: dict[Value, int] = {}  # The ids of new values that are large.
         self._new: dict[int, str] = {}
         self._uses: Counter[int] = Counter()
 
@@ -86,18 +86,17 @@ class Blobs:
             uses = row.uses + self._uses[row.id]
             changes.add(_COUNT if uses else _DELETE, {"tree": tree, "id": row.id, "uses": uses})
         for blob_id, text in self._new.items():
-            changes.add(_INSERT, {"tree": tree, "id": blob_id, "uses": self._uses[blob_id], "value": text})
+            if self._uses[blob_id]:
+                changes.add(_INSERT, {"tree": tree, "id": blob_id, "uses": self._uses[blob_id], "value": text})
 
     def _place(self, value: Value, next_id: Callable[[], int]) -> Any:
         if value not in self._placed:
             data = value.get()
-            text = "" if data is None or (isinstance(data, int) and abs(data) < 2**63) else encode(data)
-            if len(text) <= LARGEST_INLINE:
-                self._placed[value] = [data]
-            else:
-                self._placed[value] = blob_id = next_id()
-                self._new[blob_id] = text
+            if len(text := encode(data)) <= LARGEST_INLINE:
+                return [data]
+            self._placed[value] = blob_id = next_id()
+            self._new[blob_id] = text
         return self._placed[value]
 
     def _load(self, blob_id: int) -> Any:
-        return decode(self._tx.scalar(_VALUE, tree=self._tree, id=blob_id))
+        return decode(self._new.get(blob_id) or self._tx.scalar(_VALUE, tree=self._tree, id=blob_id))

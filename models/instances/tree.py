@@ -5,7 +5,7 @@ statements and not a few hundred.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -161,7 +161,9 @@ class StoredTree:
         self._instances[instance.number] = instance
 
     def track(self, track_id: int) -> Track | None:
-        if track_id not in self.tracks.loaded and track_id not in self.tracks.gone:
+        if track := self.tracks.loaded.get(track_id):
+            return track
+        if track_id not in self.tracks.gone:
             listed = [each.track for lane in self.step.lanes.values() for each in lane] if self.step else []
             self.tracks.load_lineages(
                 [track_id, *listed[:1000], *(each.track for each in self.waiters.loaded.values())]
@@ -271,6 +273,9 @@ class StoredTree:
     def add_record(self, record: Record) -> None:
         self._records.add(record)
 
+    def add_records(self, records: Iterable[Record]) -> None:
+        self._records.add_many(records, self._pack)
+
     def remove_record(self, record: Record) -> None:
         self._records.remove(record)
 
@@ -373,7 +378,7 @@ class StoredTree:
         for signal, waiter_id in self._signalled:
             changes.add(_INSERT_RECEIPT, {"signal": signal, "tree": self.id, "waiter": waiter_id})
         for instance, entries in self._history.items():
-            text = encode([list(entry) for entry in entries])
+            text = encode([[*entry] for entry in entries])
             row = {"tree": self.id, "instance": instance, "id": self.next_id(), "at": self.tx.now, "entries": text}
             changes.add(_INSERT_HISTORY, row)
 

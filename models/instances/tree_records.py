@@ -1,7 +1,7 @@
 """One tree's records, in one transaction."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from heapq import merge, nlargest
 from itertools import islice
 from operator import attrgetter
@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Row, bindparam, select
 
 from orchestrator.engine.state.entities import Record, Shelf
-from orchestrator.models.db.changes import Write, inserting
+from orchestrator.models.db.changes import Changes, Values, Write, inserting
 from orchestrator.models.instances import rows
 from orchestrator.models.tables import records
 from orchestrator.models.transaction import Transaction
@@ -32,6 +32,7 @@ _DELETE_RANGE = records.delete().where(
     _r.position.between(bindparam("first"), bindparam("last")),
 )
 _STREAMED = 2000
+_WRITTEN_AT_ONCE = 100
 _position = attrgetter("position")
 
 Place = tuple[int, Shelf]
@@ -47,6 +48,7 @@ class TreeRecords:
         self._first_new = first_new
         self._added: dict[Place, dict[int, Record]] = defaultdict(dict)
         self._stored: dict[Place, dict[int, Record | None]] = defaultdict(dict)  # None once it is removed.
+        self._written: set[int] = set()  # The owners of records that were written before the flush.
 
     def get(self, owner: int, shelf: Shelf, position: int) -> Record | None:
         if position in self._added[owner, shelf]:
@@ -60,15 +62,28 @@ class TreeRecords:
         added = nlargest(
             limit, (each for each in self._added[owner, shelf].values() if each.position < before), _position
         )
-        stored = self._downward(owner, shelf, limit, before) if owner < self._first_new else ()
+        stored = self._downward(owner, shelf, limit, before) if self._has_stored(owner) else ()
         return list(islice(merge(added, stored, key=_position, reverse=True), limit))
 
     def take(self, owner: int, shelf: Shelf) -> Iterator[Record]:
         added = sorted(self._added.pop((owner, shelf), {}).values(), key=_position)
-        return merge(added, self._take_stored(owner, shelf) if owner < self._first_new else (), key=_position)
+        return merge(added, self._take_stored(owner, shelf) if self._has_stored(owner) else (), key=_position)
 
     def add(self, record: Record) -> None:
         self._added[record.owner, record.shelf][record.position] = record
+
+    def add_many(self, records: Iterable[Record], pack: rows.Pack) -> None:
+        """Each full batch is written at once and forgotten, so that the memory needed does not grow."""
+        remaining = iter(records)
+        while batch := list(islice(remaining, _WRITTEN_AT_ONCE)):
+            changes = Changes()
+            for record in batch:
+                if len(batch) < _WRITTEN_AT_ONCE or record.position in self._stored[record.owner, record.shelf]:
+                    self.add(record)
+                else:
+                    self._written.add(record.owner)
+                    changes.add(_INSERT, self._row(record, pack))
+            changes.apply(self._tx.connection)
 
     def remove(self, record: Record) -> None:
         if not self._added[record.owner, record.shelf].pop(record.position, None):
@@ -84,9 +99,15 @@ class TreeRecords:
                     self._tx.changes.add(_DELETE, row)
         for (owner, shelf), added in self._added.items():
             for position, record in added.items():
-                row = {"tree": self._tree, "owner": owner, "shelf": shelf.value, "position": position}
                 write = _REPLACE if position in self._stored[owner, shelf] else _INSERT
-                self._tx.changes.add(write, row | {"state": rows.record_state(record, pack)})
+                self._tx.changes.add(write, self._row(record, pack))
+
+    def _row(self, record: Record, pack: rows.Pack) -> Values:
+        place = {"tree": self._tree, "owner": record.owner, "shelf": record.shelf.value, "position": record.position}
+        return place | {"state": rows.record_state(record, pack)}
+
+    def _has_stored(self, owner: int) -> bool:
+        return owner < self._first_new or owner in self._written
 
     def _adopt(self, row: Row[Any]) -> Record | None:
         stored = self._stored[row.owner, Shelf(row.shelf)]

@@ -112,6 +112,11 @@ class Agenda:
             self.unoffered.append([waiter_id, waiter_id])
 
     @property
+    def is_inside_a_page(self) -> bool:
+        """Whether tracks are on their way, and a further page of work waits behind them."""
+        return bool(self.lanes[Lane.SPAWNS] and (self.lanes[Lane.NOW] or self.lanes[Lane.READY]))
+
+    @property
     def finished(self) -> bool:
         offers = self.unoffered or self.offering
         return not (any(self.lanes.values()) or offers or self.unreleased is not None or self.halted)

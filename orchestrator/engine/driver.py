@@ -47,11 +47,14 @@ def advance(run: Run, has_time: Callable[[], bool]) -> None:
     """Run one chunk. The step stays on the tree if it is halted, or if the budget or the time runs out."""
     agenda = run.agenda
     offers: Iterator[bool] | None = None
-    while run.budget > 0 and not (agenda.finished or agenda.halted):
+    # A full chunk may take as much again to finish a page of iterations. Half-run ones would be stored twice.
+    overrun = run.budget
+    while not agenda.halted and (run.budget > 0 or (run.budget > -overrun and agenda.is_inside_a_page)):
         if operation := agenda.take():
             run.budget -= 1
             _perform(run, operation)
-            run.budget = run.budget if has_time() else 0
+            if not has_time():
+                run.budget = overrun = 0
         elif agenda.offering or agenda.unoffered:
             offers = offers or held.offer(run)
             if not next(offers, False):
@@ -59,6 +62,8 @@ def advance(run: Run, has_time: Callable[[], bool]) -> None:
         elif agenda.unreleased is not None:
             agenda.unreleased = run.tree.release_jobs(agenda.unreleased, 5 * run.settings.chunk_size)
             run.budget = 0
+        else:
+            break
     if agenda.finished:
         run.tree.step = None
 

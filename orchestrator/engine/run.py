@@ -93,7 +93,7 @@ class Run:
         return self.tree.instance(track.instance).deployed
 
     def node(self, track: Track, element_id: str | None = None) -> Node:
-        return self.deployed(track).process.nodes[element_id or track.element_id]
+        return self.tree.instance(track.instance).deployed.process.nodes[element_id or track.element_id]
 
     def is_loop(self, track: Track) -> bool:
         """Whether the track stands for a whole loop, as the parent of its iterations."""

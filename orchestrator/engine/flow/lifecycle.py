@@ -7,7 +7,7 @@ Each phase evaluates before it changes anything, so `retry` runs exactly the pha
 do is skipped. At a loop, the track goes ENTER → ARM → LOOP, and each iteration goes through all phases up to COMPLETE.
 """
 
-from orchestrator.bpmn.definitions import Activity, BoundaryEvent, Node, StartEvent
+from orchestrator.bpmn.definitions import Activity, BoundaryEvent, Node, StartEvent, SubProcess
 from orchestrator.engine import evaluation
 from orchestrator.engine.agenda import Lane, Verb
 from orchestrator.engine.elements import behaviour_of, calls
@@ -33,7 +33,17 @@ def enter(run: Run, track: Track, flow_id: str | None = None) -> None:
     if flow_id and behaviour_of(node).joins(run, track, node, flow_id):
         return
     run.started(track, f"iteration {index_of(track) + 1}" if track.role is Role.ITERATION else None)
-    run.then(Verb.PREPARE if node.inputs and not run.is_loop(track) else _after_inputs(track), track)
+    if node.inputs and not run.is_loop(track):
+        run.then(Verb.PREPARE, track)
+    else:
+        run.then(_after_inputs(track) if _may_arm(track, node) else Verb.BEGIN, track)
+
+
+def _may_arm(track: Track, node: Node) -> bool:
+    """Whether the element can have a payload to bind, a boundary event, an event sub-process or a loop."""
+    if track.state.scope.trigger or (isinstance(node, SubProcess) and node.contents.event_sub_process_ids):
+        return True
+    return isinstance(node, Activity) and track.role is not Role.ITERATION and bool(node.boundary_ids or node.loop)
 
 
 def prepare(run: Run, track: Track, caught: bool = False) -> None:

@@ -71,10 +71,13 @@ def _lay_out(run: Run, track: Track, loop: MultiInstance) -> int:
     if total > run.limits.max_iterations:
         raise evaluation.failure(source, f"asks for more iterations than {run.limits.describe('max_iterations')}.")
     if loop.item:
-        for first in range(0, len(items), ITEMS_PER_PAGE):
-            page = {str(index): Value(item) for index, item in enumerate(items[first : first + ITEMS_PER_PAGE], first)}
-            run.tree.add_record(Record(track.id, Shelf.ITEMS, first // ITEMS_PER_PAGE, page))
+        run.tree.add_records(_page(track, items, first) for first in range(0, len(items), ITEMS_PER_PAGE))
     return total
+
+
+def _page(track: Track, items: list[Any], first: int) -> Record:
+    frame = {str(index): Value(item) for index, item in enumerate(items[first : first + ITEMS_PER_PAGE], first)}
+    return Record(track.id, Shelf.ITEMS, first // ITEMS_PER_PAGE, frame)
 
 
 def _repeats(run: Run, track: Track, loop: StandardLoop, *, first: bool) -> bool:

@@ -4,7 +4,7 @@ An implementation loads on demand and reads its own writes. It hands out one obj
 those objects by itself. Lists come oldest first unless they say otherwise.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Protocol
 
@@ -85,6 +85,9 @@ class Tree(Protocol):
         """Remove a whole shelf, and yield it by position."""
 
     def add_record(self, record: Record) -> None: ...
+
+    def add_records(self, records: Iterable[Record]) -> None:
+        """Any number of them, which are not all kept in memory."""
 
     def remove_record(self, record: Record) -> None: ...
 

@@ -126,6 +126,15 @@ def test_a_fan_out_past_a_page_and_a_chunk_keeps_its_order_and_takes_held_messag
     assert variables(box, order)["all"] == [-item for item in items]
 
 
+def test_a_list_that_is_stored_in_batches_gives_each_item_and_leaves_nothing_when_the_loop_ends_early(box):
+    rounds = 60
+    items = [f"{n}" * (600 if n % 1000 == 1 else 1) for n in range(5200)]
+    each = for_each("item", "=items", output=("seen", "=item"), sequential=True, until=f"=loopCounter = {rounds}")
+    instance = run(box, row(task("copy", each), script("drop", "items", "=null")), items=items)
+    assert state(box, instance) == "completed"
+    assert variables(box, instance)["seen"] == items[:rounds] + [None] * (5200 - rounds)
+
+
 def test_nested_fan_outs_past_a_page_are_woken_by_one_signal(sandboxes):
     box = sandboxes(chunk_size=300)
     inner = scope(

@@ -210,8 +210,9 @@ def test_a_batch_takes_as_many_statements_for_a_hundred_messages_as_for_two(post
 
 
 @pytest.mark.parametrize("analyzed", [False, True])
-def test_a_chunk_of_a_signal_reads_no_more_among_more_waiters(postgres, analyzed):
+def test_a_chunk_of_a_signal_reads_no_more_among_more_waiters(postgres, monkeypatch, analyzed):
     """The waiters stay open, so each that has had the signal leaves a receipt."""
+    monkeypatch.setenv("ORCHESTRATOR_CHUNK_SIZE", "500")  # So that the smaller tree fills a chunk too.
     guarded = row(job("work")), chain(boundary("heard", "work", on("signal", "go"), interrupts=False), end())
     read = []
     for size in (600, 1800):

@@ -1,21 +1,170 @@
-"""Running a user's Celery task, or a plain function, as the handler of a job."""
+"""A user's Celery task as the handler of a job: what its result, its exceptions and its retry options mean.
 
-from functools import wraps
+A number of attempts in the model always decides. Otherwise a task with retry options is retried only when it asks to
+be, as in Celery, and a task without any has the engine's attempts.
+"""
+
+import inspect
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
-from orchestrator.compat.celery_app import call_task, is_task
-from orchestrator.service.jobs.current import current_job
-from orchestrator.service.jobs.handlers import FunctionHandler, Handler
+from celery.exceptions import Ignore, Reject, Retry
+from celery.utils.time import maybe_iso8601, maybe_make_aware
+from pydantic import TypeAdapter
+
+from orchestrator.compat import celery_tracing
+from orchestrator.compat.celery_tracing import AskedRetry, Call, Tracer
+from orchestrator.engine.operations import jobs
+from orchestrator.errors import BpmnError
+from orchestrator.logs import traceback_of
+from orchestrator.service.jobs import reports
+from orchestrator.service.jobs.attempts import Attempt
+from orchestrator.service.jobs.coroutines import awaited
+from orchestrator.service.jobs.current import Job, running
+from orchestrator.service.jobs.handlers import Handler, log_failure
+from orchestrator.service.jobs.parameters import Arguments, Parameters, is_model, resolved
+from orchestrator.service.jobs.reports import Report
+from orchestrator.settings import Limits
+from orchestrator.values import with_decimals
+
+log = logging.getLogger("orchestrator")
+
+REQUEUE_PAUSE = timedelta(seconds=1)  # So that a task which always rejects does not keep the database busy.
 
 
-def handler_for(function: Any, *, decimals: bool = False) -> Handler:
-    """In a task, `self.request` describes the job's attempt. Only the database counts attempts, not Celery."""
-    if not is_task(function):
-        return FunctionHandler(function, decimals=decimals)
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """How an attempt has ended. `event` is Celery's word for it: succeeded, retried, failed or rejected."""
 
-    @wraps(function.run)  # The handler reads the signature.
-    def call(*args: Any, **kwargs: Any) -> Any:
-        job = current_job()
-        return call_task(function, args, kwargs, task_id=job.idempotency_key, retries=job.attempt - 1)
+    report: Report
+    event: str
+    error: BaseException | None = None
 
-    return FunctionHandler(call, decimals=decimals)
+
+class TaskHandler(Handler):
+    """In the task, `self.request` describes the job's attempt. Only the database counts attempts, not Celery."""
+
+    def __init__(self, task: Any, *, decimals: bool = False) -> None:
+        self.task = task
+        validates = celery_tracing.validates_models(task)
+        self.parameters = Parameters(task.run, decimals=decimals, validates_models=validates)
+        self.wanted, self.decimals = self.parameters.wanted, decimals
+        self._has_retry_options = celery_tracing.has_retry_options(task)
+        returns: Any = resolved(task.run, inspect.signature(task.run).return_annotation) if validates else None
+        self._dumped_model = TypeAdapter(returns) if is_model(returns) else None
+        self._tracer = Tracer(task, expected=BpmnError)
+
+    def run(self, attempt: Attempt, limits: Limits) -> Report:
+        return self.trace(attempt, limits, {}).report
+
+    def trace(self, attempt: Attempt, limits: Limits, request: dict[str, Any]) -> Ending:
+        """`request` has what the worker adds to `self.request`."""
+        call = self._call(attempt, request, self._has_retry_options)
+        with running(attempt.job):
+            try:
+                arguments = self.parameters.arguments(attempt.variables)
+            except Exception as error:
+                self._tracer.fail(call, error, (), self.parameters.unconverted(attempt.variables))
+            else:
+                self._tracer.run(call, *arguments)
+        return self._ending(attempt, call, limits)
+
+    def lose(self, attempt: Attempt, error: Exception, request: dict[str, Any]) -> Ending:
+        """The attempt's process was killed. The task had no say in that, so its retry options do not apply."""
+        call = self._call(attempt, request, has_retry_options=False)
+        with running(attempt.job):
+            self._tracer.fail(call, error, *self.arguments(attempt.variables))
+        log_failure(attempt.job, error)
+        report = partial(jobs.fail, message=reports.text_of(error), back_off=False)
+        return Ending(report, "failed" if attempt.is_last else "retried", error)
+
+    def arguments(self, variables: dict[str, Any]) -> Arguments:
+        """For a router or a hook, which must get something even if the variables do not fit."""
+        try:
+            return self.parameters.arguments(variables)
+        except Exception:
+            return (), self.parameters.unconverted(variables)
+
+    def _call(self, attempt: Attempt, request: dict[str, Any], has_retry_options: bool) -> Call:
+        job, stated = attempt.job, attempt.stated_attempts
+        key = job.idempotency_key
+        return Call(
+            request=request | {"id": key, "root_id": key, "task": self.task.name, "retries": job.attempt - 1},
+            max_retries=None if stated is None else stated - 1,
+            judge=partial(_counted_as, attempt, has_retry_options),
+            wait_for=awaited,
+            on_hook_error=partial(_log_hook_error, job),
+        )
+
+    def _ending(self, attempt: Attempt, call: Call, limits: Limits) -> Ending:
+        error = call.raised
+        if call.asked and (call.returned or isinstance(error, Retry)):  # With `throw=False`, the task returns.
+            return self._retry(attempt, call.asked, limits)
+        if error is None or call.returned:
+            result = self._exact(call.returned[0])
+            return Ending(reports.result_report(result, attempt.wants_whole_result, limits), "succeeded")
+        job, requeued = attempt.job, celery_tracing.is_requeued(error)
+        if requeued or isinstance(error, self.task.throws):
+            log.info("Attempt %s of job %s (%s) raised %s.", job.attempt, job.id, job.type, type(error).__name__)
+        else:
+            log_failure(job, error)
+        if isinstance(error, BpmnError):
+            return Ending(reports.raised_report(error, limits), "failed", error)
+        if requeued:
+            return Ending(partial(jobs.release, pause=REQUEUE_PAUSE), "rejected", error)
+        again = isinstance(call.counts_as, Retry)
+        return Ending(reports.failure_report(_text_of(error), final=not again), "retried" if again else "failed", error)
+
+    def _retry(self, attempt: Attempt, asked: AskedRetry, limits: Limits) -> Ending:
+        given = self.parameters.by_name(asked.args, asked.kwargs)
+        before = self.parameters.by_name(*self.arguments(attempt.variables)) if given else {}
+        changed = {name: value for name, value in given.items() if name not in before or before[name] != value}
+        message = reports.text_of(asked.cause) if asked.cause else "The task asked to be retried."
+        try:
+            when = self._time_of(asked.retry.when)
+        except (TypeError, ValueError):
+            text = "The task's retry needs a countdown that is a number of seconds, or an eta that is a datetime."
+            return Ending(reports.failure_report(text, final=True), "failed", asked.retry)
+        return Ending(reports.retry_report(message, when, changed, limits), "retried", asked.cause or asked.retry)
+
+    def _time_of(self, when: Any) -> float | datetime:
+        if isinstance(when, datetime | str):
+            at: Any = maybe_iso8601(when)
+            return maybe_make_aware(at, self.task.app.timezone, naive_as_utc=False)
+        return float(when or 0)
+
+    def _exact(self, result: Any) -> Any:
+        """With `pydantic=True`, Celery has turned the result into JSON, and so its decimals into text."""
+        if self._dumped_model and isinstance(result, dict):
+            with suppress(Exception):
+                model = self._dumped_model.validate_python(result, strict=False)
+                return with_decimals(result, self._dumped_model.dump_python(model))
+        return result
+
+
+def _counted_as(attempt: Attempt, has_retry_options: bool, call: Call, error: Exception) -> Exception:
+    """A `Retry` if the job will run again, so that `on_failure` is called only when it has failed for good."""
+    if isinstance(error, Retry) and call.asked:
+        return error
+    left_to_the_task = attempt.stated_attempts is None and (has_retry_options or call.refused)
+    if isinstance(error, BpmnError) or attempt.is_last or left_to_the_task:
+        return RuntimeError("The task raised Retry itself. Call self.retry().") if isinstance(error, Retry) else error
+    pause: Any = jobs.backoff(attempt.job.attempt).total_seconds()
+    return Retry(exc=error, when=pause)
+
+
+def _text_of(error: Exception) -> str:
+    if isinstance(error, Ignore):
+        return "The task raised Ignore or replaced itself, so the job has no result."
+    if isinstance(error, Reject):
+        reason = vars(error).get("reason")
+        return f"The task rejected the job: {reason}" if reason else "The task rejected the job."
+    return reports.text_of(error)
+
+
+def _log_hook_error(job: Job, error: BaseException) -> None:
+    log.error("A hook of %s raised for job %s.\n%s", job.type, job.id, traceback_of(error))

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields
+from functools import partial
 from threading import Lock
 from time import monotonic
 from typing import Any
@@ -50,6 +51,8 @@ TASK_NAMES: dict[type[Wakeup], str] = {
     Prune: "orchestrator.prune_batch",
 }
 
+Send = Callable[[Producer], object]  # Publishes one message.
+
 BROKER_TIMEOUT = 1.0  # Seconds for one exchange with the broker.
 PAUSE_AFTER_FAILURE = 2.0  # Seconds for which nothing is published.
 
@@ -77,7 +80,10 @@ class Publisher:
         self._paused_until = 0.0
 
     def __call__(self, wakeups: list[Wakeup], **extra: Any) -> None:
-        if not wakeups:
+        self.send([partial(self._publish, wakeup, extra) for wakeup in wakeups])
+
+    def send(self, messages: list[Send]) -> None:
+        if not messages:
             return
         if self._process != os.getpid():
             self._process, self._lock, self._producer = os.getpid(), Lock(), None
@@ -85,7 +91,7 @@ class Publisher:
             if monotonic() < self._paused_until:
                 return
             try:
-                self._publish_all(deque(wakeups), extra)
+                self._publish_all(deque(messages))
             except Exception as error:
                 self._paused_until = monotonic() + PAUSE_AFTER_FAILURE
                 self._template.maybe_switch_next()  # If the URL names several hosts.
@@ -97,11 +103,14 @@ class Publisher:
             if self._process == os.getpid():
                 self._disconnect()
 
-    def _publish_all(self, unsent: deque[Wakeup], extra: dict[str, Any]) -> None:
+    def _publish_all(self, unsent: deque[Send]) -> None:
         def attempt() -> None:
             try:
                 while unsent:
-                    self._publish(unsent[0], extra)
+                    if self._producer is None:
+                        connection = brokers.with_timeout(self._template, BROKER_TIMEOUT)
+                        self._producer = Producer(connection, auto_declare=False)
+                    unsent[0](self._producer)
                     unsent.popleft()
             except Exception:
                 self._disconnect()
@@ -118,14 +127,11 @@ class Publisher:
             with suppress(Exception):
                 abandon(producer.connection)
 
-    def _publish(self, wakeup: Wakeup, extra: dict[str, Any]) -> None:
-        if self._producer is None:
-            self._producer = Producer(brokers.with_timeout(self._template, BROKER_TIMEOUT), auto_declare=False)
-        placement, task_id = self._placement(wakeup), str(uuid4())
-        limits = [placement.time_limit, placement.soft_time_limit]
+    def _publish(self, wakeup: Wakeup, extra: dict[str, Any], producer: Producer) -> None:
+        placement, task_id = self.placement(wakeup), str(uuid4())
         arguments = {field.name: getattr(wakeup, field.name) for field in fields(wakeup)} | extra
         # Celery's message protocol 2. Workers declare the queues.
-        self._producer.publish(
+        producer.publish(
             [[], arguments, {}],
             exchange=placement.exchange or "",
             declare=[placement.exchange] if placement.exchange else [],
@@ -134,11 +140,13 @@ class Publisher:
             delivery_mode=2,
             priority=placement.priority or 0,
             correlation_id=task_id,
-            headers={"lang": "py", "task": TASK_NAMES[type(wakeup)], "id": task_id, "timelimit": limits},
+            headers={"lang": "py", "task": TASK_NAMES[type(wakeup)], "id": task_id},
         )
 
-    def _placement(self, wakeup: Wakeup) -> Placement:
+    def placement(self, wakeup: Wakeup) -> Placement:
         job_type = job_type_of(wakeup)
         if job_type is None:
             return Placement(ENGINE_QUEUE)
+        if isinstance(wakeup, RunJob | Sweep) and wakeup.route:
+            return Placement.of_route(wakeup.route)
         return self._place(job_type) if self._place else Placement()

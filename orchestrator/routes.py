@@ -1,14 +1,19 @@
-"""Where a job goes: its task's own options come first, then the app's `task_routes`, as in Celery."""
+"""Where a job goes: its task's own options come first, then the app's `task_routes`, as in Celery.
 
+A message has no arguments, so a job whose router function looks at them goes to the job queue first. A worker there
+loads them, asks the router, and publishes the job again with the answer as its `route`.
+"""
+
+import json
 import logging
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 from kombu import Exchange
 
 from orchestrator.bpmn.definitions import RESERVED_PREFIXES
-from orchestrator.compat.celery_app import route_of
+from orchestrator.compat.celery_app import reaches_router_function, route_of
 from orchestrator.logs import described
 
 log = logging.getLogger("orchestrator")
@@ -17,6 +22,7 @@ ENGINE_QUEUE = "orchestrator"
 JOB_QUEUE = "orchestrator.jobs"
 
 _OPTIONS = ("queue", "exchange", "routing_key", "priority")
+_EXCHANGE_FIELDS = ("name", "type", "durable", "auto_delete", "arguments")
 _WILDCARDS = {"*": r"\.[^.]*", "#": r"(?:\.[^.]*)*"}  # One word, and any number of words.
 
 
@@ -26,9 +32,31 @@ class Placement:
 
     routing_key: str = JOB_QUEUE
     exchange: Exchange | None = None
-    time_limit: float | None = None
-    soft_time_limit: float | None = None
     priority: int | None = None
+    needs_arguments: bool = False  # This is only where the job is routed.
+
+    def as_route(self) -> str:
+        exchange = self.exchange and {name: getattr(self.exchange, name) for name in _EXCHANGE_FIELDS}
+        return json.dumps([self.routing_key, exchange, self.priority])
+
+    @classmethod
+    def of_route(cls, route: str) -> "Placement":
+        routing_key, exchange, priority = json.loads(route)
+        return cls(routing_key, exchange and Exchange(**exchange), priority)
+
+
+class _ArgumentsNeeded(BaseException):
+    """Not an `Exception`, which a router might catch."""
+
+
+class _Unknown:
+    """Stands in for a job's arguments, to find out whether a router uses them."""
+
+    def _use(self, *_: object) -> NoReturn:
+        raise _ArgumentsNeeded
+
+    __getattribute__ = __getitem__ = __iter__ = __len__ = __contains__ = __eq__ = __hash__ = __repr__ = _use
+    __add__ = __radd__ = __or__ = __ror__ = _use
 
 
 def task_of(app: Any, job_type: str) -> Any:
@@ -39,25 +67,33 @@ class Routes:
     def __init__(self, app: Any) -> None:
         self._app = app
         self._unroutable: set[str] = set()
+        self._fixed: dict[str, Placement | None] = {}
 
     def placement(self, job_type: str) -> Placement:
+        try:
+            return self.placement_for(job_type, _Unknown(), _Unknown())
+        except _ArgumentsNeeded:
+            return Placement(needs_arguments=True)
+
+    def placement_for(self, job_type: str, args: object, kwargs: object) -> Placement:
         task = task_of(self._app, job_type)
         own = {name: value for name in _OPTIONS if (value := getattr(task, name, None)) is not None}
-        route = self._route(job_type, task) | own
-        return Placement(
-            *self._destination(route),
-            time_limit=getattr(task, "time_limit", None),
-            soft_time_limit=getattr(task, "soft_time_limit", None),
-            priority=route.get("priority"),
-        )
+        route = self._route(job_type, task, args, kwargs) | own
+        return Placement(*self._destination(route), priority=route.get("priority"))
 
-    def _route(self, job_type: str, task: object) -> dict[str, Any]:
+    def fixed(self, job_type: str) -> Placement | None:
+        """The placement, unless a router function has a say in it. That might answer differently each time."""
+        if job_type not in self._fixed:
+            self._fixed[job_type] = None if reaches_router_function(self._app, job_type) else self.placement(job_type)
+        return self._fixed[job_type]
+
+    def _route(self, job_type: str, task: object, args: object, kwargs: object) -> dict[str, Any]:
         try:
-            return route_of(self._app, job_type, task)
+            return route_of(self._app, job_type, task, args, kwargs)
         except Exception as error:  # The user's router must not stop the publishing of all other work.
             if job_type not in self._unroutable:
                 self._unroutable.add(job_type)
-                text = "task_routes is ignored for %s, because a router raised. Routers see no arguments of a job. %s"
+                text = "task_routes is ignored for a job of %s, because a router raised. Jobs have kwargs, not args. %s"
                 log.warning(text, job_type, described(error))
             return {}
 

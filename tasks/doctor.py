@@ -19,7 +19,7 @@ from orchestrator.models.queries import statistics
 from orchestrator.models.store import Store
 from orchestrator.routes import ENGINE_QUEUE, JOB_QUEUE
 from orchestrator.service.diagnostics import health
-from orchestrator.service.diagnostics.health import Vitals, spoken
+from orchestrator.service.diagnostics.health import MissingTask, Vitals, spoken
 from orchestrator.tasks.runtime import Runtime
 from orchestrator.tasks.standalone import configure_broker, new_app
 from orchestrator.wording import counted
@@ -146,18 +146,19 @@ def _backlog(vitals: Vitals) -> Finding:
 
 
 def _jobs(vitals: Vitals, workers: list[_Worker] | None, runtime: Runtime | None) -> Finding:
-    if workers is not None:
-        served = {task for worker in workers for task in worker.tasks}
-        unserved = [each for each in vitals.ready_jobs if each.type not in served]
-    elif runtime:
-        unserved = [each for each in vitals.ready_jobs if each.type not in runtime.job_types()]
+    if workers:
+        missing = vitals.missing_tasks({task for worker in workers for task in worker.tasks})
     else:
-        unserved = vitals.declined_jobs
-    if not unserved:
-        return Finding("jobs", True, "No open job is known to lack a task.")
-    types = [f'"{each.type}" ({counted(each.pile.count, "open job")})' for each in unserved[:_TYPES_SHOWN]]
-    more = f" and {len(unserved) - _TYPES_SHOWN:,} more" if len(unserved) > _TYPES_SHOWN else ""
+        missing = vitals.missing_tasks(set(runtime.job_types()) if runtime else None)
+    if not missing:
+        return Finding("jobs", True, "No job type is known to lack a task.")
+    types = [f'"{each.type}" ({_need_for(each)})' for each in missing[:_TYPES_SHOWN]]
+    more = f" and {len(missing) - _TYPES_SHOWN:,} more" if len(missing) > _TYPES_SHOWN else ""
     return Finding("jobs", False, f"No worker has a task named {', '.join(types)}{more}.")
+
+
+def _need_for(task: MissingTask) -> str:
+    return counted(task.open_jobs, "open job") if task.open_jobs else f'in process "{task.process_ids[0]}"'
 
 
 # The broker

@@ -1,18 +1,20 @@
 """Adding the engine to a Celery app, without changing what the app already does."""
 
 import gc
+import inspect
 import logging
 from typing import Any
 
 from celery import Celery, signals
 
 from orchestrator import apps, brokers
-from orchestrator.compat import celery_beat
+from orchestrator.compat import celery_beat, celery_tracing
 from orchestrator.compat.celery_app import has_selected_queues
 from orchestrator.compat.celery_worker import SurviveRedisFailure
-from orchestrator.errors import InvalidInput, Unavailable
+from orchestrator.errors import BpmnError, InvalidInput, Unavailable
 from orchestrator.models.scheduling import outbox
 from orchestrator.tasks import beat, internal, public, queues
+from orchestrator.tasks.receiving import JobsStep
 from orchestrator.tasks.runtime import Runtime, runtime_of
 
 log = logging.getLogger("orchestrator")
@@ -34,7 +36,7 @@ def add_engine(app: Celery, database_url: str | None = None) -> None:
         public.register(app)
         internal.register(app)
         queues.define(app)
-        app.steps["consumer"].add(SurviveRedisFailure)
+        app.steps["consumer"].update([SurviveRedisFailure, JobsStep])
 
 
 def _has_engine(app: object) -> bool:
@@ -78,6 +80,14 @@ def _for_workers_without_a_command_line(sender: Any, **_: object) -> None:
     app = sender.app
     if _has_engine(app) and not hasattr(sender, "has_orchestrator_queues") and not has_selected_queues(app):
         _prepare_worker(app)
+
+
+@signals.worker_init.connect
+def _before_monitors_wrap_tasks(sender: Any, **_: object) -> None:
+    if _has_engine(sender.app):
+        for task in sender.app.tasks.values():
+            if inspect.iscoroutinefunction(inspect.unwrap(task.run)):
+                celery_tracing.adapt(task, BpmnError)
 
 
 @signals.worker_ready.connect

@@ -2,53 +2,93 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from celery import Celery, Task
 
+from orchestrator.compat.celery_requests import UntracedTask
 from orchestrator.errors import Unavailable
 from orchestrator.logs import described
 from orchestrator.models.scheduling.wakeups import RunJob, Wakeup
 from orchestrator.publishing import TASK_NAMES, job_type_of
-from orchestrator.routes import Placement
+from orchestrator.service.jobs import interruptions, routing
+from orchestrator.service.jobs.attempts import AttemptId
 from orchestrator.service.jobs.run_job import run_job
+from orchestrator.service.runtime.dispatcher import Dispatcher
 from orchestrator.tasks.options import TASK_OPTIONS
-from orchestrator.tasks.runtime import runtime_of
+from orchestrator.tasks.runtime import Runtime, runtime_of
+from orchestrator.tasks.worker_jobs import WorkerJobs
+from orchestrator.values import Document, exported
 
 log = logging.getLogger("orchestrator")
 
 
+Lost = tuple[int, float | None]  # An attempt whose process was killed, and the time limit if that was the cause.
+
+_OPTIONS: dict[str, Any] = {
+    # If a worker dies, the sweep enqueues the task again. Unlike the broker, it counts the attempts.
+    "acks_late": False,
+    "Strategy": "orchestrator.tasks.receiving:strategy",
+    "Request": "orchestrator.tasks.receiving:Request",
+}
+# Monitors see the user's task in its place, and nothing if the message leads to no attempt.
+_JOB_OPTIONS: dict[str, Any] = {"base": UntracedTask, "send_events": False}
+
+
 def register(app: Celery) -> None:
     for kind, name in TASK_NAMES.items():
-        # If a worker dies, the sweep enqueues the task again. Unlike the broker, it counts the attempts.
-        app.task(name=name, acks_late=False, **TASK_OPTIONS)(_task_for(kind))
+        app.task(name=name, **TASK_OPTIONS | _OPTIONS | (_JOB_OPTIONS if kind is RunJob else {}))(_task_for(kind))
 
 
 def _task_for(kind: type[Wakeup]) -> Callable[..., None]:
-    def perform(task: "Task[Any, Any]", forwarded: bool = False, **arguments: Any) -> None:
+    def perform(task: "Task[Any, Any]", forwarded: bool = False, lost: Lost | None = None, **arguments: Any) -> None:
         runtime, wakeup = runtime_of(task.app), kind(**arguments)
-        job_type = job_type_of(wakeup)
-        # A sweep is forwarded to the same queue as its jobs, so that it still arrives after them.
-        if job_type is not None and not (forwarded or _was_sent_as(task, runtime.routes.placement(job_type))):
+        placement = None if forwarded or lost or job_type_of(wakeup) is None else runtime.publisher.placement(wakeup)
+        to_route = placement and placement.needs_arguments and isinstance(wakeup, RunJob)
+        # A client without the app does not know a job's queue. A sweep follows its jobs, to still arrive after them.
+        if placement and not to_route and placement.routing_key != _routing_key_of(task):
             runtime.publisher([wakeup], forwarded=True)
             return
+        jobs = WorkerJobs(runtime, task.request)
         try:
             with runtime.dispatcher() as dispatcher:
-                if isinstance(wakeup, RunJob):
-                    run_job(dispatcher, wakeup, runtime.handler(wakeup.type))
-                else:
+                if not isinstance(wakeup, RunJob):
                     dispatcher.perform(wakeup)
+                elif to_route:
+                    _route(runtime, dispatcher, wakeup)
+                else:
+                    _serve(jobs, dispatcher, wakeup, lost)
         except Unavailable as error:
             log.warning("%s The work is stored, and will be done when it is back.", error)
         except Exception as error:  # Celery would log its text, which may quote a payload.
             log.error("%s crashed, and the sweep will bring it back. %s", wakeup, described(error))
+        jobs.end()
 
     return perform
 
 
-def _was_sent_as(task: "Task[Any, Any]", placement: Placement) -> bool:
-    """A client without the app publishes a job without knowing its task's queue and time limits."""
-    limits = [placement.time_limit, placement.soft_time_limit]
-    sent_with = list(task.request.timelimit or (None, None))
-    on_queue = (task.request.delivery_info or {}).get("routing_key") == placement.routing_key
-    return on_queue and (sent_with == limits or not any(limits))
+def _routing_key_of(task: "Task[Any, Any]") -> object:
+    return (task.request.delivery_info or {}).get("routing_key")
+
+
+def _route(runtime: Runtime, dispatcher: Dispatcher, job: RunJob) -> None:
+    handler = runtime.handler(job.type)  # Without the task, the router gets every variable.
+
+    def route_for(variables: Document) -> str:
+        args, kwargs = handler.arguments(variables) if handler else ((), exported(variables, decimals=False))
+        return runtime.routes.placement_for(job.type, args, kwargs).as_route()
+
+    routing.route_by_arguments(dispatcher, job, handler.wanted if handler else None, route_for)
+
+
+def _serve(jobs: WorkerJobs, dispatcher: Dispatcher, job: RunJob, lost: Lost | None) -> None:
+    handler = jobs.handler(job)
+    if lost:
+        if handler:
+            report = partial(handler.lose, time_limit=lost[1])
+            interruptions.end_lost(dispatcher, AttemptId(job.tree, job.waiter, lost[0]), handler.wanted, report)
+    elif jobs.receipt.put_off:
+        routing.put_off(dispatcher, job, jobs.receipt.put_off)
+    else:
+        run_job(dispatcher, job, handler)

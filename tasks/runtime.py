@@ -1,16 +1,17 @@
 """What the engine's tasks share inside one Celery app: the store, the publisher, and the user's tasks as handlers."""
 
-from functools import cache, cached_property
+import os
+from functools import cache, cached_property, partial
+from typing import Any
 
 from celery import Celery
 
 from orchestrator import brokers
 from orchestrator.bpmn.definitions import RESERVED_PREFIXES
-from orchestrator.job_tasks import handler_for
+from orchestrator.job_tasks import TaskHandler
 from orchestrator.models.store import Store
 from orchestrator.publishing import Publisher
 from orchestrator.routes import Routes, task_of
-from orchestrator.service.jobs.handlers import Handler
 from orchestrator.service.runtime.dispatcher import Dispatcher
 from orchestrator.settings import Settings
 
@@ -22,7 +23,8 @@ class Runtime:
         self.app = app
         self.database_url = database_url
         self.routes = Routes(app)
-        self._handler_for = cache(handler_for)  # Reading a signature is slow.
+        self._handler_for = cache(TaskHandler)  # Reading a signature is slow.
+        self._event_dispatcher = cache(self._new_event_dispatcher)
 
     @cached_property
     def store(self) -> Store:
@@ -42,9 +44,17 @@ class Runtime:
         """The queues that jobs are routed to. If a job goes to an exchange, only the broker knows its queues."""
         return {each.routing_key for each in map(self.routes.placement, self.job_types()) if not each.exchange}
 
-    def handler(self, job_type: str) -> Handler | None:
+    def handler(self, job_type: str) -> TaskHandler | None:
         task = task_of(self.app, job_type)
         return self._handler_for(task) if task else None
+
+    def send_event(self, hostname: str, kind: str, fields: dict[str, Any]) -> None:
+        self.publisher.send([partial(self._event_dispatcher(hostname, os.getpid()).publish, kind, fields)])
+
+    def _new_event_dispatcher(self, hostname: str, _process: int) -> Any:
+        """It only makes the events. Their producer is the publisher's, which never waits long for a broker."""
+        app: Any = self.app
+        return app.events.Dispatcher(hostname=hostname, enabled=False, buffer_while_offline=False)
 
 
 def runtime_of(app: object) -> Runtime:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, case, func, literal_column, select
+from sqlalchemy import ColumnElement, Table, case, func, literal_column, select, union
 from sqlalchemy.exc import SQLAlchemyError
 
 from orchestrator.engine.state.entities import Kind
@@ -87,6 +87,15 @@ def ready_jobs(tx: Transaction) -> list[ReadyJobs]:
     query = select(_w.name, func.count(), func.min(_w.since), put_off).where(*ready).group_by(_w.name)
     found = tx.connection.execute(query.order_by(_w.name))
     return [ReadyJobs(name, Pile(count, oldest), bool(declined)) for name, count, oldest, declined in found]
+
+
+def processes_in_use(tx: Transaction) -> list[int]:
+    """The definitions of each process's latest version, and of the versions that active instances have."""
+    deployed, instances = tables.definitions.c, tables.instances.c
+    latest = select(func.max(deployed.seq)).where(deployed.kind == "process").group_by(deployed.id_digest)
+    open_trees = union(select(_w.tree), select(tables.incidents.c.tree))
+    active = select(instances.definition).where(instances.tree.in_(open_trees), instances.state == "active")
+    return sorted(tx.connection.scalars(union(latest, active)))
 
 
 def waiters_by_kind(tx: Transaction) -> dict[str, Pile]:

@@ -1,4 +1,4 @@
-"""What the product relies on inside a Celery app: its tasks' requests, its queues and its router.
+"""What the product relies on inside a Celery app: its tasks, its queues and its router.
 
 The sandbox uses this module, so it does not import Celery until it has to.
 """
@@ -12,22 +12,26 @@ def is_task(function: object) -> bool:
     return hasattr(type(function), "push_request") or hasattr(function, "_get_current_object")
 
 
-def call_task(task: Any, args: tuple[Any, ...], kwargs: dict[str, Any], *, task_id: str, retries: int) -> Any:
-    """Run a task in this thread, with this id and count of retries in its `self.request`.
-
-    The request says that the task was called directly, so `self.retry` raises instead of publishing a message.
-    """
-    task.push_request(id=task_id, retries=retries, called_directly=True, args=args, kwargs=kwargs)
-    try:
-        return task(*args, **kwargs)
-    finally:
-        task.pop_request()
+def resolved_task(task: Any) -> Any:
+    return task._get_current_object() if hasattr(task, "_get_current_object") else task
 
 
-def route_of(app: Any, name: str, task: object) -> dict[str, Any]:
+def route_of(app: Any, name: str, task: object, args: object, kwargs: object) -> dict[str, Any]:
     """What `task_routes` says about a task, before Celery fills in its default queue."""
-    route = app.amqp.router.lookup_route(name, (), {}, {}, task) or {}
+    route = app.amqp.router.lookup_route(name, args, kwargs, {}, task) or {}
     return {"queue": route} if isinstance(route, str) else dict(route)
+
+
+def reaches_router_function(app: Any, name: str) -> bool:
+    """Whether routing the task would call the user's code, and not only look it up in mappings."""
+    from celery.app.routes import MapRoute
+
+    for router in app.amqp.router.routes:
+        if type(router) is not MapRoute:
+            return True
+        if router(name) is not None:
+            return False
+    return False
 
 
 def on_queues_created(app: Any, callback: Callable[[Any], None]) -> None:

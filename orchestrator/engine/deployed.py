@@ -11,8 +11,10 @@ from orchestrator.bpmn.definitions import (
     Compensation,
     ComplexGateway,
     Condition,
+    DecisionTask,
     EventDefinition,
     InclusiveGateway,
+    JobTask,
     Link,
     Message,
     MessageKeys,
@@ -55,6 +57,12 @@ class DeployedProcess:
             for node, event in self._events()
             if isinstance(event, Message) and not isinstance(node, ThrowEvent | SendTask)
         )
+
+    @cached_property
+    def job_types(self) -> frozenset[str]:
+        """Those that are not computed."""
+        nodes = (each for each in self.process.nodes.values() if isinstance(each, JobTask | DecisionTask | ThrowEvent))
+        return frozenset(node.job.type.literal for node in nodes if node.job and node.job.type.literal)
 
     @cached_property
     def compensates(self) -> bool:

@@ -13,7 +13,6 @@ from orchestrator.client import BaseClient, Client
 from orchestrator.commands.operations import Span
 from orchestrator.engine.moments import TICKS_PER_REQUEST, Moment, moment_at
 from orchestrator.errors import OrchestratorError
-from orchestrator.job_tasks import handler_for
 from orchestrator.models.scheduling import outbox
 from orchestrator.models.scheduling.wakeups import Advance, RunJob, Wakeup
 from orchestrator.models.store import Store
@@ -21,6 +20,7 @@ from orchestrator.service.jobs import run_job
 from orchestrator.service.runtime import sweep
 from orchestrator.service.runtime.dispatcher import Dispatcher
 from orchestrator.settings import Settings
+from orchestrator.testing.handlers import handler_for
 
 MAX_ROUNDS = 20_000  # Tasks in a row, each caused by the one before, while the clock stands still.
 

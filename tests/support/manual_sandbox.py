@@ -2,13 +2,13 @@
 
 from contextlib import contextmanager
 
-from orchestrator.job_tasks import handler_for
 from orchestrator.models import hooks
 from orchestrator.models.scheduling.wakeups import RunJob
 from orchestrator.service.jobs import run_job
 from orchestrator.service.runtime import sweep
 from orchestrator.service.runtime.dispatcher import Dispatcher
 from orchestrator.testing import Sandbox
+from orchestrator.testing.handlers import handler_for
 from tests.conftest import NOW
 
 

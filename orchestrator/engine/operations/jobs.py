@@ -92,18 +92,13 @@ def lapse(run: Run, waiter: Waiter) -> None:
     If the worker had been told to stop, the attempt is given back instead.
     """
     job = waiter.state.job
-    if job.excused == job.attempt:
-        interrupt(run, waiter)
-    elif waiter.due_at and job.grace_until == waiter.due_at:
-        job.grace_until = None
-        fail(
-            run,
-            waiter,
-            "its worker stopped renewing the lease: it died, froze or hit a hard time limit",
-            back_off=False,
-        )
-    else:
+    if not waiter.due_at or job.grace_until != waiter.due_at:
         waiter.due_at = job.grace_until = run.now + timedelta(seconds=run.settings.job_lease * GRACE)
+    elif job.excused == job.attempt:
+        interrupt(run, waiter)
+    else:
+        job.grace_until = None
+        fail(run, waiter, "its worker stopped renewing the lease: it died or froze", back_off=False)
 
 
 def complete(run: Run, waiter: Waiter, result: Document, whole: Value | None = None) -> None:

@@ -1,5 +1,7 @@
 """How the engine is doing, as far as the database can tell."""
 
+from collections import defaultdict
+from collections.abc import Set
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -7,6 +9,7 @@ from orchestrator.engine.state.entities import Kind
 from orchestrator.models.messages.messages import State
 from orchestrator.models.queries import statistics
 from orchestrator.models.queries.statistics import Pile, ReadyJobs
+from orchestrator.models.scheduling import workers
 from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
 
@@ -14,6 +17,13 @@ from orchestrator.models.transaction import Transaction
 ENGINE_TIMEOUT = 30
 JOB_TIMEOUT = 300
 DECLINED_TIMEOUT = 2  # A job is also put back, briefly, while its tree is in a long step.
+
+
+@dataclass(frozen=True, slots=True)
+class MissingTask:
+    type: str
+    open_jobs: int
+    process_ids: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -27,6 +37,8 @@ class Vitals:
     engine_backlog: Pile
     job_backlog: Pile
     ready_jobs: tuple[ReadyJobs, ...]
+    deployed_types: dict[str, tuple[str, ...]]  # The job types that need a task, with their processes' ids.
+    served_types: frozenset[str] | None  # None if no worker runs.
 
     @property
     def beat_fails(self) -> bool:
@@ -44,10 +56,18 @@ class Vitals:
     def jobs_keep_up(self) -> bool:
         return self.job_backlog.age(self.at) <= JOB_TIMEOUT
 
-    @property
-    def declined_jobs(self) -> list[ReadyJobs]:
-        """The types that reach workers which have no task of that name."""
-        return [each for each in self.ready_jobs if each.declined and each.pile.age(self.at) > DECLINED_TIMEOUT]
+    def missing_tasks(self, served: Set[str] | None = None) -> list[MissingTask]:
+        """The job types that are not `served`, by default by the workers that run. Those with open jobs come first."""
+        served = self.served_types if served is None else served
+        if served is None:  # Only a job that a worker has put back shows that its task is missing.
+            declined = (each for each in self.ready_jobs if each.declined and each.pile.age(self.at) > DECLINED_TIMEOUT)
+            return [MissingTask(each.type, each.pile.count, ()) for each in declined]
+        open_jobs = {each.type: each.pile.count for each in self.ready_jobs}
+        return [
+            MissingTask(name, open_jobs.get(name, 0), self.deployed_types.get(name, ()))
+            for name in open_jobs | self.deployed_types
+            if name not in served
+        ]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -82,7 +102,17 @@ def _vitals(tx: Transaction) -> Vitals:
         engine_backlog=statistics.engine_backlog(tx),
         job_backlog=statistics.job_backlog(tx),
         ready_jobs=tuple(statistics.ready_jobs(tx)),
+        deployed_types=_deployed_types(tx),
+        served_types=workers.served_types(tx),
     )
+
+
+def _deployed_types(tx: Transaction) -> dict[str, tuple[str, ...]]:
+    users: dict[str, set[str]] = defaultdict(set)
+    for deployed in map(tx.catalog.process, statistics.processes_in_use(tx)):
+        for name in deployed.job_types:
+            users[name].add(deployed.process.id)
+    return {name: tuple(sorted(users[name])) for name in sorted(users.keys() - workers.done_by_clients(tx, users))}
 
 
 def _census(tx: Transaction) -> Census:

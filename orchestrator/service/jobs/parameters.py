@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import partial
+from functools import cache, partial
 from inspect import Parameter
-from types import SimpleNamespace
+from types import GenericAlias, SimpleNamespace
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 from uuid import UUID
 
@@ -50,6 +50,9 @@ class Parameters:
             keywords |= {name: self._converted(self._rest, name, variables) for name in variables if name not in taken}
         return tuple(positional), keywords
 
+    def unconverted(self, variables: Document) -> dict[str, Any]:
+        return {name: exported(value, decimals=False) for name, value in variables.items()}
+
     def by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         return {parameter.name: value for parameter, value in zip(self._named, args, strict=False)} | dict(kwargs)
 
@@ -90,13 +93,18 @@ def _converter(
         return partial(exported, decimals=True)
     if not _needs_conversion(annotation):
         return partial(exported, decimals=decimals or "Decimal" in str(annotation))
-    # A model or dataclass at the top would refuse the configuration, so the value is validated inside a tuple.
-    adapter: TypeAdapter[Any] = TypeAdapter(tuple[annotation], config=ConfigDict(arbitrary_types_allowed=True))  # type: ignore[valid-type]
+
+    @cache
+    def adapter() -> TypeAdapter[Any]:
+        """Made in an attempt, so that an annotation which Pydantic refuses fails that, with the reason."""
+        # A model or dataclass at the top would refuse the configuration, so the value is validated inside a tuple.
+        holder: Any = GenericAlias(tuple, (annotation,))
+        return TypeAdapter(holder, config=ConfigDict(arbitrary_types_allowed=True))
 
     def convert(value: Any) -> Any:
         if value is None and parameter.default is None:
             return None
-        return adapter.validate_python((exported(value, decimals=True),), strict=False)[0]
+        return adapter().validate_python((exported(value, decimals=True),), strict=False)[0]
 
     return convert
 

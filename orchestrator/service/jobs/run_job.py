@@ -14,7 +14,7 @@ from orchestrator.errors import InvalidInput, NotFound, Unavailable
 from orchestrator.logs import described
 from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.messages.addresses import public_id
-from orchestrator.models.scheduling import outbox
+from orchestrator.models.scheduling import outbox, workers
 from orchestrator.models.scheduling.wakeups import RunJob
 from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
@@ -142,6 +142,8 @@ def report_from_outside(
         if waiter.kind not in kinds:
             wanted = " or ".join(kind.replace("_", " ") for kind in kinds)
             raise InvalidInput(f"Waiter {public_id(*place)} is a {waiter.kind.replace('_', ' ')}, not a {wanted}.")
+        if waiter.kind is Kind.JOB and not waiter.state.job.attempt:
+            workers.note_done_by_client(work.tx, waiter.name or "")
         work.step(tree, lambda run: report(run, waiter))
 
     dispatcher.on_tree(place[0], apply, missing, partial(ordering.before_result, waiter_id=place[1], from_outside=True))

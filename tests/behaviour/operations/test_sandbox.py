@@ -20,7 +20,7 @@ def test_a_bound_task_sees_its_request_as_on_a_worker():
         box.deploy(bpmn(process("order", row(job("charge")))))
         box.start("order", {"amount": 5, "other": 1})
         box.advance("PT1H")
-    assert seen == [(5, retries, True) for retries in range(3)]
+    assert seen == [(5, retries, True) for retries in range(4)]
 
 
 def test_a_process_that_never_comes_to_rest_is_reported(monkeypatch):

@@ -81,7 +81,8 @@ def test_a_second_terminal_reaches_dev(client, tmp_path):
         assert run("send", "paid", "--key", "17", "--payload", '{"amount": 5}', folder=tmp_path).returncode == 0
         assert client.wait(invoice, 60).variables == {"id": 17, "amount": 5}
         assert invoice in fetch(f"{url_in(program.output())}/api/instances")
-        assert run("doctor", folder=tmp_path).returncode == 0
+        failed = [line for line in run("doctor", folder=tmp_path).stdout.splitlines() if not line.startswith("ok")]
+        assert failed == ['FAILED  jobs      No worker has a task named "charge" (in process "work").']
         assert program.stop(signal.SIGINT) == 0
         assert "WARNING" not in program.output()
         assert "Traceback" not in program.output()

@@ -8,7 +8,7 @@ from orchestrator import Client
 from orchestrator.service.runtime import sweep
 from orchestrator.tasks import doctor
 from tests.conftest import available
-from tests.support.drawing import bpmn, job, process, row
+from tests.support.drawing import bpmn, job, node, process, row, undone_by
 from tests.support.servers import Redis, free_port
 from tests.support.waiting import eventually
 from tests.support.workers import Stack
@@ -41,13 +41,25 @@ def test_without_a_broker_the_work_that_is_done_shows_what_runs(box):
     assert ("10 min ago" in found["beat"], "1 engine task, the oldest for 10 min" in found["backlog"]) == (True, True)
 
 
-def test_the_embedded_mode_is_healthy_until_a_job_lacks_its_task(dev):
+def test_the_embedded_mode_is_healthy_until_a_deployed_job_lacks_its_task(dev):
     client, url = dev
     eventually(lambda: faults(client) == {}, lambda: str(faults(client)))
     client.deploy(PRINTING)
-    client.start("p")
-    assert '"print_label" (1 open job)' in eventually(lambda: faults(client).get("jobs"), "the job to be declined")
+    assert '"print_label" (in process "p")' in eventually(lambda: faults(client).get("jobs"), "the worker's tasks")
     eventually(lambda: "No worker has a task named" in httpx.get(url, trust_env=False).text, "the overview to say so")
+    client.start("p")
+    eventually(lambda: '"print_label" (1 open job)' in faults(client)["jobs"], "the job to open")
+
+
+def test_an_older_version_needs_its_tasks_for_as_long_as_it_has_active_instances(box):
+    app = Celery(set_as_current=False)
+    box.deploy(bpmn(process("p", row(node("userTask", "approve"), job("book")), undone_by("book", job("undo")))))
+    app.task(tick, name="book", shared=False)
+    waiting = box.start("p")
+    box.deploy(bpmn(process("p", row())))
+    assert faults(box, app)["jobs"] == 'No worker has a task named "undo" (in process "p").'
+    box.cancel(waiting)
+    assert "jobs" not in faults(box, app)
 
 
 def test_an_apps_tasks_show_which_job_types_nobody_serves(shop):
@@ -60,7 +72,17 @@ def test_an_apps_tasks_show_which_job_types_nobody_serves(shop):
     def print_label():
         pass
 
-    assert "jobs" not in faults(shop, app)
+    assert "print_label" not in faults(shop, app)["jobs"]
+
+
+def test_a_job_type_that_a_client_does_needs_no_task(box):
+    app = Celery(set_as_current=False)
+    box.deploy(PRINTING)
+    assert "jobs" in faults(box, app)
+    box.complete(next(box.waiters(box.start("p"))).id)
+    assert "jobs" not in faults(box, app)
+    box.advance("P31D")
+    assert "jobs" in faults(box, app)
 
 
 def test_a_database_without_tables_is_told_from_one_that_is_down(postgres):

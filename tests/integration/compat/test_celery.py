@@ -7,7 +7,6 @@ import pytest
 from celery import Celery, signals
 from celery.app.amqp import AMQP
 from celery.bootsteps import Step
-from celery.exceptions import Retry
 
 from orchestrator.compat import celery_app, celery_beat, celery_worker
 from orchestrator.compat.kombu import BrokerConnection
@@ -75,25 +74,18 @@ def test_tasks_and_their_proxies_are_told_from_functions(app):
 
     candidates = [app.task(function, shared=False, lazy=False), app.task(function, shared=False), function]
     assert [celery_app.is_task(each) for each in candidates] == [True, True, False]
-
-
-def test_a_called_task_sees_its_request_and_cannot_publish_a_retry(app):
-    seen = []
-
-    @app.task(bind=True, shared=False)
-    def charge(self, amount):
-        seen.append((self.request.id, self.request.retries, amount))
-        self.retry()
-
-    with pytest.raises(Retry, match="can be retried"):
-        celery_app.call_task(charge, (), {"amount": 5}, task_id="key", retries=2)
-    assert (seen, charge.request.id) == ([("key", 2, 5)], None)
+    assert (
+        celery_app.resolved_task(candidates[1])
+        is celery_app.resolved_task(candidates[0])
+        is app.tasks[candidates[0].name]
+    )
 
 
 def test_a_route_has_only_what_the_apps_routers_say(app):
     app.conf.task_routes = [{"mapped": {"queue": "one"}}, lambda name, *_, **__: "two" if name == "called" else None]
-    routes = [celery_app.route_of(app, name, None) for name in ("mapped", "called", "neither")]
+    routes = [celery_app.route_of(app, name, None, (), {}) for name in ("mapped", "called", "neither")]
     assert routes == [{"queue": "one"}, {"queue": "two"}, {}]
+    assert [celery_app.reaches_router_function(app, name) for name in ("mapped", "called")] == [False, True]
 
 
 @pytest.mark.parametrize("used", [lambda app: None, lambda app: app.amqp, lambda app: app.amqp.queues])

@@ -19,7 +19,7 @@ install(app, database_url={database_url!r})
 
 @app.task(name="work", shared=False)
 def work():
-    delivery = app.tasks["orchestrator.run_job"].request.delivery_info
+    delivery = work.request.delivery_info
     return dict(arrival=[delivery["routing_key"], delivery["priority"] or 0])
 
 @app.task(name="note", shared=False)

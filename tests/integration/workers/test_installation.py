@@ -17,8 +17,6 @@ from tests.support.servers import Redis
 from tests.support.waiting import eventually
 from tests.support.workers import Stack
 
-SECRET = "4111-secret-1111"
-
 
 @contextmanager
 def shop_in(folder, database_url, broker_url):
@@ -110,20 +108,6 @@ def test_a_hard_time_limit_uses_up_an_attempt(shop):
     [incident] = eventually(lambda: list(shop.client.incidents(instance_id)), shop.logs, timeout=60)
     assert incident.code == "job_failed"
     assert "Hard time limit (2s) exceeded" in shop.logs()
-
-
-def test_retry_and_autoretry_count_as_failed_attempts_and_a_bpmn_error_takes_its_path(shop):
-    declined = d.chain(d.boundary("declined", "declining", d.on("error", "declined")), d.end("refused"))
-    retrying = begin(shop, task("retrying"))
-    declining = begin(shop, task("declining"), beside=declined, card=SECRET)
-    for instance_id in (retrying, declining):
-        assert shop.client.wait(instance_id, 60).variables["attempt"] == 2
-        [failure] = [each for each in shop.client.history(instance_id) if each.event == "attempt_failed"]
-        assert failure.detail.startswith("ConnectionError: no line")
-    assert "refused" in {each.element_id for each in shop.client.history(declining)}
-    assert "Task tasks.retrying" not in shop.logs()
-    assert "Task tasks.declining" not in shop.logs()
-    assert SECRET not in shop.logs()
 
 
 def test_their_serializer_default_queue_and_result_backend_still_work(shop):

@@ -165,7 +165,8 @@ def test_a_lease_is_renewed_while_its_job_runs_and_a_frozen_workers_result_is_fe
         eventually((tmp_path / "began.2").exists, stack.logs, timeout=90)
         (tmp_path / "go.1").touch()
         first.thaw()
-        eventually(lambda: re.search(r"run_job\[.+\] succeeded", first.logs()), stack.logs)
+        eventually(lambda: re.search(r"gated\[.+\] succeeded", first.logs()), stack.logs)
+        assert first.stop() == 0  # So it has tried to store its result.
         assert [(each.id, each.attempt) for each in client.waiters(instance_id)] == [(job.id, 2)]
 
         (tmp_path / "go.2").touch()

@@ -8,7 +8,7 @@ from celery.exceptions import SoftTimeLimitExceeded
 from kombu import Queue
 
 import models  # noqa: TID251  The user's own.
-from orchestrator import BpmnError, Client, current_job
+from orchestrator import Client, current_job
 from orchestrator.tasks import install
 
 app = Celery("shop", include=["billing"])
@@ -16,8 +16,15 @@ install(app, database_url=os.environ["SHOP_DATABASE"])
 client = Client()
 
 
-def by_item(name, args, kwargs, options, **rest):
-    return {"queue": kwargs["item"]} if name == "tasks.price" else None
+class Unlimited:
+    """Only the engine's tasks are left to the app's default rate limit."""
+
+    def annotate(self, task):
+        return None if task.name.startswith("orchestrator.") else {"rate_limit": 0}
+
+
+def by_shelf(name, args, kwargs, options, **rest):
+    return {"queue": kwargs["shelf"]} if name == "tasks.price" else None
 
 
 app.conf.update(
@@ -26,11 +33,12 @@ app.conf.update(
     task_default_queue="shop",
     task_queues=[Queue(name, routing_key=name) for name in ("shop", "cards", "post", "print")],
     task_create_missing_queues=False,
-    task_routes=[{"tasks.mail*": {"queue": "post"}, "tasks.label": {"routing_key": "print"}}, by_item],
+    task_routes=[{"tasks.mail*": {"queue": "post"}, "tasks.label": {"routing_key": "print"}}, by_shelf],
     task_serializer="pickle",
     result_serializer="pickle",
     accept_content=["pickle"],
     task_default_rate_limit="1/h",
+    task_annotations=Unlimited(),
     task_acks_late=True,
     beat_schedule={"pulse": {"task": "tasks.pulse", "schedule": 0.5}},
 )
@@ -38,17 +46,17 @@ app.conf.update(
 
 def arrival():
     """The queue and the worker of the running job."""
-    request = app.tasks["orchestrator.run_job"].request
+    request = current_task.request
     return [request.delivery_info["routing_key"], request.hostname.partition("@")[0]]
 
 
-@app.task(rate_limit=0)
+@app.task
 def pulse():
     with Path("pulses").open("a") as pulses:
         pulses.write(".")
 
 
-@app.task(rate_limit=0)
+@app.task
 def distinct(items):
     return set(items)
 
@@ -106,20 +114,6 @@ def dawdle():
 @app.task(time_limit=2)
 def hang():
     Event().wait(120)
-
-
-@app.task(bind=True, max_retries=0, default_retry_delay=3600)
-def retrying(self):
-    if self.request.retries == 0:
-        raise self.retry(exc=ConnectionError("no line"))
-    return {"attempt": current_job().attempt}
-
-
-@app.task(autoretry_for=(Exception,), retry_backoff=600)
-def declining(card):
-    if current_job().attempt == 1:
-        raise ConnectionError(f"no line for {card}")
-    raise BpmnError("declined", variables={"attempt": current_job().attempt})
 
 
 @app.task

@@ -1,0 +1,37 @@
+"""A job that has reached a worker and does not run yet: it is routed by its arguments, or waits for its rate limit."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import timedelta
+
+from orchestrator.engine.state.frames import Variables
+from orchestrator.models.instances import trees
+from orchestrator.models.scheduling import outbox
+from orchestrator.models.scheduling.wakeups import RunJob
+from orchestrator.models.transaction import Transaction
+from orchestrator.service.runtime.dispatcher import Dispatcher
+from orchestrator.values import Document
+
+
+def route_by_arguments(
+    dispatcher: Dispatcher, job: RunJob, wanted: frozenset[str] | None, route_for: Callable[[Document], str]
+) -> None:
+    """Publish the job again, to where `route_for` sends these variables. That runs outside a transaction."""
+
+    def read(tx: Transaction) -> Document | None:
+        tree = trees.view(tx, [job.tree]).get(job.tree)
+        if tree is None or (waiter := tree.waiter(job.waiter)) is None:
+            return None
+        track = None if waiter.state.job.attempt else tree.track(waiter.track)
+        frame = Variables(tree, track).snapshot() if track else waiter.frame
+        return {name: value.get() for name, value in frame.items() if wanted is None or name in wanted}
+
+    if (variables := dispatcher.store.read(read)) is not None:
+        route = route_for(variables)
+        dispatcher.transact(lambda work: outbox.route_job(work.tx, job.tree, job.waiter, route))
+        dispatcher.wakeups.append(replace(job, route=route))
+
+
+def put_off(dispatcher: Dispatcher, job: RunJob, seconds: float) -> None:
+    pause = timedelta(seconds=seconds)
+    dispatcher.transact(lambda work: outbox.put_off_job(work.tx, job.tree, job.waiter, work.tx.now + pause))

@@ -1,11 +1,12 @@
-"""Claiming a run of pending messages that can be delivered together. PostgreSQL only.
+"""Claiming a run of pending messages that can be routed together. PostgreSQL only.
 
-A message qualifies when it is first in its line and exactly one subscription stands at its routes. Claiming never
-waits for a lock, so it cannot deadlock with a single delivery, which locks in the other order.
+A message qualifies when no subscription stands at its routes, or exactly one and it is first in its line. Claiming
+never waits for a lock, so it cannot deadlock with a single delivery, which locks in the other order.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnClause, column
@@ -13,11 +14,10 @@ from sqlalchemy import ColumnClause, column
 from orchestrator.models.columns import Instant
 from orchestrator.models.db.lookups import typed
 from orchestrator.models.messages.candidates import TWO_AT_ROUTE
+from orchestrator.models.messages.holding import LARGEST_PAYLOAD
 from orchestrator.models.messages.messages import POISON_LOSSES, StoredMessage, message_from
 from orchestrator.models.tables import BY_LINE, catalog, instances, messages, routes, signals, start_events, waiters
 from orchestrator.models.transaction import Transaction
-
-LARGEST_PAYLOAD = 64 * 1024  # Larger ones go alone, so that a batch stays small in memory.
 
 # `eager` takes messages only while the first is pending.
 _SQL = f"""
@@ -28,7 +28,7 @@ _SQL = f"""
             (SELECT version FROM {catalog.name} WHERE id = 1) AS version,
             (SELECT TRUE FROM {messages.name} WHERE state = 'held' ORDER BY state, seq LIMIT 1) AS any_held,
             ARRAY(SELECT seq FROM near WHERE state = 'pending' ORDER BY seq) AS pending,
-            ARRAY(SELECT seq FROM near WHERE state NOT IN ('pending', 'held')) AS settled,
+            ARRAY(SELECT seq FROM near WHERE state <> 'pending') AS routed,
             ARRAY(
                 SELECT seq FROM {messages.name} WHERE state = 'pending' AND line IS NOT NULL
                 ORDER BY accepted_at, tick, seq LIMIT :most
@@ -50,38 +50,38 @@ _SQL = f"""
         WHERE NOT :eager OR pending[1] = :first
         LIMIT :most
     ), matched AS (
-        SELECT whole, ARRAY(
+        SELECT whole, seq, line, ARRAY(
             SELECT ARRAY[w.tree, w.id, w.track, (SELECT last_id FROM {instances.name} WHERE seq = w.tree)]
             FROM {routes.name} r, {TWO_AT_ROUTE} w WHERE r.message = claimed.seq LIMIT 2
         ) AS found FROM claimed
-        WHERE seq = (
-            SELECT seq FROM {messages.name} WHERE line = claimed.line AND {BY_LINE}
-            ORDER BY line, accepted_at, tick, seq LIMIT 1
-        )
+        OFFSET 0
     )
-    SELECT version, any_held, pending, settled, oldest, first_other, NULL AS found, (CAST(NULL AS {messages.name})).*
+    SELECT version, any_held, pending, routed, oldest, first_other, NULL AS found, (CAST(NULL AS {messages.name})).*
     FROM outlook
     UNION ALL
     SELECT NULL, NULL, NULL, NULL, NULL, NULL, found, (whole).*
-    FROM matched WHERE array_length(found, 1) = 1
+    FROM matched WHERE CASE coalesce(array_length(found, 1), 0) WHEN 0 THEN TRUE WHEN 1 THEN seq = (
+        SELECT seq FROM {messages.name} WHERE line = matched.line AND {BY_LINE}
+        ORDER BY line, accepted_at, tick, seq LIMIT 1
+    ) END
 """
-_OUTLOOK: Iterable[ColumnClause[Any]] = map(column, ("version", "any_held", "pending", "settled", "oldest"))
+_OUTLOOK: Iterable[ColumnClause[Any]] = map(column, ("version", "any_held", "pending", "routed", "oldest"))
 _CLAIM = typed(_SQL, [*_OUTLOOK, column("first_other", Instant), column("found"), *messages.c])
 
 
 class Claimed(NamedTuple):
     message: StoredMessage
-    tree: int
-    waiter: int
-    track: int
-    last_id: int  # The tree's, which every step raises.
+    tree: int = 0  # 0 if no subscription stands at its routes.
+    waiter: int = 0
+    track: int = 0
+    last_id: int = 0  # The tree's, which every step raises.
 
 
 @dataclass(frozen=True, slots=True)
 class Backlog:
     matches: list[Claimed]  # Locked, and oldest first.
     pending: list[int]
-    settled: list[int]
+    routed: list[int]  # No longer pending.
     any_held: bool
     in_front: bool  # No trigger of any group is earlier than these, so there is none to ask for.
 
@@ -90,9 +90,9 @@ def claim(tx: Transaction, first: int, last: int, most: int, *, eager: bool) -> 
     found = tx.all(_CLAIM, first=first, last=last, most=most, eager=eager)
     [outlook] = (row for row in found if row.seq is None)
     tx.catalog.version = outlook.version
-    matches = [Claimed(message_from(tx, row, locked=True), *row.found[0]) for row in found if row.seq is not None]
+    matches = [Claimed(message_from(tx, row, locked=True), *chain(*row.found)) for row in found if row.seq]
     matches.sort(key=lambda match: match.message.position)
     in_front = [each.message.seq for each in matches] == outlook.oldest[: len(matches)] and all(
         outlook.first_other is None or each.message.accepted_at < outlook.first_other for each in matches[-1:]
     )
-    return Backlog(matches, outlook.pending, outlook.settled, bool(outlook.any_held), in_front)
+    return Backlog(matches, outlook.pending, outlook.routed, bool(outlook.any_held), in_front)

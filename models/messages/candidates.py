@@ -157,12 +157,13 @@ AT_ROUTE = (
     & (_w.key_hash == _r.key_hash)
     & ((_w.pin == _r.pin) | (_w.pin - _w.pin % bindparam("pin_values", PIN_VALUES, type_=_w.pin.type) == _r.pin))
 )
+# The condition for a subscription to stand at a route.
+ON_ROUTE = f"""key_hash = {{route}}.key_hash AND name_hash = {{route}}.name_hash AND pin BETWEEN {{route}}.pin
+    AND {{route}}.pin + CASE WHEN {{route}}.pin > 0 AND {{route}}.pin / {PIN_VALUES} * {PIN_VALUES} = {{route}}.pin
+        THEN {PIN_VALUES - 1} ELSE 0 END"""
 # Up to two subscriptions at the route `r`, which is enough to tell one from many. PostgreSQL only.
 TWO_AT_ROUTE = f"""LATERAL (
-    SELECT tree, id, track FROM {waiters.name}
-    WHERE {BY_ROUTE} AND key_hash = r.key_hash AND name_hash = r.name_hash AND pin BETWEEN r.pin
-        AND r.pin + CASE WHEN r.pin > 0 AND mod(r.pin, {PIN_VALUES}) = 0 THEN {PIN_VALUES - 1} ELSE 0 END
-    ORDER BY pin LIMIT 2
+    SELECT tree, id, track FROM {waiters.name} WHERE {BY_ROUTE} AND {ON_ROUTE.format(route="r")} ORDER BY pin LIMIT 2
 )"""
 _FROM_MESSAGES = select(_r.message).where(among(_r.message, "messages"), exists().where(IN_TREE, AT_ROUTE))
 _FROM_WAITERS = select(_r.message).join_from(waiters, routes, AT_ROUTE).where(IN_TREE)

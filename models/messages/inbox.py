@@ -1,6 +1,6 @@
 """Storing envelopes. On PostgreSQL any number of them, with their routes, are one statement."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
 from sqlalchemy import LargeBinary, column, text
@@ -73,7 +73,7 @@ def add(tx: Transaction, envelopes: Sequence[Envelope], replay_of: str | None = 
         store = _store_on_postgresql if tx.postgresql else _store_on_sqlite
         stored |= store(tx, new[first : first + _AT_ONCE], replay_of)
     if not tx.silent:
-        _enqueue(tx, sorted(stored.values()))
+        tx.wakeups += tasks_for(stored.values())
     return [stored.pop(digest(envelope.id), None) for envelope in envelopes]
 
 
@@ -82,14 +82,15 @@ def add_rejected(tx: Transaction, kind: str, envelope: Envelope, reason: str) ->
     tx.change(insert_if_new(messages, on_postgresql=tx.postgresql), **row)
 
 
-def _enqueue(tx: Transaction, seqs: list[int]) -> None:
+def tasks_for(seqs: Iterable[int]) -> list[Deliver | DeliverRange]:
+    """For pending messages: one task for each run of numbers."""
     ranges: list[list[int]] = []
-    for seq in seqs:
+    for seq in sorted(seqs):
         if ranges and seq < ranges[-1][0] + RANGE:
             ranges[-1][1] = seq
         else:
             ranges.append([seq, seq])
-    tx.wakeups += [Deliver(first) if first == last else DeliverRange(first, last) for first, last in ranges]
+    return [Deliver(first, if_pending=True) if first == last else DeliverRange(first, last) for first, last in ranges]
 
 
 def _row(tx: Transaction, envelope: Envelope) -> Values:

@@ -64,6 +64,10 @@ class StoredMessage(Envelope):
         """Its place in the order of triggers."""
         return self.moment, self.seq
 
+    @property
+    def wakeup(self) -> Deliver:
+        return Deliver(self.seq, if_pending=self.state is State.PENDING)
+
 
 _m, _r = messages.c, routes.c
 _THIS = _m.seq == bindparam("message")
@@ -211,7 +215,7 @@ def _older_held(tx: Transaction, message: StoredMessage, seen: set[int]) -> Stor
 def enqueue_singly(tx: Transaction, first: int, last: int) -> None:
     """Give each pending message of a range a task of its own. Its row must say so, or the sweep would send one too."""
     pending = select(_m.seq).where(_m.seq.between(first, last), _m.state + "" == State.PENDING.value).order_by(_m.seq)
-    tx.wakeups += [Deliver(row.seq) for row in tx.all(pending)]
+    tx.wakeups += [Deliver(row.seq, if_pending=True) for row in tx.all(pending)]
     free = pending.where(_m.wake_at.is_(None)).with_for_update(key_share=True, skip_locked=True)
     tx.change(
         update(messages).where(among(_m.seq, "seqs")).values(enqueued_at=tx.now), seqs=[row.seq for row in tx.all(free)]

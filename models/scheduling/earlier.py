@@ -187,7 +187,7 @@ def _trigger(row: Row[Any]) -> Trigger:
     moment, source = Moment(row.at, row.tick), Source(row.source)
     match source:
         case Source.MESSAGE | Source.TURN:
-            return Trigger(moment, Deliver(row.number), source, row.number)
+            return Trigger(moment, Deliver(row.number, if_pending=source is Source.MESSAGE), source, row.number)
         case Source.STEP:
             return Trigger(moment, Advance(row.tree), source, row.tree, row.tree, begun=bool(row.number))
         case Source.SIGNAL:

@@ -9,8 +9,19 @@ from sqlalchemy import ColumnElement, Row, Table, and_, bindparam, exists, func,
 from orchestrator.engine.state.entities import Kind
 from orchestrator.models.columns import Instant
 from orchestrator.models.db.sql import among
+from orchestrator.models.messages import inbox
 from orchestrator.models.messages.addresses import name_hash
-from orchestrator.models.scheduling.wakeups import Advance, Broadcast, Deliver, Fire, RunJob, StartByTimer, Wakeup
+from orchestrator.models.messages.messages import State
+from orchestrator.models.scheduling.wakeups import (
+    Advance,
+    Broadcast,
+    Deliver,
+    Fire,
+    RecheckHeld,
+    RunJob,
+    StartByTimer,
+    Wakeup,
+)
 from orchestrator.models.tables import (
     BY_ACCEPTANCE,
     BY_ID,
@@ -32,20 +43,37 @@ _IS_TIMER = _w.kind == literal_column("'timer'")
 
 class _Source(NamedTuple):
     columns: Sequence[ColumnElement[Any]]
-    wakeup: Callable[[Row[Any], bool], Wakeup]
+    wakeups: Callable[[Sequence[Row[Any]], bool], Sequence[Wakeup]]
+
+
+def _each(wakeup: Callable[[Row[Any], bool], Wakeup]) -> Callable[[Sequence[Row[Any]], bool], list[Wakeup]]:
+    return lambda rows, again: [wakeup(row, again) for row in rows]
+
+
+def _for_messages(rows: Sequence[Row[Any]], again: bool) -> list[Wakeup]:
+    """Many share a task, unless their last was lost: one of them may have killed its worker."""
+    if again or len(rows) == 1:
+        return [Deliver(row.seq, again, row.state == State.PENDING) for row in rows]
+    held = [row.seq for row in rows if row.state == State.HELD]
+    return [
+        *inbox.tasks_for(row.seq for row in rows if row.state == State.PENDING),
+        *(RecheckHeld(held[first : first + inbox.RANGE]) for first in range(0, len(held), inbox.RANGE)),
+    ]
 
 
 _SOURCES = {
-    instances: _Source((), lambda row, again: Advance(row.seq, again)),
-    messages: _Source((), lambda row, again: Deliver(row.seq, again)),
-    signals: _Source((), lambda row, again: Broadcast(row.seq)),
+    instances: _Source((), _each(lambda row, again: Advance(row.seq, again))),
+    messages: _Source((messages.c.state,), _for_messages),
+    signals: _Source((), _each(lambda row, again: Broadcast(row.seq))),
     waiters: _Source(
         (_w.tree, _w.id, _w.kind, _w.name, _w.due_at, _w.route),
-        lambda row, again: (
-            Fire(row.tree, again) if row.kind == Kind.TIMER else RunJob(row.tree, row.id, row.name, row.route)
+        _each(
+            lambda row, again: (
+                Fire(row.tree, again) if row.kind == Kind.TIMER else RunJob(row.tree, row.id, row.name, row.route)
+            )
         ),
     ),
-    start_events: _Source((), lambda row, again: StartByTimer(row.seq)),
+    start_events: _Source((), _each(lambda row, again: StartByTimer(row.seq))),
 }
 _NEXT_WAKES = select(
     *(
@@ -95,7 +123,7 @@ def _enqueue(
     source = _SOURCES[table]
     found = tx.all(statement.returning(table.c.seq, *source.columns), seqs=seqs)
     in_order = sorted(found, key=lambda row: (getattr(row, "due_at", None) or until, row.seq))
-    tx.wakeups += [source.wakeup(row, again) for row in in_order]
+    tx.wakeups += source.wakeups(in_order, again)
     return len(found)
 
 

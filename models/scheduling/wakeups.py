@@ -3,6 +3,7 @@
 `again` says that an earlier task for the same work was lost, perhaps with its worker.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 
@@ -16,8 +17,11 @@ class Advance:
 
 @dataclass(frozen=True, slots=True)
 class Deliver:
+    """Route a message. With `if_pending`, there is nothing to do once it is held."""
+
     message: int
     again: bool = False
+    if_pending: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +30,16 @@ class DeliverRange:
 
     first: int
     last: int
+
+
+@dataclass(frozen=True, slots=True)
+class RecheckHeld:
+    """Look again at held messages, which may have a receiver by now, or have expired."""
+
+    messages: Sequence[int]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "messages", tuple(self.messages))  # JSON gives a list, which has no hash.
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,4 +100,6 @@ class Prune:
     after: int = 0
 
 
-Wakeup = Advance | Deliver | DeliverRange | Broadcast | Notify | Fire | StartByTimer | RunJob | Sweep | Prune
+Wakeup = (
+    Advance | Deliver | DeliverRange | RecheckHeld | Broadcast | Notify | Fire | StartByTimer | RunJob | Sweep | Prune
+)

@@ -28,7 +28,7 @@ class _Backlog:
     def learn(self, result: Result) -> None:
         if len(self.done) > _REMEMBERED:
             self.done = set()
-        self.done.update(result.served, result.settled)
+        self.done.update(result.served, result.routed)
         # A backlog of messages that do not qualify would otherwise be claimed again by each of their tasks.
         if result.served or result.left:
             self.size = min(LARGEST, 1 + 4 * len(result.served))
@@ -38,7 +38,7 @@ _BACKLOGS: WeakKeyDictionary[Store, _Backlog] = WeakKeyDictionary()
 
 
 def delivered_with_others(transactions: Transactions, message: int, permit: Permit) -> bool:
-    """Try a message in a batch with those behind it. False if it has to go alone."""
+    """Try a pending message in a batch with those behind it. False if it has to go alone."""
     backlog = _BACKLOGS.setdefault(transactions.store, _Backlog())
     if message not in backlog.done:
         # The range reaches past the messages that other workers' batches may be holding.

@@ -7,7 +7,7 @@ from orchestrator.models.messages import signals
 from orchestrator.models.messages.candidates import Unsettled
 from orchestrator.models.scheduling import earlier
 from orchestrator.models.scheduling.earlier import Source, Trigger
-from orchestrator.models.scheduling.wakeups import Broadcast, Deliver, Notify
+from orchestrator.models.scheduling.wakeups import Broadcast, Notify
 from orchestrator.service.messages import accept, matching
 from orchestrator.service.runtime import failures
 from orchestrator.service.runtime.ordering import Earlier
@@ -75,7 +75,7 @@ def notify(work: UnitOfWork, wakeup: Notify) -> Outcome:
             return First(Notify(first.seq, tree.id))
         message = matching.first_for(tx, tree.id, Unsettled(tx, signal.accepted_at))
         if message and not signals.precedes(signal, message):
-            return First(Deliver(message.seq))
+            return First(message.wakeup)
     if failures.counted_first(work, tree, lost=wakeup.again):
         return Again()
     work.step(tree, lambda run: waking.receive(run, signal.seq, decode(signal.payload)), moment)

@@ -26,12 +26,12 @@ from orchestrator.service.runtime.unit_of_work import UnitOfWork, next_recheck
 def deliver(work: UnitOfWork, wakeup: Deliver) -> Outcome:
     tx = work.tx
     message = messages.load_unsettled(tx, wakeup.message)
-    if message is None:
+    if message is None or (wakeup.if_pending and message.state is State.HELD):
         return None
     if message.catalog < tx.catalog.version:
         require(messages.derive_again(tx, message))
     if earlier := messages.first_in_line(tx, message, State.PENDING):
-        return First(Deliver(earlier))
+        return First(Deliver(earlier, if_pending=True))
     group = tx.catalog.group_of_name(Kind.MESSAGE, message.name)
     before = Earlier(work, group, *message.position)
     if message.on_many is OnMany.EACH and message.state is State.PENDING:

@@ -1,7 +1,8 @@
-"""Delivering many messages in one transaction, at a few statements for all of them.
+"""Routing many messages in one transaction, at a few statements for all of them.
 
-Only the plain case is served here: one candidate that the message names, a free tree, and no earlier trigger to wait
-for. Every other message is left as it was, for `deliver`. A single message takes this way too, as a batch of one.
+Only two plain cases are served here, and only with no earlier trigger to wait for. A message that names its one
+candidate, in a free tree, is delivered. A message with no candidate and no start event is held. Every other message is
+left as it was, for `deliver`. A single message takes this way too, as a batch of one.
 """
 
 from collections import defaultdict
@@ -17,10 +18,12 @@ from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.messages import backlog, messages, signals
 from orchestrator.models.messages.addresses import Address
 from orchestrator.models.messages.backlog import Claimed
+from orchestrator.models.messages.messages import StoredMessage
 from orchestrator.models.scheduling import earlier
 from orchestrator.models.scheduling.earlier import Trigger
 from orchestrator.models.scheduling.wakeups import Broadcast, Notify
 from orchestrator.service.messages.deliver import hand_over
+from orchestrator.service.messages.start_or_hold import hold_together, may_start
 from orchestrator.service.runtime.ordering import Earlier, Position, caused_by
 from orchestrator.service.runtime.unit_of_work import UnitOfWork
 
@@ -29,7 +32,7 @@ from orchestrator.service.runtime.unit_of_work import UnitOfWork
 class Result:
     served: list[int]
     left: list[int]  # Still pending, as far as this transaction saw.
-    settled: list[int]  # Done by somebody else.
+    routed: list[int]  # Done by somebody else.
 
 
 def deliver_batch(work: UnitOfWork, first: int, last: int, most: int, *, eager: bool) -> Result:
@@ -39,24 +42,34 @@ def deliver_batch(work: UnitOfWork, first: int, last: int, most: int, *, eager: 
     for match in found.matches:
         by_group[tx.catalog.group_of_name(Kind.MESSAGE, match.message.name)].append(match)
     orders = [_Order(work, group, matches, in_front=found.in_front) for group, matches in by_group.items()]
-    ready = [match for order in orders for match in order.matches if order.allows(match)]
+    ready = [match for order in orders for match in order.matches if match.tree and order.allows(match)]
     locked = {tree.id: work.add(tree) for tree in trees.lock_free(tx, {match.tree for match in ready})}
     signalled = signals.on_their_way_to(tx, locked) if locked and any(each.signalling for each in orders) else set()
     unchanged = {match.tree for match in ready if match.tree in locked and locked[match.tree].last_id == match.last_id}
     free = {tree for tree in unchanged if not locked[tree].step} - signalled
     trees.load_waiting(tx, [(locked[match.tree], match.track) for match in ready if match.tree in free])
     work.none_held = not found.any_held  # The look after the commit finds any that is held meanwhile.
-    served = []
+    served: list[StoredMessage] = []
+    to_hold: list[StoredMessage] = []
     for order in orders:
         for match in order.matches:
             may_go = match.tree in free and work.budget > 0 and order.allows(match)
-            if may_go and (subscription := _plain_subscription(locked[match.tree], match)):
+            if not match.tree and order.allows_holding(match):
+                to_hold.append(match.message)
+            elif may_go and (subscription := _plain_subscription(locked[match.tree], match)):
+                if to_hold:  # The step may open a subscription for one of them.
+                    hold_together(work, to_hold)
+                    to_hold = []
                 hand_over(work, locked[match.tree], match.message, subscription)
                 order.served(locked[match.tree])
-                served.append(match.message.seq)
             else:
                 order.left(match)
-    return Result(served, sorted({*found.pending} - {*served}), found.settled)
+                continue
+            served.append(match.message)
+    if to_hold:
+        hold_together(work, to_hold)
+    seqs = [each.seq for each in served]
+    return Result(seqs, sorted({*found.pending} - {*seqs}), found.routed)
 
 
 class _Order:
@@ -65,6 +78,7 @@ class _Order:
     def __init__(self, work: UnitOfWork, group: Group, matches: list[Claimed], *, in_front: bool) -> None:
         self.matches = matches
         self._work = work
+        self._group = group
         self._before = Earlier(
             work, group, *matches[-1].message.position, messages=earlier.MANY_MESSAGES, none=in_front
         )
@@ -80,7 +94,10 @@ class _Order:
         work.behind = work.behind or bool(others)
         # The first other message on its way to each tree. Under None, the first that may be for any tree.
         self._rivals: dict[int | None, Position] = {}
-        found = earlier.destinations(work.tx, [each.message for each in others])
+        # An earlier trigger that was done between the claim and the search may have opened a subscription.
+        unwanted = [] if in_front else [match.message.seq for match in matches if not match.tree]
+        found = earlier.destinations(work.tx, [*unwanted, *(each.message for each in others)])
+        self._wanted = {seq for seq in unwanted if found[seq]}
         for other in others:
             for tree in found[other.message] if len(found[other.message]) < 2 else [None]:
                 self._rivals.setdefault(tree, other.position)
@@ -95,11 +112,27 @@ class _Order:
         if self._undone and self._before.must_wait(position, self._undone):
             return False
         # A subscription that the batch has opened in another tree makes the message ambiguous.
-        if message.name in self._names and self._opened.intersection(messages.addresses_of(self._work.tx, message)):
+        if self._has_opened_for(message):
             return False
         if self._first_other and self._before.must_wait(position, self._first_other):
             return self._before.in_group(position=position, but=self._is_ours) is None
         return True
+
+    def allows_holding(self, match: Claimed) -> bool:
+        """Any earlier trigger may open a subscription for it, unless no process waits for its name."""
+        tx, message = self._work.tx, match.message
+        if message.seq in self._wanted or message.expires_at <= tx.now or may_start(tx, message, message.moment):
+            return False
+        if not self._group.awaits(Kind.MESSAGE, message.name):
+            return True
+        undone = filter(None, (self._undone, self._first_other))
+        waits = any(self._before.must_wait(message.position, each, strict=True) for each in undone)
+        return not (waits or self._has_opened_for(message))
+
+    def _has_opened_for(self, message: StoredMessage) -> bool:
+        return message.name in self._names and not self._opened.isdisjoint(
+            messages.addresses_of(self._work.tx, message)
+        )
 
     def served(self, tree: StoredTree) -> None:
         self._opened |= tree.addresses_to(tree.offered)
@@ -108,7 +141,10 @@ class _Order:
 
     def left(self, match: Claimed) -> None:
         position = match.message.position
-        self._rivals[match.tree] = min(position, self._rivals.get(match.tree, position))
+        if match.tree:
+            self._rivals[match.tree] = min(position, self._rivals.get(match.tree, position))
+        elif match.message.seq in self._wanted or self._has_opened_for(match.message):
+            self._rivals[None] = min(position, self._rivals.get(None, position))
         self._leave(position)
         self._work.behind = True
 

@@ -1,6 +1,7 @@
 """A message that no subscription accepts: it starts an instance, or else is held until it expires."""
 
 from dataclasses import replace
+from datetime import datetime
 
 from orchestrator.engine.events import routing
 from orchestrator.engine.events.envelope import OnMany
@@ -10,7 +11,7 @@ from orchestrator.engine.state.entities import InstanceState, Kind
 from orchestrator.models import hooks
 from orchestrator.models.deployments.catalog import StartPoint
 from orchestrator.models.instances import trees
-from orchestrator.models.messages import addresses, messages, owners, receipts, start_queues
+from orchestrator.models.messages import addresses, holding, messages, owners, receipts, start_queues
 from orchestrator.models.messages.addresses import Address
 from orchestrator.models.messages.messages import State, StoredMessage
 from orchestrator.models.messages.receipts import Receipt
@@ -108,9 +109,7 @@ def hold(work: UnitOfWork, message: StoredMessage, occupied: list[Address], mome
     # If something has been deployed since, or its time is over, it is routed again as of that moment.
     turn = _next_deployment(tx, message, moment)
     unfinished = turn is not None or (kept_for is None and message.expires_at <= tx.now)
-    # Looked at again now and then, in case a worker died between opening a subscription and looking for this.
-    held_at = message.held_at or tx.now
-    wake_at = next_recheck(held_at, tx.now, FIRST_RECHECK, 86_400, factor=4)
+    held_at, wake_at = message.held_at or tx.now, next_look(tx, message)
     later = {"wake_at": wake_at if kept_for else min(message.expires_at, wake_at), "enqueued_at": None}
     times = {"held_at": held_at, "turn_at": turn and turn.at, "turn_tick": turn and turn.tick}
     times |= tx.enqueue(Deliver(message.seq)) if unfinished else later
@@ -128,6 +127,35 @@ def hold(work: UnitOfWork, message: StoredMessage, occupied: list[Address], mome
     work.rechecks.append(recheck)
 
 
+def hold_together(work: UnitOfWork, locked: list[StoredMessage]) -> None:
+    """For pending messages that have not expired, and that neither a subscription nor a start event can want."""
+    hooks.reach(hooks.Before.HOLD)
+    holding.hold(work.tx, locked, next_look(work.tx, locked[0]))
+    work.none_held = False
+
+    def recheck(after: Transaction) -> list[Wakeup]:
+        near = holding.near_a_subscription(after, [each.seq for each in locked])
+        return [Deliver(each.seq) for each in locked if each.seq in near or may_start(after, each, each.moment)]
+
+    work.rechecks.append(recheck)
+
+
+def next_look(tx: Transaction, message: StoredMessage) -> datetime:
+    """A held message is routed again now and then, in case a worker died between opening a subscription and looking."""
+    return next_recheck(message.held_at or tx.now, tx.now, FIRST_RECHECK, 86_400, factor=4)
+
+
+def may_start(tx: Transaction, message: StoredMessage, moment: Moment) -> bool:
+    """Whether there is a start event for its name at that moment, or later in its lifetime."""
+    return bool(tx.catalog.start_points(Kind.MESSAGE, message.name, moment) or _next_deployment(tx, message, moment))
+
+
+def may_have_owner(tx: Transaction, message: StoredMessage) -> bool:
+    return message.default_ttl and bool(
+        message.addressed or routing.conversation_of(message, tx.catalog.declarations(message.name))
+    )
+
+
 def _next_deployment(tx: Transaction, message: StoredMessage, after: Moment) -> Moment | None:
     """The first since then, in the message's lifetime, after which there was a start event for it."""
     turns = (each.following for each in tx.catalog.deployments_after(after) if each < routing.expiry(message))
@@ -136,7 +164,7 @@ def _next_deployment(tx: Transaction, message: StoredMessage, after: Moment) -> 
 
 def _owner(work: UnitOfWork, message: StoredMessage) -> int | None:
     """The tree of an active instance for which the message outlasts its default ttl. It is told so, under its lock."""
-    if not message.default_ttl:
+    if not may_have_owner(work.tx, message):
         return None
     declarations = work.tx.catalog.declarations(message.name)
     conversation = routing.conversation_of(message, declarations)

@@ -1,11 +1,11 @@
 """Doing the work of a wakeup or a caller's request, and before it whatever the order of triggers puts first."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import partial
-from time import monotonic, sleep
+from time import monotonic
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -20,14 +20,16 @@ from orchestrator.models.scheduling.wakeups import (
     Fire,
     Notify,
     Prune,
+    RecheckHeld,
     StartByTimer,
     Sweep,
     Wakeup,
 )
 from orchestrator.models.store import Locked, Store
-from orchestrator.service.messages import batching, broadcast, deliver
+from orchestrator.service.messages import batching, broadcast, deliver, recheck_held
 from orchestrator.service.operations import prune
 from orchestrator.service.runtime import advance, failures, fire, ordering, sweep
+from orchestrator.service.runtime.catching_up import CatchUp
 from orchestrator.service.runtime.outcomes import Again, Busy, First, Outcome, Overtook, Permit, Waits
 from orchestrator.service.runtime.transactions import Transactions
 from orchestrator.service.runtime.unit_of_work import UnitOfWork
@@ -35,14 +37,13 @@ from orchestrator.service.runtime.unit_of_work import UnitOfWork
 T = TypeVar("T")
 
 TURN = 100  # Transactions after which a task goes to the back of the queue, so that others keep moving.
-FEW_WAITS = 3  # More earlier triggers than this are a backlog, and not just what other workers have in hand.
-YIELD_FOR = 0.25  # Seconds that a worker leaves to the one that is catching up.
 LONGEST_REQUEST = 300.0  # Seconds for which a caller does the work that has to come before its own.
 AVOID_LOCKS_FOR = 10.0  # Seconds without optional waits, after one of them has met a frozen worker's lock.
 
 TRANSACTIONS: dict[type, Callable[[UnitOfWork, Any], Outcome]] = {
     Advance: advance.advance,
     Deliver: deliver.deliver,
+    RecheckHeld: recheck_held.recheck_held,
     Broadcast: broadcast.broadcast,
     Notify: broadcast.notify,
     Fire: fire.fire,
@@ -58,7 +59,6 @@ PUT_OFF: dict[type, Callable[..., None]] = {
 }
 
 _LAST_MET_A_LOCK: WeakKeyDictionary[Store, float] = WeakKeyDictionary()  # On the monotonic clock.
-_LAST_BEHIND: WeakKeyDictionary[Store, float] = WeakKeyDictionary()
 
 
 class _End(Enum):
@@ -112,9 +112,8 @@ class Dispatcher(Transactions):
                 raise Unavailable("Workers are far behind with what came before this request. Nothing of it was done.")
 
     def _work_through(self, first: _Task, helping: bool) -> _End:
-        behind = monotonic() < _LAST_BEHIND.get(self.store, 0) + 4 * YIELD_FOR
-        stack, waits, alone = [first], FEW_WAITS - 1 if behind else 0, 0
-        with ExitStack() as locks:
+        stack, alone = [first], 0
+        with CatchUp(self.store) as catch_up:
             for _ in range(TURN):
                 task = stack[-1]
                 if task.earlier:
@@ -124,31 +123,21 @@ class Dispatcher(Transactions):
                     if not alone:
                         continue
                     stack.append(task := _Task(wakeup, optional=True))
+                task.permit.catching_up = catch_up.active
                 outcome = self._attempt(task)
                 if isinstance(outcome, Busy) and outcome.tree and helping:
                     outcome = First(Advance(outcome.tree))
-                if isinstance(outcome, First) and outcome.group and task is first and not callable(first.what):
-                    waits += 1
-                    if waits == FEW_WAITS and not self._may_catch_up(outcome.group, locks):
-                        break
-                    first.permit.catching_up = waits >= FEW_WAITS
                 if outcome is None:
                     stack.pop()
                 elif isinstance(outcome, First):
+                    if not catch_up.allows(outcome):
+                        break
                     self._put_first(stack, outcome)
                 elif isinstance(outcome, Busy) and not self._give_up(stack, locked=outcome.tree is None):
                     return _End.BLOCKED
                 if not stack:
                     return _End.DONE
         return _End.OUT_OF_TURN
-
-    def _may_catch_up(self, group: int, locks: ExitStack) -> bool:
-        """One worker at a time works through a group's backlog. Several would each do the same oldest trigger."""
-        if not (free := locks.enter_context(self.store.exclusively(group))):
-            locks.close()
-            _LAST_BEHIND[self.store] = monotonic()
-            sleep(YIELD_FOR)
-        return free
 
     def _put_first(self, stack: list[_Task], first: First) -> None:
         if any(_is_same(each.what, first.wakeup) for each in stack):  # They wait for each other.
@@ -174,8 +163,10 @@ class Dispatcher(Transactions):
         return False
 
     def _delivered_with_others(self, wakeup: Wakeup) -> bool:
-        return isinstance(wakeup, Deliver) and batching.delivered_with_others(
-            self, wakeup.message, self._eased(Permit())
+        return (
+            isinstance(wakeup, Deliver)
+            and wakeup.if_pending
+            and batching.delivered_with_others(self, wakeup.message, self._eased(Permit()))
         )
 
     def _deliver_range(self, wakeup: DeliverRange, *, helping: bool) -> None:
@@ -186,7 +177,7 @@ class Dispatcher(Transactions):
             if not result.left:
                 return
             # The first goes alone, after whatever it waits for. The rest may have waited for no more than that.
-            alone = _Task(Deliver(result.left[0]))
+            alone = _Task(Deliver(result.left[0], if_pending=True))
             if not result.served and (stalled or self._work_through(alone, helping) is not _End.DONE):
                 break
             stalled = not result.served
@@ -204,8 +195,9 @@ class Dispatcher(Transactions):
                 return self.transact(task.what, permit=self._eased(task.permit), outwait_locks=False)
             return self._attempt_wakeup(task.what, self._eased(task.permit))
         except Overtook as overtook:
-            task.permit.routed.add(overtook.message)
-            return First(Deliver(overtook.message))
+            first, *then = overtook.messages
+            task.permit.routed.add(first.message)
+            return First(first, then=tuple(then))
         except Locked:
             return Busy(None)
 
@@ -254,4 +246,6 @@ class Dispatcher(Transactions):
 
 
 def _is_same(one: object, other: Wakeup) -> bool:
-    return other in (one, replace(one, again=False) if isinstance(one, Advance | Deliver | Fire | Notify) else None)
+    if isinstance(one, Deliver) and isinstance(other, Deliver):
+        return one.message == other.message
+    return other in (one, replace(one, again=False) if isinstance(one, Advance | Fire | Notify) else None)

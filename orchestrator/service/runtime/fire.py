@@ -16,7 +16,7 @@ from orchestrator.models.messages import signals
 from orchestrator.models.messages.candidates import Unsettled
 from orchestrator.models.scheduling import outbox
 from orchestrator.models.scheduling.earlier import Source, Trigger
-from orchestrator.models.scheduling.wakeups import Deliver, Fire, Notify, StartByTimer
+from orchestrator.models.scheduling.wakeups import Fire, Notify, StartByTimer
 from orchestrator.service.messages import accept, matching
 from orchestrator.service.runtime import failures
 from orchestrator.service.runtime.ordering import Earlier
@@ -75,7 +75,7 @@ class _Rivals:
             return None
         if moments.fires_before(timer, message.moment) and not matching.Match(self._work.tx, message).in_tree(tree.id):
             return None  # Only a message that the tree accepts wins a tie.
-        return First(Deliver(message.seq))
+        return First(message.wakeup)
 
     def may_have_grown(self, timer: Waiter, before: Earlier) -> bool:
         """Whether the firings so far have thrown something, or opened a wait that has a rival of its own."""

@@ -118,7 +118,7 @@ class Earlier:
                 return First(Notify(signal.seq, tree.id), moment)
         if any(each.message for each in self.triggers):
             seq = earlier.message_for(tx, tree, self._group, moment, message)
-            return First(Deliver(seq), moment) if seq else None
+            return First(Deliver(seq, if_pending=True), moment) if seq else None
         return None
 
     @cached_property

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from orchestrator.engine.moments import Moment
-from orchestrator.models.scheduling.wakeups import Wakeup
+from orchestrator.models.scheduling.wakeups import Deliver, Wakeup
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ class Permit:
 
 
 class Overtook(Exception):
-    """A step has opened a subscription for an earlier message that nobody has routed yet. It is rolled back."""
+    """A step has opened a subscription for earlier messages that nobody has routed yet. It is rolled back."""
 
-    def __init__(self, message: int) -> None:
-        self.message = message
+    def __init__(self, messages: list[Deliver]) -> None:
+        self.messages = messages  # Oldest first.

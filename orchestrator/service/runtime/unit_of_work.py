@@ -133,11 +133,17 @@ class UnitOfWork:
         if not opened:
             return
         at, done = _by_address(opened), self.permit.routed | {each.seq for each in self.tx.settled}
-        for message in earlier.unsettled_at(self.tx, at, *max(self._triggers.values())):
-            for taker in _takers(self.tx, message, at) if message.seq not in done else ():
-                missed = message.state is State.PENDING or (self._is_open(taker) and not self.left_held)
-                if missed and message.position < self._triggers[taker.tree]:
-                    raise Overtook(message.seq)
+
+        def is_overtaken(message: StoredMessage, taker: Candidate) -> bool:
+            missed = message.state is State.PENDING or (self._is_open(taker) and not self.left_held)
+            return missed and message.position < self._triggers[taker.tree]
+
+        found = (
+            each for each in earlier.unsettled_at(self.tx, at, *max(self._triggers.values())) if each.seq not in done
+        )
+        overtaken = [each for each in found if any(is_overtaken(each, taker) for taker in _takers(self.tx, each, at))]
+        if overtaken:
+            raise Overtook([each.wakeup for each in overtaken])
 
     def _is_open(self, candidate: Candidate) -> bool:
         return candidate.subscription.id in self.trees[candidate.tree].waiters.loaded

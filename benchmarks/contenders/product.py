@@ -68,7 +68,7 @@ class Product(Contender):
         """Start instances, given as variables by id, and return when each had opened all its waiters."""
         for instance_id, variables in instances.items():
             self.client.start(process_id, variables, instance_id=instance_id)
-        return self.all_committed(lambda ids: self._times(_OPENED, ids), list(instances))
+        return self.all_committed(self.openings, list(instances))
 
     def open_before(self, due: datetime, process_id: str, instances: Mapping[str, dict[str, Any]]) -> bool:
         """Whether all their timers were armed before `due`. If not, the instances have ended when this returns."""
@@ -89,6 +89,9 @@ class Product(Contender):
 
     def completions(self, keys: Sequence[str]) -> dict[str, float]:
         return self._times(f"{_AT_REST} AND state = 'completed'", keys)
+
+    def openings(self, ids: Sequence[str]) -> dict[str, float]:
+        return self._times(_OPENED, ids)
 
     def cancellations(self, ids: Sequence[str]) -> dict[str, float]:
         return self._times(f"{_AT_REST} AND state = 'cancelled'", ids)

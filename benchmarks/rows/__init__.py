@@ -1,6 +1,6 @@
 """The rows of the table, by the names that `--only` takes. Each docstring is that row's method."""
 
-from benchmarks.rows import fan_outs, jobs, lateness, orders, populations, siblings
+from benchmarks.rows import backlogs, fan_outs, jobs, lateness, orders, populations, siblings
 
 ROWS = {
     "drain": orders.drain,
@@ -17,5 +17,8 @@ ROWS = {
     "fan-out": fan_outs.fan_out,
     "opening": fan_outs.opening,
     "timers-due": fan_outs.timers_due,
+    "mixed": backlogs.mixed,
+    "bystanders": backlogs.bystanders,
+    "signals": backlogs.signals,
 }
 NEED_PEERS = {"drain", "send", "send-many", "three-jobs", "one-process", "siblings"}

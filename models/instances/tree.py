@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 from typing import Any
 
 from sqlalchemy import Row, bindparam, select
@@ -113,6 +112,7 @@ class StoredTree:
         self._history: dict[int, list[Entry]] = defaultdict(list)
         self._closed: list[tuple[Waiter, str]] = []
         self._signalled: list[tuple[int, int]] = []
+        self._first_signals: dict[datetime, Row[Any] | None] = {}
         self._receiving = 0  # The signal of this step, which the stored waiters still seem to be owed.
 
     @property
@@ -216,7 +216,7 @@ class StoredTree:
 
     def has_trigger_before(self, envelope: Envelope) -> bool:
         assert isinstance(envelope, messages.StoredMessage)
-        timer, signal = self.timer_before(envelope.moment, message=True), self._first_signal
+        timer, signal = self.timer_before(envelope.moment, message=True), self._first_signal()
         return bool(timer or (signal and signals.precedes(signal, envelope)))
 
     def timer_before(self, moment: Moment, *, message: bool = False) -> Waiter | None:
@@ -228,9 +228,11 @@ class StoredTree:
         if self.earliest_due is not None and self.earliest_due <= until:
             self.earliest_due = self.waiters.next_stored_due(until)
 
-    @cached_property
     def _first_signal(self) -> Row[Any] | None:
-        return signals.first_pending(self.tx, self.id, but=self._receiving) if self._stored_root else None
+        until = self._began.at
+        if self._stored_root and until not in self._first_signals:
+            self._first_signals[until] = signals.first_pending(self.tx, self.id, until, but=self._receiving)
+        return self._first_signals.get(until)
 
     def may_have_timer_by(self, moment: datetime) -> bool:
         """Asks the database nothing."""

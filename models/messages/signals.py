@@ -4,12 +4,13 @@ from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Row, bindparam, exists, literal_column, select, update
+from sqlalchemy import Boolean, Row, bindparam, exists, literal_column, select, update
 
 from orchestrator.engine.moments import Moment, deadline
 from orchestrator.engine.state.entities import Kind, Waiter
 from orchestrator.models.columns import digest
-from orchestrator.models.db.sql import among, insert_if_new
+from orchestrator.models.db.sql import among, among_selected, insert_if_new
+from orchestrator.models.deployments.groups import Group
 from orchestrator.models.instances.tree_waiters import is_owed
 from orchestrator.models.messages.addresses import name_hash
 from orchestrator.models.messages.messages import StoredMessage
@@ -21,6 +22,10 @@ from orchestrator.values import Document, encode
 # A step that began before a signal may commit after it, and its worker die before looking. So beat goes on looking for
 # this long, which no transaction lasts. A chunked step can, and then renews the watch.
 WATCHED_FOR = timedelta(minutes=10)
+FIRST_WATCH = timedelta(seconds=5)
+_FEW = 8
+
+StoredSignal = Row[Any]
 
 _s, _w = signals.c, waiters.c
 _THIS = _s.seq == bindparam("signal")
@@ -39,17 +44,29 @@ _OWED = (
 _OWED_TO_TREE = exists().where(IN_TREE, is_owed(dict(_s.items())), _w.tree == bindparam("tree")).correlate(signals)
 _IS_PENDING = _s.pending == literal_column("1")  # Spelled as in the partial index.
 _one_owed = select(_w.id).where(IN_TREE, is_owed(dict(_s.items())), _w.tree == instances.c.seq).limit(1)
-_one_pending = select(_s.seq).where(_IS_PENDING, _one_owed.correlate(signals, instances).scalar_subquery() > 0).limit(1)
+_BY_THEN = _s.accepted_at <= bindparam("until")  # So that the cost does not grow with a backlog of later signals.
+_one_pending = (
+    select(_s.seq).where(_IS_PENDING, _BY_THEN, _one_owed.correlate(signals, instances).scalar_subquery() > 0).limit(1)
+)
 _AWAITING_ANY = select(instances.c.seq).where(among(instances.c.seq, "trees"), _one_pending.scalar_subquery() > 0)
 _FIRST_PENDING = (
     select(_s.seq, _s.tick, _s.accepted_at)
-    .where(_IS_PENDING, _s.seq != bindparam("but"), _OWED_TO_TREE)
+    .where(_IS_PENDING, _BY_THEN, _s.seq != bindparam("but"), _OWED_TO_TREE)
     .order_by(_s.accepted_at, _s.tick, _s.seq)
     .limit(1)
 )
 _SINCE = (
-    select(_s.seq).where(among(_s.name_hash, "names"), _s.tick > bindparam("tick"), _OWED_TO_TREE).order_by(_s.tick)
+    select(_s.seq, _s.pending)
+    .where(_s.name_hash == bindparam("name"), _s.tick > bindparam("tick"), _OWED_TO_TREE)
+    .order_by(_s.tick)
+    .limit(_FEW)
 )
+_anyone_owed = select(_w.seq).where(BY_ROUTE, is_owed(dict(_s.items()))).limit(1).correlate(signals).scalar_subquery()
+_served = select(_s.seq).where(
+    _IS_PENDING, _BY_THEN, _s.started == 1, _s.seq != bindparam("but"), _anyone_owed.is_(None)
+)
+_served = _served.where(among(_s.name_hash + 0, "names") | bindparam("any_name", type_=Boolean))
+_FINISH = update(signals).where(among_selected(_s.seq, _served.with_for_update(key_share=True, skip_locked=True)))
 
 
 def add(
@@ -83,9 +100,9 @@ def owed(tx: Transaction, signal: Row[Any], after: int, limit: int) -> Sequence[
     return tx.all(_OWED, **{name: getattr(signal, name) for name in _GIVEN}, after=after, limit=limit)
 
 
-def first_pending(tx: Transaction, tree: int, but: int = 0) -> Row[Any] | None:
-    """The oldest signal that is still on its way to a waiter of this tree."""
-    return tx.first(_FIRST_PENDING, tree=tree, but=but)
+def first_pending(tx: Transaction, tree: int, until: datetime, but: int = 0) -> Row[Any] | None:
+    """The oldest signal that was accepted by then, and is still on its way to a waiter of this tree."""
+    return tx.first(_FIRST_PENDING, tree=tree, until=until, but=but)
 
 
 def precedes(signal: Row[Any], message: StoredMessage) -> bool:
@@ -101,15 +118,21 @@ def name_of(tx: Transaction, signal_id: str) -> str | None:
     return name
 
 
-def on_their_way_to(tx: Transaction, trees: Collection[int]) -> set[int]:
-    """Those of the trees that some signal has yet to reach."""
-    return {row.seq for row in tx.all(_AWAITING_ANY, trees=trees)}
+def on_their_way_to(tx: Transaction, trees: Collection[int], until: datetime) -> set[int]:
+    """Those of the trees that some signal, accepted by then, has yet to reach."""
+    return {row.seq for row in tx.all(_AWAITING_ANY, trees=trees, until=until)}
 
 
 def missed_by(tx: Transaction, tree: int, opened: Sequence[Waiter]) -> list[int]:
-    """The signals that were accepted while the step that opened these waiters was running."""
-    names = {name_hash(Kind.SIGNAL, each.name) for each in opened}
-    return [row.seq for row in tx.all(_SINCE, tree=tree, names=names, tick=_first_tick(opened))]
+    """The signals that were accepted while the step that opened these waiters was running.
+
+    Of those that are still pending, only the first of each name: the others will search again by themselves.
+    """
+    found = []
+    for name in {name_hash(Kind.SIGNAL, each.name) for each in opened}:
+        since = tx.all(_SINCE, tree=tree, name=name, tick=_first_tick(opened))
+        found += [row.seq for row in since if row is since[0] or not row.pending]
+    return found
 
 
 def _first_tick(opened: Sequence[Waiter]) -> int:
@@ -127,6 +150,12 @@ def schedule(
     tx: Transaction, seq: int, *, pending: bool, wake_at: datetime | None, enqueued_at: datetime | None
 ) -> None:
     tx.change(_CHANGE, signal=seq, pending=int(pending), wake_at=wake_at, enqueued_at=enqueued_at)
+
+
+def finish_served(tx: Transaction, group: Group, until: datetime, but: int) -> None:
+    """Signals that are owed to nobody stop being pending. Their group must have no trigger left from before `until`."""
+    search = {"until": until, "but": but, "names": group.names, "any_name": group.has_any_name}
+    tx.change(_FINISH, **search, pending=0, wake_at=tx.now + FIRST_WATCH, enqueued_at=None)
 
 
 def restamp(tx: Transaction, seq: int) -> None:

@@ -1,6 +1,7 @@
 """Fanning a signal out: first to its start events, then to each tree that has a waiter which it is owed to."""
 
 from orchestrator.engine.events import signals as waking
+from orchestrator.engine.moments import MICROSECOND
 from orchestrator.engine.state import instances
 from orchestrator.engine.state.entities import Kind, frame_of
 from orchestrator.models.messages import signals
@@ -8,6 +9,7 @@ from orchestrator.models.messages.candidates import Unsettled
 from orchestrator.models.scheduling import earlier
 from orchestrator.models.scheduling.earlier import Source, Trigger
 from orchestrator.models.scheduling.wakeups import Broadcast, Notify
+from orchestrator.models.transaction import Transaction
 from orchestrator.service.messages import accept, matching
 from orchestrator.service.runtime import failures
 from orchestrator.service.runtime.ordering import Earlier
@@ -16,6 +18,7 @@ from orchestrator.service.runtime.unit_of_work import UnitOfWork, next_recheck
 from orchestrator.values import decode
 
 PAGE = 500
+FEW_TREES = 2
 
 
 def broadcast(work: UnitOfWork, wakeup: Broadcast) -> Outcome:
@@ -23,31 +26,40 @@ def broadcast(work: UnitOfWork, wakeup: Broadcast) -> Outcome:
     signal = signals.lock(tx, wakeup.signal)  # So that the end of its watch cannot overwrite a renewal.
     if signal is None:
         return None
-    moment = signals.moment_of(signal)
-    if not signal.started and signals.claim_starts(tx, signal.seq):
-        for start_point in matching.start_points(tx, Kind.SIGNAL, signal.name, moment):
-            if tree := accept.new_tree(work, start_point.deployed, moment):
-                instances.add_first_step(
-                    tree, {}, (start_point.element_id, start_point.event), frame_of(decode(signal.payload))
-                )
-
-    again = wakeup.again or (bool(signal.started) and not wakeup.after)  # A later search finds whom a task has missed.
+    moment, group = signals.moment_of(signal), tx.catalog.group_of_name(Kind.SIGNAL, signal.name)
     # An earlier trigger may yet open a waiter that the signal is owed to.
-    group = tx.catalog.group_of_name(Kind.SIGNAL, signal.name)
-    undone = any(each.moment < moment for each in earlier.oldest(tx, group, moment))
+    undone = [each for each in earlier.oldest(tx, group, moment) if each.moment < moment]
     owed = signals.owed(tx, signal, wakeup.after, PAGE)
-    trees = dict.fromkeys(row.tree for row in owed if row.tree != wakeup.notified)
+    trees = list(dict.fromkeys(row.tree for row in owed if row.tree != wakeup.notified))
+    # Most of these trees may be about to wake for an earlier signal. Each signal of a backlog would enqueue them all.
+    before = next((each for each in undone if each.source is Source.SIGNAL), None)
+    if before and len(trees) > FEW_TREES and not wakeup.after and work.permit.waits is Waits.ALL:
+        return First(before.wakeup, optional=True, group=group.definitions[0])
+
+    if not signal.started and signals.claim_starts(tx, signal.seq):
+        _start_instances(work, signal)
+    if signal.pending and not group.isolated:  # Every search for an earlier trigger has to pass over those.
+        signals.finish_served(tx, group, (undone[0].moment if undone else moment).at - MICROSECOND, but=signal.seq)
+    again = wakeup.again or (bool(signal.started) and not wakeup.after)  # A later search finds whom a task has missed.
     tx.wakeups += [Notify(signal.seq, tree, again) for tree in trees]
     if len(owed) == PAGE:
         tx.wakeups.append(Broadcast(signal.seq, owed[-1].seq, again, owed[-1].tree))
         signals.schedule(tx, signal.seq, pending=True, wake_at=None, enqueued_at=tx.now)
     elif owed or undone or wakeup.after:  # Search once more, behind those tasks, to see that each did its work.
-        put_off(work, wakeup)
+        _search_again(tx, signal)
     else:
-        watched = tx.now - signal.accepted_at < signals.WATCHED_FOR
-        wake_at = next_recheck(signal.accepted_at, tx.now, 5, 600, factor=4) if watched else None
+        watched, soonest = tx.now - signal.accepted_at < signals.WATCHED_FOR, signals.FIRST_WATCH.total_seconds()
+        wake_at = next_recheck(signal.accepted_at, tx.now, soonest, 600, factor=4) if watched else None
         signals.schedule(tx, signal.seq, pending=False, wake_at=wake_at, enqueued_at=None)
     return None
+
+
+def _start_instances(work: UnitOfWork, signal: signals.StoredSignal) -> None:
+    moment = signals.moment_of(signal)
+    for start_point in matching.start_points(work.tx, Kind.SIGNAL, signal.name, moment):
+        if tree := accept.new_tree(work, start_point.deployed, moment):
+            payload = frame_of(decode(signal.payload))
+            instances.add_first_step(tree, {}, (start_point.element_id, start_point.event), payload)
 
 
 def notify(work: UnitOfWork, wakeup: Notify) -> Outcome:
@@ -68,10 +80,8 @@ def notify(work: UnitOfWork, wakeup: Notify) -> Outcome:
         return waiting
     if work.permit.waits is not Waits.NOTHING:
         # Those of one moment, which one step has thrown, go by number. A held message may be on its way too.
-        if (first := signals.first_pending(tx, tree.id)) and (signals.moment_of(first), first.seq) < (
-            moment,
-            signal.seq,
-        ):
+        first = signals.first_pending(tx, tree.id, signal.accepted_at)
+        if first and (signals.moment_of(first), first.seq) < (moment, signal.seq):
             return First(Notify(first.seq, tree.id))
         message = matching.first_for(tx, tree.id, Unsettled(tx, signal.accepted_at))
         if message and not signals.precedes(signal, message):
@@ -82,9 +92,11 @@ def notify(work: UnitOfWork, wakeup: Notify) -> Outcome:
     return None
 
 
-def put_off(work: UnitOfWork, wakeup: Broadcast | Notify) -> None:
-    tx = work.tx
-    if signal := signals.load(tx, wakeup.signal):
-        signals.schedule(
-            tx, signal.seq, pending=True, wake_at=next_recheck(signal.accepted_at, tx.now, 0.2, 5), enqueued_at=None
-        )
+def put_off(work: UnitOfWork, wakeup: Notify) -> None:
+    if signal := signals.load(work.tx, wakeup.signal):
+        _search_again(work.tx, signal)
+
+
+def _search_again(tx: Transaction, signal: signals.StoredSignal) -> None:
+    wake_at = next_recheck(signal.accepted_at, tx.now, 0.2, 5)
+    signals.schedule(tx, signal.seq, pending=True, wake_at=wake_at, enqueued_at=None)

@@ -44,7 +44,8 @@ def deliver_batch(work: UnitOfWork, first: int, last: int, most: int, *, eager: 
     orders = [_Order(work, group, matches, in_front=found.in_front) for group, matches in by_group.items()]
     ready = [match for order in orders for match in order.matches if match.tree and order.allows(match)]
     locked = {tree.id: work.add(tree) for tree in trees.lock_free(tx, {match.tree for match in ready})}
-    signalled = signals.on_their_way_to(tx, locked) if locked and any(each.signalling for each in orders) else set()
+    signalling = locked and any(each.signalling for each in orders)
+    signalled = signals.on_their_way_to(tx, locked, found.matches[-1].message.accepted_at) if signalling else set()
     unchanged = {match.tree for match in ready if match.tree in locked and locked[match.tree].last_id == match.last_id}
     free = {tree for tree in unchanged if not locked[tree].step} - signalled
     trees.load_waiting(tx, [(locked[match.tree], match.track) for match in ready if match.tree in free])

@@ -65,7 +65,7 @@ class _Rivals:
         if not (tree.group.isolated or work.permit.waits is Waits.NOTHING):
             self._unsettled = Unsettled(work.tx, until)
             self._message = matching.first_for(work.tx, tree.id, self._unsettled)
-            self._signal = signals.first_pending(work.tx, tree.id)
+            self._signal = signals.first_pending(work.tx, tree.id, until)
 
     def first(self, timer: Waiter) -> Outcome:
         message, signal, tree = self._message, self._signal, self._tree

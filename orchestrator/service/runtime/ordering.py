@@ -113,7 +113,7 @@ class Earlier:
             if next(tree.due_timers(moment.at), None) is None:
                 tree.forget_earliest_due(moment.at)
         if any(isinstance(each.wakeup, Broadcast | Notify) for each in self.triggers):
-            signal = signals.first_pending(tx, tree.id)
+            signal = signals.first_pending(tx, tree.id, moment.at)
             if signal and (signals.moment_of(signal), 0) < self._position:
                 return First(Notify(signal.seq, tree.id), moment)
         if any(each.message for each in self.triggers):

@@ -123,6 +123,8 @@ class Catalog:
 
     def start_points(self, kind: Kind, name: str, at: Moment | None = None) -> Sequence[StartPoint]:
         """Those of each process's latest version, oldest process first."""
+        if name_hash(kind, name) not in self._start_names:
+            return ()
         last = self._last_resource(at)
 
         def find() -> list[StartPoint]:
@@ -157,6 +159,13 @@ class Catalog:
     @property
     def _groups(self) -> Groups:
         return self._answer("groups", lambda: Groups(self._connection))
+
+    @property
+    def _start_names(self) -> set[int]:
+        """Where names are computed, nearly every message has a new one, which would each need a query."""
+        return self._answer(
+            "start names", lambda: set(self._connection.scalars(select(start_events.c.name_hash).distinct()))
+        )
 
     @property
     def _deployments(self) -> list[tuple[Moment, int]]:

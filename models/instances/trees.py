@@ -15,7 +15,7 @@ from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.instances.tree_tracks import LINEAGES
 from orchestrator.models.instances.tree_waiters import WAITERS
 from orchestrator.models.messages import addresses
-from orchestrator.models.tables import catalog, instances
+from orchestrator.models.tables import IN_TREE, catalog, instances, waiters
 from orchestrator.models.transaction import DATABASE_TIME, Transaction
 
 _i = instances.c
@@ -30,6 +30,7 @@ def _locking(*, wait: bool) -> Executable:
 
 
 _LOCK, _LOCK_FREE = _locking(wait=True), _locking(wait=False)
+_ALL_WAITERS = select(waiters).where(IN_TREE, among(waiters.c.tree, "trees"))
 _LOCATE = select(_i.tree, _i.number).where(_i.id_digest == bindparam("digest"))
 _SLOT = select(_i.tree).where(_i.start_slot == bindparam("slot"))
 
@@ -37,6 +38,11 @@ _SLOT = select(_i.tree).where(_i.start_slot == bindparam("slot"))
 def lock(tx: Transaction, tree_id: int) -> StoredTree | None:
     hooks.reach(hooks.Before.TREE_LOCK)
     return next(iter(_locked(tx, _LOCK, [tree_id])), None)
+
+
+def lock_all(tx: Transaction, tree_ids: Collection[int]) -> list[StoredTree]:
+    """In id order, so that two such transactions cannot deadlock."""
+    return _locked(tx, _LOCK, tree_ids)
 
 
 def lock_free(tx: Transaction, tree_ids: Collection[int]) -> list[StoredTree]:
@@ -69,13 +75,20 @@ def load_tracks(tx: Transaction, wanted: Collection[tuple[StoredTree, int]]) -> 
         by_id[row.tree].tracks.adopt([row])
 
 
-def load_waiting(tx: Transaction, wanted: Collection[tuple[StoredTree, int]]) -> None:
-    """The same, and the waiters of them all."""
+def load_waiting(
+    tx: Transaction, wanted: Collection[tuple[StoredTree, int]], whole: Collection[StoredTree] = ()
+) -> None:
+    """The same, and the waiters of them all. Of the `whole` trees, every waiter is loaded, with its track."""
+    wanted, by_id = list(wanted), {tree.id: tree for tree in whole}
+    for row in tx.all(_ALL_WAITERS, trees=by_id) if whole else ():
+        by_id[row.tree].waiters.adopt([row])
+        wanted.append((by_id[row.tree], row.track))
     load_tracks(tx, wanted)
     by_id = {tree.id: tree for tree, _ in wanted}
-    waiting = [
-        (tree.id, each) for tree in by_id.values() for track in tree.tracks.loaded.values() for each in track.waiters
-    ]
+    listed = (
+        (tree, each) for tree in by_id.values() for track in tree.tracks.loaded.values() for each in track.waiters
+    )
+    waiting = [(tree.id, each) for tree, each in listed if each not in tree.waiters.loaded]
     for row in WAITERS(tx.connection, waiting):
         by_id[row.tree].waiters.adopt([row])
 

@@ -4,25 +4,28 @@ A message qualifies when no subscription stands at its routes, or exactly one an
 never waits for a lock, so it cannot deadlock with a single delivery, which locks in the other order.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnClause, column
+from sqlalchemy import ColumnClause, Row, column, func, select
 
 from orchestrator.models.columns import Instant
 from orchestrator.models.db.lookups import typed
+from orchestrator.models.db.sql import among
 from orchestrator.models.messages.candidates import TWO_AT_ROUTE
 from orchestrator.models.messages.holding import LARGEST_PAYLOAD
 from orchestrator.models.messages.messages import POISON_LOSSES, StoredMessage, message_from
 from orchestrator.models.tables import BY_LINE, catalog, instances, messages, routes, signals, start_events, waiters
 from orchestrator.models.transaction import Transaction
 
+_DRAIN_LOCKS = 0x6F726369  # The first half of the key of each advisory lock of `lock_group`.
+
 # `eager` takes messages only while the first is pending.
 _SQL = f"""
     WITH near AS (
-        SELECT seq, state FROM {messages.name} WHERE seq BETWEEN :first AND :last
+        SELECT seq, state FROM {messages.name} WHERE {{chosen}}
     ), outlook AS (
         SELECT
             (SELECT version FROM {catalog.name} WHERE id = 1) AS version,
@@ -66,7 +69,12 @@ _SQL = f"""
     ) END
 """
 _OUTLOOK: Iterable[ColumnClause[Any]] = map(column, ("version", "any_held", "pending", "routed", "oldest"))
-_CLAIM = typed(_SQL, [*_OUTLOOK, column("first_other", Instant), column("found"), *messages.c])
+_COLUMNS = [*_OUTLOOK, column("first_other", Instant), column("found"), *messages.c]
+_CLAIM = typed(_SQL.format(chosen="seq BETWEEN :first AND :last"), _COLUMNS)
+_CLAIM_THESE = typed(_SQL.format(chosen="seq = ANY(CAST(:seqs AS BIGINT[]))"), _COLUMNS)
+_LOCK = (
+    select(messages.c.seq).where(among(messages.c.seq, "seqs")).order_by(messages.c.seq).with_for_update(key_share=True)
+)
 
 
 class Claimed(NamedTuple):
@@ -87,7 +95,26 @@ class Backlog:
 
 
 def claim(tx: Transaction, first: int, last: int, most: int, *, eager: bool) -> Backlog:
-    found = tx.all(_CLAIM, first=first, last=last, most=most, eager=eager)
+    return _backlog(tx, tx.all(_CLAIM, first=first, last=last, most=most, eager=eager))
+
+
+def claim_these(tx: Transaction, seqs: list[int]) -> Backlog:
+    return _backlog(tx, tx.all(_CLAIM_THESE, seqs=seqs, first=0, most=len(seqs), eager=False))
+
+
+def lock_messages(tx: Transaction, seqs: list[int]) -> None:
+    """This one waits, so lock their trees first."""
+    if seqs:
+        tx.all(_LOCK, seqs=seqs)
+
+
+def lock_group(tx: Transaction, group: int, *, wait: bool) -> bool:
+    """Be the only transaction that drains a group."""
+    lock = func.pg_advisory_xact_lock if wait else func.pg_try_advisory_xact_lock
+    return tx.scalar(select(lock(_DRAIN_LOCKS, group))) is not False
+
+
+def _backlog(tx: Transaction, found: Sequence[Row[Any]]) -> Backlog:
     [outlook] = (row for row in found if row.seq is None)
     tx.catalog.version = outlook.version
     matches = [Claimed(message_from(tx, row, locked=True), *chain(*row.found)) for row in found if row.seq]

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Boolean, Row, bindparam, exists, literal_column, select, update
+from sqlalchemy import Boolean, Row, bindparam, exists, literal_column, select, true, update
 
 from orchestrator.engine.moments import Moment, deadline
 from orchestrator.engine.state.entities import Kind, Waiter
@@ -62,6 +62,17 @@ _SINCE = (
     .limit(_FEW)
 )
 _anyone_owed = select(_w.seq).where(BY_ROUTE, is_owed(dict(_s.items()))).limit(1).correlate(signals).scalar_subquery()
+_THESE = among(_s.seq, "signals")
+_LOCK_ALL = select(signals).where(_THESE).order_by(_s.seq).with_for_update(key_share=True)
+_FINISH_THESE = update(signals).where(_THESE)
+_audience = select(_w.tree, _w.id, _w.seq).where(BY_ROUTE, is_owed(dict(_s.items()))).order_by(_w.seq)
+_first_few = _audience.limit(bindparam("limit")).correlate(signals).lateral()
+_AUDIENCES = (
+    select(_s.seq.label("signal"), _first_few)
+    .join_from(signals, _first_few, true())
+    .where(_THESE)
+    .order_by(_first_few.c.seq)
+)
 _served = select(_s.seq).where(
     _IS_PENDING, _BY_THEN, _s.started == 1, _s.seq != bindparam("but"), _anyone_owed.is_(None)
 )
@@ -88,6 +99,24 @@ def load(tx: Transaction, seq: int) -> Row[Any] | None:
 
 def lock(tx: Transaction, seq: int) -> Row[Any] | None:
     return tx.first(_LOAD.with_for_update(key_share=True), signal=seq)
+
+
+def lock_all(tx: Transaction, seqs: Collection[int]) -> dict[int, StoredSignal]:
+    return {row.seq: row for row in tx.all(_LOCK_ALL, signals=seqs)} if seqs else {}
+
+
+def audiences(tx: Transaction, seqs: Collection[int], limit: int) -> dict[int, list[Row[Any]]]:
+    """For each signal, the `tree` and `id` of the first waiters that have yet to get it. PostgreSQL only."""
+    found: dict[int, list[Row[Any]]] = {seq: [] for seq in seqs}
+    for row in tx.all(_AUDIENCES, signals=seqs, limit=limit) if seqs else ():
+        found[row.signal].append(row)
+    return found
+
+
+def finish(tx: Transaction, seqs: Collection[int]) -> None:
+    """These have reached everybody, and no earlier trigger is left."""
+    if seqs:
+        tx.change(_FINISH_THESE, signals=seqs, started=1, pending=0, wake_at=tx.now + FIRST_WATCH, enqueued_at=None)
 
 
 def claim_starts(tx: Transaction, seq: int) -> bool:

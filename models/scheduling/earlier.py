@@ -1,6 +1,6 @@
 """Finding the triggers that have happened and have yet to take effect. Halted trees are left out."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
@@ -16,6 +16,7 @@ from sqlalchemy import (
     exists,
     literal_column,
     select,
+    true,
     tuple_,
     union_all,
 )
@@ -48,7 +49,7 @@ from orchestrator.models.tables import (
 from orchestrator.models.transaction import Transaction
 
 MANY_MESSAGES = 1000
-_NARROW_TREE = 200  # Ids handed out, and so at most as many waiters.
+NARROW_TREE = 200  # Ids handed out, and so at most as many waiters.
 
 _m, _i, _w, _s, _e, _r = messages.c, instances.c, waiters.c, signals.c, start_events.c, routes.c
 _d = definitions.c
@@ -106,15 +107,16 @@ def _of_root(tree: ColumnElement[int], *conditions: ColumnElement[bool]) -> Colu
     return select(_i.seq).where(_i.seq == tree, *conditions).correlate_except(instances).scalar_subquery() > 0
 
 
-def _first_timer_of(process: ColumnElement[int]) -> ColumnElement[int]:
+def _timers_of(process: ColumnElement[int]) -> Select[Any]:
     timer = waiters.alias("timer").c
     due = select(timer.seq).where(timer.process == process, timer.due_at <= _AT, timer.since <= _AT)
     due = due.where(timer.tree != bindparam("but_tree"), _of_root(timer.tree, _i.step.is_(None)))
-    return due.order_by(timer.due_at, timer.seq).limit(1).correlate(definitions).scalar_subquery()
+    return due.order_by(timer.due_at, timer.seq).correlate(definitions)
 
 
 @cache
-def _oldest(*, any_name: bool, ready_only: bool) -> Executable:
+def _oldest(*, any_name: bool, ready_only: bool, many: bool = False) -> Executable:
+    """With `many`, each kind has as many rows as the messages have, and signals count until they are finished."""
     named = _named(_m.name_hash, any_name=any_name)
     pending = _part(Source.MESSAGE, _m.seq, _m.accepted_at, _m.tick).where(_PENDING, ACCEPTED_BEFORE, *named)
     turns = _part(Source.TURN, _m.seq, _m.turn_at, _m.turn_tick).where(
@@ -129,8 +131,14 @@ def _oldest(*, any_name: bool, ready_only: bool) -> Executable:
         pending = pending.where(_m.wake_at.is_(None) | (_m.wake_at <= _m.accepted_at))
         steps = steps.where(_i.step_begun == 0)
 
+    each: Any = bindparam("messages") if many else 1
+    if many:
+        lateral = _timers_of(_d.seq).limit(each).lateral()
+        first_timers = select(lateral.c.seq).join_from(definitions, lateral, true())
+    else:
+        first_timers = select(_timers_of(_d.seq).limit(1).scalar_subquery())
     timers = _part(Source.TIMER, _w.seq, _w.due_at, _w.tick, tree=_w.tree, since=_w.since)
-    timers = timers.where(among_selected(_w.seq, select(_first_timer_of(_d.seq)).where(among(_d.seq, "processes"))))
+    timers = timers.where(among_selected(_w.seq, first_timers.where(among(_d.seq, "processes"))))
     starts = _part(Source.START_TIMER, _e.seq, _e.due_at, _ZERO).where(
         _e.due_at <= _AT, among(_e.definition + 0, "definitions")
     )
@@ -138,19 +146,20 @@ def _oldest(*, any_name: bool, ready_only: bool) -> Executable:
     can_take = _i.step.is_(None) if ready_only else _i.step.is_(None) | _i.step_at.is_not(None)
     owed = select(_w.tree).where(BY_ROUTE, is_owed(dict(_s.items())), _of_root(_w.tree, can_take))
     first_owed = owed.order_by(_w.seq).limit(1).correlate(signals).scalar_subquery()
-    flying = _part(Source.SIGNAL, _s.seq, _s.accepted_at, _s.tick, tree=first_owed * _s.started)
+    flying = _part(Source.SIGNAL, _s.seq, _s.accepted_at, _s.tick, tree=_ZERO if many else first_owed * _s.started)
     flying = flying.where(_s.pending == literal_column("1"), tuple_(_s.accepted_at, _s.tick) <= _MOMENT)
-    flying = flying.where(*_named(_s.name_hash, any_name=any_name), (_s.started == 0) | (first_owed > 0))
+    flying = flying.where(*_named(_s.name_hash, any_name=any_name))
+    flying = flying if many else flying.where((_s.started == 0) | (first_owed > 0))
 
     parts = [
         pending.order_by(*IN_ORDER).limit(bindparam("messages")),
         turns.order_by(_m.turn_at, _m.turn_tick, _m.seq).limit(1),
-        steps.order_by(_i.step_at, _i.step_tick, _i.seq).limit(1),
-        flying.order_by(_s.accepted_at, _s.tick, _s.seq).limit(1),
-        timers.order_by(_w.due_at, _w.seq).limit(1),
+        steps.order_by(_i.step_at, _i.step_tick, _i.seq).limit(each),
+        flying.order_by(_s.accepted_at, _s.tick, _s.seq).limit(each),
+        timers.order_by(_w.due_at, _w.seq).limit(each),
         starts.order_by(_e.due_at, _e.seq).limit(1),
     ]
-    return union_all(*(select(each.subquery()) for each in parts))
+    return union_all(*(select(part.subquery()) for part in parts))
 
 
 def oldest(
@@ -169,18 +178,29 @@ def oldest(
     """
     if group.isolated:
         return []
-    found = tx.all(
-        _oldest(any_name=group.has_any_name, ready_only=ready_only),
-        **before._asdict(),
-        seq=message,
-        names=group.names,
-        definitions=group.definitions,
-        processes=set(group.processes.values()),
-        messages=messages,
-        but_tree=but_tree,
-    )
-    triggers = (each for each in map(_trigger, found) if each.moment <= before)
-    return sorted(triggers, key=lambda each: (each.moment, each.source, each.seq))
+    query = _oldest(any_name=group.has_any_name, ready_only=ready_only)
+    found = _search(tx, query, group, before, seq=message, messages=messages, but_tree=but_tree)
+    return sorted((each for each in map(_trigger, found) if each.moment <= before), key=_rank)
+
+
+def run_of(tx: Transaction, group: Group, most: int) -> list[Trigger]:
+    """A group's oldest triggers in order, with none missing between them. PostgreSQL only."""
+    query = _oldest(any_name=group.has_any_name, ready_only=False, many=True)
+    found = _search(tx, query, group, tx.moment, seq=0, messages=most, but_tree=0)
+    triggers = sorted(map(_trigger, found), key=_rank)[:most]
+    # Timers come by due time, and one that was armed after that fires later. So the list may end before an earlier one.
+    dues = [row.at for row in found if row.source == Source.TIMER]
+    last = moments.deadline(max(dues)) if len(dues) == most else tx.moment
+    return [each for each in triggers if each.moment <= min(last, tx.moment)]
+
+
+def _search(tx: Transaction, query: Executable, group: Group, before: Moment, **given: int) -> Sequence[Row[Any]]:
+    members = {"names": group.names, "definitions": group.definitions, "processes": set(group.processes.values())}
+    return tx.all(query, **before._asdict(), **members, **given)
+
+
+def _rank(trigger: Trigger) -> tuple[Moment, Source, int]:
+    return trigger.moment, trigger.source, trigger.seq
 
 
 def _trigger(row: Row[Any]) -> Trigger:
@@ -213,7 +233,7 @@ def message_for(tx: Transaction, tree: StoredTree, group: Group, before: Moment,
     """An earlier pending message that has a route to one of the tree's subscriptions."""
     search = {"tree": tree.id, "targets": addresses.targets_of(tree.root)}
     # Search from the side that is small: a tree may have 100,000 subscriptions, and a backlog as many messages.
-    if tree.last_id > _NARROW_TREE:
+    if tree.last_id > NARROW_TREE:
         listed = [each.message for each in oldest(tx, group, before, message, messages=MANY_MESSAGES) if each.message]
         found = {row.message for row in tx.all(_FROM_MESSAGES, messages=listed, **search)}
         if found or len(listed) < MANY_MESSAGES:

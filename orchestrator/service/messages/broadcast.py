@@ -6,7 +6,6 @@ from orchestrator.engine.state import instances
 from orchestrator.engine.state.entities import Kind, frame_of
 from orchestrator.models.messages import signals
 from orchestrator.models.messages.candidates import Unsettled
-from orchestrator.models.scheduling import earlier
 from orchestrator.models.scheduling.earlier import Source, Trigger
 from orchestrator.models.scheduling.wakeups import Broadcast, Notify
 from orchestrator.models.transaction import Transaction
@@ -24,11 +23,11 @@ FEW_TREES = 2
 def broadcast(work: UnitOfWork, wakeup: Broadcast) -> Outcome:
     tx = work.tx
     signal = signals.lock(tx, wakeup.signal)  # So that the end of its watch cannot overwrite a renewal.
-    if signal is None:
+    if signal is None or not (signal.pending or signal.enqueued_at or wakeup.after):  # Finished since this was sent.
         return None
     moment, group = signals.moment_of(signal), tx.catalog.group_of_name(Kind.SIGNAL, signal.name)
     # An earlier trigger may yet open a waiter that the signal is owed to.
-    undone = [each for each in earlier.oldest(tx, group, moment) if each.moment < moment]
+    undone = [each for each in Earlier(work, group, moment).triggers if each.moment < moment] if signal.pending else []
     owed = signals.owed(tx, signal, wakeup.after, PAGE)
     trees = list(dict.fromkeys(row.tree for row in owed if row.tree != wakeup.notified))
     # Most of these trees may be about to wake for an earlier signal. Each signal of a backlog would enqueue them all.

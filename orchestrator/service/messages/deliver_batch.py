@@ -23,7 +23,7 @@ from orchestrator.models.scheduling import earlier
 from orchestrator.models.scheduling.earlier import Trigger
 from orchestrator.models.scheduling.wakeups import Broadcast, Notify
 from orchestrator.service.messages.deliver import hand_over
-from orchestrator.service.messages.start_or_hold import hold_together, may_start
+from orchestrator.service.messages.start_or_hold import HeldTogether
 from orchestrator.service.runtime.ordering import Earlier, Position, caused_by
 from orchestrator.service.runtime.unit_of_work import UnitOfWork
 
@@ -50,27 +50,20 @@ def deliver_batch(work: UnitOfWork, first: int, last: int, most: int, *, eager: 
     free = {tree for tree in unchanged if not locked[tree].step} - signalled
     trees.load_waiting(tx, [(locked[match.tree], match.track) for match in ready if match.tree in free])
     work.none_held = not found.any_held  # The look after the commit finds any that is held meanwhile.
-    served: list[StoredMessage] = []
-    to_hold: list[StoredMessage] = []
+    served, holding = [], HeldTogether(work)
     for order in orders:
         for match in order.matches:
             may_go = match.tree in free and work.budget > 0 and order.allows(match)
-            if not match.tree and order.allows_holding(match):
-                to_hold.append(match.message)
-            elif may_go and (subscription := _plain_subscription(locked[match.tree], match)):
-                if to_hold:  # The step may open a subscription for one of them.
-                    hold_together(work, to_hold)
-                    to_hold = []
+            if may_go and (subscription := _plain_subscription(locked[match.tree], match)):
+                holding.write()
                 hand_over(work, locked[match.tree], match.message, subscription)
                 order.served(locked[match.tree])
-            else:
+            elif match.tree or not (order.allows_holding(match) and holding.add(match.message)):
                 order.left(match)
                 continue
-            served.append(match.message)
-    if to_hold:
-        hold_together(work, to_hold)
-    seqs = [each.seq for each in served]
-    return Result(seqs, sorted({*found.pending} - {*seqs}), found.routed)
+            served.append(match.message.seq)
+    holding.write()
+    return Result(served, sorted({*found.pending} - {*served}), found.routed)
 
 
 class _Order:
@@ -121,8 +114,8 @@ class _Order:
 
     def allows_holding(self, match: Claimed) -> bool:
         """Any earlier trigger may open a subscription for it, unless no process waits for its name."""
-        tx, message = self._work.tx, match.message
-        if message.seq in self._wanted or message.expires_at <= tx.now or may_start(tx, message, message.moment):
+        message = match.message
+        if message.seq in self._wanted:
             return False
         if not self._group.awaits(Kind.MESSAGE, message.name):
             return True

@@ -127,17 +127,35 @@ def hold(work: UnitOfWork, message: StoredMessage, occupied: list[Address], mome
     work.rechecks.append(recheck)
 
 
-def hold_together(work: UnitOfWork, locked: list[StoredMessage]) -> None:
-    """For pending messages that have not expired, and that neither a subscription nor a start event can want."""
-    hooks.reach(hooks.Before.HOLD)
-    holding.hold(work.tx, locked, next_look(work.tx, locked[0]))
-    work.none_held = False
+class HeldTogether:
+    """Holds pending messages that no subscription wants, with one statement for many. They must be locked."""
 
-    def recheck(after: Transaction) -> list[Wakeup]:
-        near = holding.near_a_subscription(after, [each.seq for each in locked])
-        return [Deliver(each.seq) for each in locked if each.seq in near or may_start(after, each, each.moment)]
+    def __init__(self, work: UnitOfWork) -> None:
+        self._work = work
+        self._all: list[StoredMessage] = []
+        self._unwritten: list[StoredMessage] = []
 
-    work.rechecks.append(recheck)
+    def add(self, message: StoredMessage) -> bool:
+        """False if it needs `hold`, because it has expired or may start an instance."""
+        tx = self._work.tx
+        if message.expires_at <= tx.now or may_start(tx, message, message.moment):
+            return False
+        if not self._all:
+            self._work.rechecks.append(self._recheck)
+        self._all.append(message)
+        self._unwritten.append(message)
+        return True
+
+    def write(self) -> None:
+        """Call this at the end, and before each step, which may open a subscription for one of them."""
+        if self._unwritten:
+            hooks.reach(hooks.Before.HOLD)
+            holding.hold(self._work.tx, self._unwritten, next_look(self._work.tx, self._unwritten[0]))
+            self._unwritten, self._work.none_held = [], False
+
+    def _recheck(self, after: Transaction) -> list[Wakeup]:
+        near = holding.near_a_subscription(after, [each.seq for each in self._all])
+        return [Deliver(each.seq) for each in self._all if each.seq in near or may_start(after, each, each.moment)]
 
 
 def next_look(tx: Transaction, message: StoredMessage) -> datetime:

@@ -112,30 +112,31 @@ class Dispatcher(Transactions):
                 raise Unavailable("Workers are far behind with what came before this request. Nothing of it was done.")
 
     def _work_through(self, first: _Task, helping: bool) -> _End:
-        stack, alone = [first], 0
-        with CatchUp(self.store) as catch_up:
+        stack = [first]
+        with CatchUp(self) as catch_up:
             for _ in range(TURN):
                 task = stack[-1]
                 if task.earlier:
-                    # Where one message did not fit a batch, its neighbours are unlikely to.
-                    wakeup = task.earlier.pop()
-                    alone = 0 if alone % 8 == 0 and self._delivered_with_others(wakeup) else alone + 1
-                    if not alone:
+                    if self._delivered_with_others(wakeup := task.earlier.pop()):
                         continue
                     stack.append(task := _Task(wakeup, optional=True))
-                task.permit.catching_up = catch_up.active
                 outcome = self._attempt(task)
                 if isinstance(outcome, Busy) and outcome.tree and helping:
                     outcome = First(Advance(outcome.tree))
+                # A task that was lost may have died in a drain, where no attempt is counted.
+                backlog = 0 if getattr(first.what, "again", False) else task.permit.backlog
                 if outcome is None:
                     stack.pop()
-                elif isinstance(outcome, First):
+                elif isinstance(outcome, First) and not (outcome.group and backlog and catch_up.drained(backlog)):
                     if not catch_up.allows(outcome):
                         break
                     self._put_first(stack, outcome)
                 elif isinstance(outcome, Busy) and not self._give_up(stack, locked=outcome.tree is None):
                     return _End.BLOCKED
                 if not stack:
+                    if backlog and not callable(first.what):
+                        self.publish()
+                        catch_up.drain_ahead(backlog)
                     return _End.DONE
         return _End.OUT_OF_TURN
 

@@ -9,7 +9,7 @@ from orchestrator.engine import moments
 from orchestrator.engine.events import catching
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import instances
-from orchestrator.engine.state.entities import Waiter
+from orchestrator.engine.state.entities import InstanceState, Waiter
 from orchestrator.models.deployments import deployments
 from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.messages import signals
@@ -19,7 +19,7 @@ from orchestrator.models.scheduling.earlier import Source, Trigger
 from orchestrator.models.scheduling.wakeups import Fire, Notify, StartByTimer
 from orchestrator.service.messages import accept, matching
 from orchestrator.service.runtime import failures
-from orchestrator.service.runtime.ordering import Earlier
+from orchestrator.service.runtime.ordering import Earlier, note_backlog
 from orchestrator.service.runtime.outcomes import Again, First, Outcome, Waits
 from orchestrator.service.runtime.unit_of_work import PAUSE, UnitOfWork
 
@@ -31,11 +31,14 @@ def fire(work: UnitOfWork, wakeup: Fire) -> Outcome:
     tx, tree = work.tx, work.lock(wakeup.tree)
     if tree is None or tree.step:  # The end of the step will ask for this again.
         return None
-    if tree.earliest_due is None or tree.earliest_due > tx.now:
+    if tree.root.state is not InstanceState.ACTIVE or tree.earliest_due is None or tree.earliest_due > tx.now:
         return None
     # Asking only a little way ahead keeps the cost apart from the length of a backlog.
-    first = next(tree.due_timers(tx.now), None)
-    until = min(tx.now, moments.firing(first).at + LOOK_AHEAD) if first else tx.now
+    if (first := next(tree.due_timers(tx.now), None)) is None:
+        tree.earliest_due = tree.waiters.next_stored_due(tx.now)
+        return None
+    note_backlog(work, tree.group, moments.firing(first))
+    until = min(tx.now, moments.firing(first).at + LOOK_AHEAD)
     before = Earlier(work, tree.group, Moment(until, tx.moment.tick), but_tree=tree.id)
     rivals = _Rivals(work, tree, until)
     for timer in tree.due_timers(tx.now):

@@ -27,7 +27,7 @@ from orchestrator.service.runtime.outcomes import Busy, First, Outcome, Waits
 from orchestrator.service.runtime.unit_of_work import UnitOfWork
 
 SLACK = timedelta(seconds=1)
-CATCH_UP = 80  # Messages that a worker which is catching up takes from one search.
+BEHIND = timedelta(seconds=0.2)  # A group whose oldest trigger is older than this has a backlog.
 
 Position = tuple[Moment, int]  # A moment, and the number of a message.
 
@@ -35,6 +35,11 @@ Position = tuple[Moment, int]  # A moment, and the number of a message.
 def slack(tx: Transaction) -> timedelta:
     """SQLite and the sandbox, which bring their own clock, have one writer and so nothing to gain."""
     return timedelta() if tx.clock else SLACK
+
+
+def note_backlog(work: UnitOfWork, group: Group, oldest: Moment) -> None:
+    if work.tx.now - oldest.at > BEHIND:
+        work.permit.backlog = group.definitions[0]
 
 
 class Earlier:
@@ -57,6 +62,8 @@ class Earlier:
         self._position = (moment, message)
         self._find = partial(earlier.oldest, work.tx, group, moment, message, messages=messages, but_tree=but_tree)
         self.triggers = [] if none else self._find()
+        if not group.isolated:
+            note_backlog(work, group, self.triggers[0].moment if self.triggers else moment)
         work.behind = work.behind or (messages == 1 and any(each.message for each in self.triggers))
 
     def in_group(
@@ -74,13 +81,7 @@ class Earlier:
                 return None
         if first.begun:
             return Busy(first.tree)
-        more = self._find(messages=CATCH_UP, ready_only=True) if self._work.permit.catching_up else []
-        then = tuple(
-            each.wakeup
-            for each in more
-            if each.message and each.wakeup != first.wakeup and self.must_wait(position, each.position, strict=strict)
-        )
-        return First(first.wakeup, position[0], optional, self._group.definitions[0], then)
+        return First(first.wakeup, position[0], optional, self._group.definitions[0])
 
     def in_group_for(self, own: Trigger) -> Outcome:
         """The same for a trigger that is no pending message, and so may share its moment with other trees'.
@@ -131,7 +132,8 @@ def caused_by(tree: StoredTree) -> Position | None:
     caused = [each.moment for each in (*tree.messages, *tree.signals)]
     if timer := tree.waiters.first_added_timer():
         caused.append(moments.firing(timer))
-    if tree.moment and (tree.step or (tree.root.start_key and tree.has_ended_an_instance)):
+    frees_messages = (tree.root.start_key or tree.keeps_messages) and tree.has_ended_an_instance
+    if tree.moment and (tree.step or frees_messages or any(each.queued for each in tree.tx.settled)):
         caused.append(tree.moment)
     return (min(caused), 0) if caused else None
 

@@ -27,7 +27,7 @@ class First:
     until: Moment | None = None  # No more of a tree's timers need fire than are due by then.
     optional: bool = False  # If it cannot be done now, go on without it.
     group: int = 0  # Set if it is just the oldest of that group's earlier triggers.
-    then: tuple[Wakeup, ...] = ()  # More of those, to be done in this order without asking again.
+    then: tuple[Wakeup, ...] = ()  # More that must, to be done in this order without asking again.
 
 
 Outcome = Again | Busy | First | None  # None is done.
@@ -45,7 +45,7 @@ class Permit:
 
     until: Moment | None = None
     waits: Waits = Waits.ALL
-    catching_up: bool = False  # It is far ahead of its group, and works through the backlog.
+    backlog: int = 0  # Its group, if that is behind.
     routed: set[int] = field(default_factory=set)  # Messages that it has let go first.
 
 

@@ -87,7 +87,7 @@ class UnitOfWork:
 
     def finish(self) -> None:
         self._recheck_messages()
-        latest = max((each.moment for each in self.trees.values() if each.moment), default=None)
+        latest = max((each.moment for each in self.trees.values() if each.moment and each.stepped), default=None)
         for message in self.tx.settled:
             if message.queued:
                 start_queues.move(self.tx, message, (latest or message.turn or routing.expiry(message)).following)

@@ -41,6 +41,8 @@ def broadcast(work: UnitOfWork, wakeup: Broadcast) -> Outcome:
         signals.finish_served(tx, group, (undone[0].moment if undone else moment).at - MICROSECOND, but=signal.seq)
     again = wakeup.again or (bool(signal.started) and not wakeup.after)  # A later search finds whom a task has missed.
     tx.wakeups += [Notify(signal.seq, tree, again) for tree in trees]
+    if again:  # Such a task may have died in a drain, where no attempt is counted.
+        work.permit.backlog = 0
     if len(owed) == PAGE:
         tx.wakeups.append(Broadcast(signal.seq, owed[-1].seq, again, owed[-1].tree))
         signals.schedule(tx, signal.seq, pending=True, wake_at=None, enqueued_at=tx.now)

@@ -89,6 +89,7 @@ def _serve(jobs: WorkerJobs, dispatcher: Dispatcher, job: RunJob, lost: Lost | N
             report = partial(handler.lose, time_limit=lost[1])
             interruptions.end_lost(dispatcher, AttemptId(job.tree, job.waiter, lost[0]), handler.wanted, report)
     elif jobs.receipt.put_off:
-        routing.put_off(dispatcher, job, jobs.receipt.put_off)
+        if not routing.put_off(dispatcher, job, jobs.receipt.put_off):
+            run_job(dispatcher, job, None)  # Its lease may have run out, and noticing that needs no turn.
     else:
         run_job(dispatcher, job, handler)

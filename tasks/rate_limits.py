@@ -5,6 +5,7 @@ other work. Here only a short wait is spent in the worker. A job with a longer o
 time of its turn.
 """
 
+from collections.abc import Hashable
 from time import monotonic
 from typing import Any
 
@@ -19,18 +20,23 @@ class Turns:
 
     def __init__(self, bucket: Any) -> None:
         self.bucket = bucket
-        self._next = self._last = 0.0  # When the first and the last of them return, on the monotonic clock.
+        self._next = 0.0  # When a job returns for the next token. All times are on the monotonic clock.
+        self._later: dict[Hashable, float] = {}  # When each of the others returns, in that order.
 
-    def put_off_for(self) -> float:
+    def put_off_for(self, job: Hashable) -> float:
         """The seconds for which to put off a job that has arrived. 0 if it can wait in the worker."""
         now, wait = monotonic(), wait_in(self.bucket)
+        if self._later.pop(job, now) > now + LONGEST_HOLD:  # A worker that starts calls all such jobs back.
+            self._next, self._later = 0.0, {}
+        while self._later and self._later[first := next(iter(self._later))] <= now:
+            del self._later[first]
         if wait <= LONGEST_HOLD:
             return 0
         if self._next <= now:  # It comes back for the next token, since any other job might come too late for that.
             self._next = now + min(wait, LONGEST_PUT_OFF)
             return self._next - now
-        turn: float = max(self._last, self._next) + 1 / self.bucket.fill_rate
+        turn: float = max(self._next, next(reversed(self._later.values()), 0)) + 1 / self.bucket.fill_rate
         if turn - now > LONGEST_PUT_OFF:
             return LONGEST_PUT_OFF
-        self._last = turn
+        self._later[job] = turn
         return turn - now

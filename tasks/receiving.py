@@ -57,7 +57,7 @@ class Receiver:
             headers = {"shadow": own.name, "timelimit": [own.time_limit, own.soft_time_limit]}
             bucket = celery_requests.bucket_of(self._consumer, own.name)
             if bucket and "lost" not in job and self._runs_here(job, message):
-                put_off = self._turns_for(own.name, bucket).put_off_for()
+                put_off = self._turns_for(own.name, bucket).put_off_for(repr([job.get("tree"), job.get("waiter")]))
             else:
                 bucket = None
         at_once, limited = self._at_once()

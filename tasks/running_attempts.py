@@ -8,7 +8,7 @@ import json
 import shutil
 import tempfile
 from contextlib import suppress
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.service.jobs.attempts import AttemptId
@@ -58,12 +58,13 @@ class RunningAttemptsInFiles(RunningAttempts):
         self._folder = tempfile.mkdtemp(prefix="orchestrator-worker-")
 
     def put(self, number: int, attempt: RunningAttempt) -> None:
-        self._write(str(number), json.dumps(astuple(attempt)))
+        ids = [attempt.id.tree, attempt.id.waiter, attempt.id.fence]
+        self._append(str(number), json.dumps([ids, attempt.type, attempt.task_id, attempt.route]))
 
     def get(self, number: int) -> RunningAttempt | None:
         try:
-            attempt_id, *rest = json.loads(Path(self._folder, str(number)).read_text())
-        except (OSError, ValueError):  # There is none, or it is being written.
+            attempt_id, *rest = json.loads(Path(self._folder, str(number)).read_text().splitlines()[-1])
+        except (OSError, ValueError, IndexError):  # There is none, or it is being written.
             return None
         return RunningAttempt(AttemptId(*attempt_id), *rest)
 
@@ -75,7 +76,7 @@ class RunningAttemptsInFiles(RunningAttempts):
         return list(filter(None, (self.get(int(each.name)) for each in Path(self._folder).glob("[0-9]*"))))
 
     def stop(self) -> None:
-        self._write("stopping", "")
+        self._append("stopping", "")
 
     def is_stopping(self) -> bool:
         return Path(self._folder, "stopping").exists()
@@ -83,10 +84,10 @@ class RunningAttemptsInFiles(RunningAttempts):
     def close(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _write(self, name: str, text: str) -> None:
+    def _append(self, name: str, line: str) -> None:
+        """Overwriting would be much slower, because a file system then writes the file to its disk."""
         with suppress(OSError):  # A full disk must not stop jobs. Their leases still recover them.
-            try:
-                Path(self._folder, name).write_text(text)
-            except FileNotFoundError:  # Systems clear out temporary folders that have been idle for days.
-                Path(self._folder).mkdir(0o700, exist_ok=True)
-                Path(self._folder, name).write_text(text)
+            if not Path(self._folder).exists():  # Systems clear out temporary folders that have been idle for days.
+                Path(self._folder).mkdir(0o700)
+            with Path(self._folder, name).open("ab", buffering=0) as file:
+                file.write(f"{line}\n".encode())

@@ -166,8 +166,9 @@ def renew_lease(tx: Transaction, tree: int, job: int, attempt: int, until: datet
     )
 
 
-def put_off_job(tx: Transaction, tree: int, job: int, until: datetime) -> None:
-    tx.change(_PUT_OFF, in_tree=tree, job=job, wake_at=until, enqueued_at=None)
+def put_off_job(tx: Transaction, tree: int, job: int, until: datetime) -> bool:
+    """False if the job was not waiting in a queue to begin."""
+    return bool(tx.change(_PUT_OFF, in_tree=tree, job=job, wake_at=until, enqueued_at=None))
 
 
 def route_job(tx: Transaction, tree: int, job: int, route: str) -> None:

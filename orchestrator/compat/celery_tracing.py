@@ -54,6 +54,7 @@ class Call:
     refused: bool = False  # `retry` was called, but past the limit.
 
     _entered: bool = False
+    _einfo: object = None
     _escaped: Exception | None = None
 
 
@@ -72,7 +73,9 @@ class Tracer:
     def run(self, call: Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         with _during(call):
             try:
-                self._trace(call.request["id"], args, kwargs, _request(call))
+                result, failure, *_ = self._trace(call.request["id"], args, kwargs, _request(call))
+                if failure is None:
+                    call.returned[:] = [result]
             except (Reject, MemoryError) as error:  # The tracer passes these on from a hook.
                 call.on_hook_error(error)
                 if call.raised is None:
@@ -95,7 +98,7 @@ class Tracer:
 
     def _announce_rejection(self, call: Call, error: Reject, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """A worker's main process sends this signal, and not the tracer."""
-        details = {"exception": error, "traceback": error.__traceback__, "einfo": call.request.get("einfo")}
+        details = {"exception": error, "traceback": error.__traceback__, "einfo": call._einfo}
         signals.task_failure.send(sender=self._task, task_id=call.request["id"], args=args, kwargs=kwargs, **details)
 
 
@@ -170,7 +173,7 @@ class _Info(_trace.TraceInfo):  # type: ignore[misc]
 
     def _log_error(self, task: Any, request: Any, einfo: Any) -> None:
         """The caller logs it, without the exception's text."""
-        self._call.request["einfo"] = einfo
+        self._call._einfo = einfo
 
 
 def _without_data(record: logging.LogRecord) -> bool:
@@ -194,22 +197,28 @@ _trace.logger.addFilter(_without_data)
 
 
 def adapt(task: Any, expected: type[Exception]) -> None:
-    """Prepare a task for `Tracer`, once. A monitor that wraps the task afterwards sees a coroutine's exceptions."""
+    """Prepare a task for `Tracer`. A monitor that wraps the task afterwards sees a coroutine's exceptions."""
     with _adapting:
-        if vars(task).get("_orchestrator_adapted"):
-            return
-        task._orchestrator_adapted = True
-        task.throws = (*task.throws, expected) if isinstance(task.throws, tuple | list) else (task.throws, expected)
-        task.retry = _unpublished(task, task.retry, expected)
+        throws = tuple(task.throws) if isinstance(task.throws, tuple | list) else (task.throws,)
+        task.throws = throws if expected in throws else (*throws, expected)
+        _wrap(task, "retry", partial(_unpublished, task, expected=expected))
         autoretries = hasattr(task, "_orig_run")
-        if _trace.task_has_custom(task, "__call__"):  # It may run the coroutine itself, so it gets that as it is.
-            type(task).__call__ = _awaiting(task, type(task).__call__, then_autoretry=autoretries)
-            if autoretries:
-                task._orig_run = _raising_escaped(task, task._orig_run)
-        elif autoretries:
-            task._orig_run = _awaiting(task, task._orig_run)
-        else:
-            task.run = _awaiting(task, task.run)
+        if not _trace.task_has_custom(task, "__call__"):
+            _wrap(task, "_orig_run" if autoretries else "run", partial(_awaiting, task))
+            return
+        # Such a class may run the coroutine itself, so it gets that as it is.
+        _wrap(type(task), "__call__", partial(_awaiting, task, then_autoretry=autoretries), task)
+        if autoretries:
+            _wrap(task, "_orig_run", partial(_raising_escaped, task))
+
+
+def _wrap(owner: Any, name: str, wrap: Callable[[Any], Any], task: object = None) -> None:
+    """Once for each task. The mark is on the wrapper, because a user's test may patch that away."""
+    mark = id(owner if task is None else task)
+    if getattr(getattr(owner, name), "_orchestrator_wraps", None) != mark:
+        wrapper = wrap(getattr(owner, name))
+        wrapper._orchestrator_wraps = mark
+        setattr(owner, name, wrapper)
 
 
 def _call_of(task: Any) -> Call | None:

@@ -34,11 +34,18 @@ def awaited(awaitable: Awaitable[Any], in_other_thread: Callable[[], AbstractCon
     if not (green or _loop_is_running()):
         return _run(awaitable)
 
+    started: list[asyncio.Task[Any]] = []
+
     def run() -> Any:
         with in_other_thread():
-            return _run(awaitable)
+            return _run(awaitable, started.append)
 
-    return _threads(green, os.getpid()).submit(copy_context().run, run).result()
+    future = _threads(green, os.getpid()).submit(copy_context().run, run)
+    try:
+        return future.result()
+    finally:
+        for task in started if not future.done() else ():  # This thread was interrupted, as by a time limit.
+            task.get_loop().call_soon_threadsafe(task.cancel)
 
 
 def _loop_is_running() -> bool:
@@ -60,7 +67,7 @@ def _threads(green: bool, _process: int) -> Executor:
     return ThreadPoolExecutor(_MOST_THREADS, "orchestrator-async")
 
 
-def _run(awaitable: Awaitable[Any]) -> Any:
+def _run(awaitable: Awaitable[Any], on_start: Callable[[asyncio.Task[Any]], None] = lambda task: None) -> Any:
     own: _Loop | None = getattr(_of_thread, "loop", None)
     if own is None or own.process != os.getpid():
         own = _of_thread.loop = _Loop()
@@ -70,6 +77,7 @@ def _run(awaitable: Awaitable[Any]) -> Any:
         return await _interruptible(awaitable, interruptions)
 
     task = own.loop.create_task(main())
+    on_start(task)
     while not task.done():
         try:
             own.loop.run_until_complete(task)

@@ -91,8 +91,8 @@ def _converter(
     annotation = resolved(function, parameter.annotation)
     if validates_models and is_model(annotation):
         return partial(exported, decimals=True)
-    if not _needs_conversion(annotation):
-        return partial(exported, decimals=decimals or "Decimal" in str(annotation))
+    if not any(map(_is_not_json, _parts(annotation, with_fields=False))):  # It is passed unchecked, as in Celery.
+        return partial(exported, decimals=decimals or "Decimal" in str(_parts(annotation, with_fields=True)))
 
     @cache
     def adapter() -> TypeAdapter[Any]:
@@ -109,13 +109,17 @@ def _converter(
     return convert
 
 
-def _needs_conversion(annotation: object) -> bool:
-    """Whether it has, at any depth, a type that JSON lacks. Other values are passed unchecked, as in Celery."""
-    origin = get_origin(annotation)
-    if origin is not None:
-        parts = map(type, get_args(annotation)) if origin is Literal else (origin, *get_args(annotation))
-        return any(_needs_conversion(each) for each in parts)
-    if not isinstance(annotation, type):
-        aliased = getattr(annotation, "__supertype__", None)  # A NewType.
-        return aliased is not None and _needs_conversion(aliased)
-    return issubclass(annotation, _NOT_JSON) or dataclasses.is_dataclass(annotation)
+def _is_not_json(kind: object) -> bool:
+    return isinstance(kind, type) and (issubclass(kind, _NOT_JSON) or dataclasses.is_dataclass(kind))
+
+
+def _parts(annotation: object, *, with_fields: bool) -> list[object]:
+    """All that an annotation is made of. The fields are those of a `TypedDict`, which stays a dict."""
+    found = [annotation]
+    for each in found:
+        inner = list(map(type, get_args(each)) if get_origin(each) is Literal else get_args(each))
+        inner += [get_origin(each), getattr(each, "__supertype__", None), getattr(each, "__value__", None)]
+        if with_fields and isinstance(each, type) and issubclass(each, dict):
+            inner += [resolved(each, field) for field in getattr(each, "__annotations__", {}).values()]
+        found += [part for part in inner if part is not None and part not in found]
+    return found

@@ -32,6 +32,6 @@ def route_by_arguments(
         dispatcher.wakeups.append(replace(job, route=route))
 
 
-def put_off(dispatcher: Dispatcher, job: RunJob, seconds: float) -> None:
+def put_off(dispatcher: Dispatcher, job: RunJob, seconds: float) -> bool:
     pause = timedelta(seconds=seconds)
-    dispatcher.transact(lambda work: outbox.put_off_job(work.tx, job.tree, job.waiter, work.tx.now + pause))
+    return dispatcher.transact(lambda work: outbox.put_off_job(work.tx, job.tree, job.waiter, work.tx.now + pause))

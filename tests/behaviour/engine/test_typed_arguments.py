@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 from uuid import UUID
 
 import pytest
@@ -50,6 +50,11 @@ class Total(BaseModel):
         return total * (info.context or {}).get("times", 1)
 
 
+class Part(TypedDict):
+    price: Decimal
+    parts: list[Part]
+
+
 ORDER = {"orderId": str(ID), "lines": [{"price": EXACT, "size": "L"}], "within": "PT1H", "extra": {"rate": EXACT}}
 
 
@@ -81,6 +86,15 @@ def test_parameters_get_their_types_and_a_model_is_stored_as_it_came(box):
 def test_the_fields_of_a_returned_model_or_dataclass_become_variables(box, result, stored):
     box.handlers["work"] = lambda: result
     assert variables(box, run(box, row(job("work")))) == stored
+
+
+def test_a_typed_dict_with_a_decimal_gets_exact_numbers_and_a_plain_dict_floats():
+    def work(parts: list[Part], plain: dict):
+        return {"exact": [parts[0]["parts"][0]["price"] == EXACT, plain["price"] == EXACT]}
+
+    with Sandbox(handlers={"work": work}) as box:
+        order = run(box, row(job("work")), parts=[{"parts": [{"price": EXACT}]}], plain={"price": EXACT})
+        assert variables(box, order)["exact"] == [True, False]
 
 
 def test_a_variable_that_does_not_fit_is_named_and_not_shown(box):

@@ -86,7 +86,7 @@ def gated(pool):
     note(job.instance_id, "cancelled" if job.cancelled else "done")
 
 
-@app.task(name="routed.hang", base=Hooked, time_limit=0.5)
+@app.task(name="routed.hang", base=Hooked, time_limit=2)
 def hang(tag, pool):
     time.sleep(120)
 
@@ -96,7 +96,7 @@ def die(tag):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-@app.task(name="dawdle", soft_time_limit=0.5)
+@app.task(name="dawdle", soft_time_limit=1.5)
 async def dawdle():
     try:
         await asyncio.sleep(120)

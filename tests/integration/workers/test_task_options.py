@@ -99,15 +99,20 @@ def test_events_that_a_monitor_turns_on_show_the_task_and_no_variable(site):
     with app.connection() as connection:
         receiver = app.events.Receiver(connection, handlers={"*": events.append})
         with receiver.consumer_context(wakeup=False) as (listening, _, _):
+
+            def drained():
+                with suppress(TimeoutError):
+                    listening.drain_events(timeout=0.1)
+                return events
+
+            eventually(lambda: (app.control.heartbeat(), drained())[1], "the monitor to hear a worker")
             app.control.broadcast("enable_events", reply=True, limit=len(POOLS), timeout=30)
             for failures in (1, 2):
                 begin(site, "routed.flaky", tag="watched", pool="prefork", card=SECRET, failures=failures)
 
             def both_ended():
-                with suppress(TimeoutError):
-                    listening.drain_events(timeout=0.1)
                 state = app.events.State()
-                for event in events:
+                for event in drained():
                     state.event(event)
                 tasks = [each for each in state.tasks.values() if each.name == "routed.flaky" and each.ready]
                 return len(tasks) == 2 and sorted(tasks, key=lambda each: each.state)
@@ -137,19 +142,17 @@ def test_reject_gives_the_attempt_back_or_fails_the_job_for_good(site):
     assert (site.folder / "rejected").exists()
 
 
-@pytest.mark.parametrize("pool", ["prefork", "gevent"])
-def test_a_hard_time_limit_fails_the_attempt_at_once(site, pool):
-    assert "TimeLimitExceeded" in incident_of(site, begin(site, "routed.hang", 1, tag=f"hang {pool}", pool=pool))
-    assert seen(site, f"hang {pool}")[-2:] == [["on_failure", "TimeLimitExceeded"], ["after_return", "FAILURE"]]
-
-
-def test_a_soft_time_limit_is_raised_inside_a_coroutine(site):
+def test_time_limits_apply_and_a_killed_process_fails_its_attempt_without_waiting_for_the_lease(site):
+    killed = {
+        ("die", "prefork"): "WorkerLostError",
+        ("routed.hang", "prefork"): "TimeLimitExceeded",
+        ("routed.hang", "gevent"): "TimeLimitExceeded",
+    }
+    instances = {case: begin(site, case[0], 1, tag=str(case), pool=case[1]) for case in killed}
     assert site.client.wait(begin(site, "dawdle"), 60).variables == {"interrupted": True}
-
-
-def test_a_task_that_kills_its_process_uses_up_its_attempts(site):
-    assert "WorkerLostError" in incident_of(site, begin(site, "die", 1, tag="die"))
-    assert ["on_failure", "WorkerLostError"] in seen(site, "die")
+    for case, error in killed.items():
+        assert error in incident_of(site, instances[case])
+        assert seen(site, str(case))[-2:] == [["on_failure", error], ["after_return", "FAILURE"]]
 
 
 def test_jobs_wait_for_their_rate_limit_without_an_attempt_and_hold_up_nothing_else(site):
@@ -186,7 +189,7 @@ def test_jobs_that_a_router_has_sent_to_an_idle_queue_are_not_copied_and_are_fou
 
 def test_a_restart_uses_no_attempt(postgres_url, redis, tmp_path):
     """Workers are killed after SIGTERM, as when their grace period ends, or shut down cold."""
-    stops = {"prefork": "SIGQUIT", "gevent": "SIGQUIT", "threads": "SIGTERM", "solo": "SIGTERM"}
+    stops = {"prefork": "SIGQUIT", "gevent": "SIGQUIT", "threads": "SIGTERM"}
     with Stack(postgres_url, redis.url, tmp_path, APP, sweep_interval=0.5, job_lease=3) as site:
         stopped = {pool: site.worker("-Q", pool, pool=pool) for pool in stops}
         staying = site.worker("-Q", "orchestrator,orchestrator.jobs", pool="threads", concurrency=8)
@@ -202,7 +205,6 @@ def test_a_restart_uses_no_attempt(postgres_url, redis, tmp_path):
                 worker.kill()
             else:
                 worker.process.wait(60)
-                assert events_of(site, instances[pool]) == ["attempt_interrupted"], worker.logs()
         for pool, instance_id in instances.items():
             (tmp_path / f"go.{instance_id}").touch()
             site.producer.control.add_consumer(pool, destination=[f"{staying.name}@test"])

@@ -83,6 +83,6 @@ def box(request):
 
 
 @pytest.fixture
-def with_slack(monkeypatch):
+def like_workers(monkeypatch):
     """A sandbox lets trees run ahead of each other as far as workers on PostgreSQL do."""
-    monkeypatch.setattr(ordering, "slack", lambda tx: ordering.SLACK)
+    monkeypatch.setattr(ordering, "side_by_side", lambda tx: True)

@@ -33,6 +33,7 @@ class Group:
     awaited: set[int] = field(default_factory=set)
     has_any_name: bool = False  # Some name is computed.
     throws_to_itself: bool = False  # One of its trees can throw what another waits for.
+    waits_once: bool = False  # No message can lead to a wait for a message, so none affects who gets another.
 
     @property
     def isolated(self) -> bool:
@@ -52,6 +53,7 @@ class Groups:
         self._by_name: dict[_Name, Group] = {}
         versions, uses = _read(connection)
         uses = {process: _with_called(process, uses) for process in versions}
+        once = set(connection.scalars(select(links.c.definition).where(links.c.use == Use.WAITS_ONCE.value)))
         for processes in _connected(uses):
             group, used = Group(), set().union(*(uses[each] for each in processes))
             group.definitions = [key for each in processes for key in versions[each]]
@@ -60,6 +62,7 @@ class Groups:
             group.awaited = {name.hash for use, name in used if use is Use.AWAITS}
             group.has_any_name = _ANY_NAME in group.names
             group.throws_to_itself = _throws_to_itself(used)
+            group.waits_once = once.issuperset(group.definitions)
             self._by_definition |= dict.fromkeys(group.definitions, group)
             self._by_name |= {name: group for _, name in used}
 
@@ -98,7 +101,7 @@ def _read(connection: Connection) -> tuple[dict[int, list[int]], _Uses]:
     for key, process_id in connection.execute(select(_d.seq, _d.id).where(_d.kind == "process").order_by(_d.seq)):
         versions[_process_hash(process_id)].append(key)
     used = select(_d.id, links.c.use, links.c.kind, links.c.name_hash).join(links, links.c.definition == _d.seq)
-    for row in connection.execute(used.distinct()):
+    for row in connection.execute(used.where(links.c.use != Use.WAITS_ONCE.value).distinct()):
         uses[_process_hash(row.id)].add((Use(row.use), _Name(row.kind, row.name_hash)))
     return versions, uses
 

@@ -32,7 +32,7 @@ def _locking(*, wait: bool) -> Executable:
 _LOCK, _LOCK_FREE = _locking(wait=True), _locking(wait=False)
 _ALL_WAITERS = select(waiters).where(IN_TREE, among(waiters.c.tree, "trees"))
 _LOCATE = select(_i.tree, _i.number).where(_i.id_digest == bindparam("digest"))
-_SLOT = select(_i.tree).where(_i.start_slot == bindparam("slot"))
+_SLOT = select(_i.seq).where(_i.start_slot == bindparam("slot"))
 
 
 def lock(tx: Transaction, tree_id: int) -> StoredTree | None:

@@ -2,11 +2,17 @@
 
 from collections.abc import Iterator
 from enum import StrEnum, auto
+from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from orchestrator.bpmn.definitions import (
     Activity,
+    AdHocSubProcess,
+    BoundaryEvent,
     CallActivity,
+    Compensation,
+    Condition,
+    EventSubProcess,
     Message,
     MultiInstance,
     Node,
@@ -16,8 +22,10 @@ from orchestrator.bpmn.definitions import (
     Signal,
     StartEvent,
     ThrowEvent,
+    Transaction,
     events_of,
 )
+from orchestrator.bpmn.definitions import Link as Jump
 from orchestrator.engine.state.entities import Kind
 
 
@@ -26,16 +34,47 @@ class Use(StrEnum):
     STARTS_ON = auto()
     THROWS = auto()
     CALLS = auto()
+    WAITS_ONCE = auto()  # Of the process itself: see `waits_once`.
 
 
 class Link(NamedTuple):
     use: Use
-    kind: Kind | None  # None for a call.
+    kind: Kind | None  # None where the name is that of a process.
     name: str | None  # None if it is computed, and so may be any.
 
 
 def links_of(process: Process) -> set[Link]:
-    return {link for node in process.nodes.values() for link in _links_of(process, node)}
+    links = {link for node in process.nodes.values() for link in _links_of(process, node)}
+    return links | ({Link(Use.WAITS_ONCE, None, process.id)} if waits_once(process) else set())
+
+
+def waits_once(process: Process) -> bool:
+    """Whether no message can lead to a wait for a message. In doubt the answer is no."""
+    nodes = process.nodes.values()
+    links = [link for node in nodes for link in _links_of(process, node)]
+    catches = [link.use for link in links if link.kind is Kind.MESSAGE and link.use is not Use.THROWS]
+    if any(link.use is Use.CALLS for link in links) or catches not in ([], [Use.AWAITS]):
+        return False
+    if not catches:
+        return True
+    if any(map(_may_repeat, nodes)):
+        return False
+    sources = {node.id: [flow.source_id for flow in node.incoming] for node in nodes}
+    sources |= {node.id: [node.attached_to] for node in nodes if isinstance(node, BoundaryEvent)}
+    try:
+        TopologicalSorter(sources).prepare()
+    except CycleError:
+        return False
+    return True
+
+
+def _may_repeat(node: Node) -> bool:
+    """Whether it can take a track back, or start one, other than along the flows."""
+    loop = node.loop if isinstance(node, Activity) else None
+    if loop and not (isinstance(loop, MultiInstance) and not loop.sequential and not loop.events):
+        return True
+    jumps = any(isinstance(each, Condition | Compensation | Jump) for each in events_of(node))
+    return jumps or isinstance(node, EventSubProcess | AdHocSubProcess | Transaction)
 
 
 def _links_of(process: Process, node: Node) -> Iterator[Link]:

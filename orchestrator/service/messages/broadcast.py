@@ -17,7 +17,6 @@ from orchestrator.service.runtime.unit_of_work import UnitOfWork, next_recheck
 from orchestrator.values import decode
 
 PAGE = 500
-FEW_TREES = 2
 
 
 def broadcast(work: UnitOfWork, wakeup: Broadcast) -> Outcome:
@@ -30,9 +29,9 @@ def broadcast(work: UnitOfWork, wakeup: Broadcast) -> Outcome:
     undone = [each for each in Earlier(work, group, moment).triggers if each.moment < moment] if signal.pending else []
     owed = signals.owed(tx, signal, wakeup.after, PAGE)
     trees = list(dict.fromkeys(row.tree for row in owed if row.tree != wakeup.notified))
-    # Most of these trees may be about to wake for an earlier signal. Each signal of a backlog would enqueue them all.
+    # These trees may be about to wake for an earlier signal. Each signal of a backlog would enqueue them all.
     before = next((each for each in undone if each.source is Source.SIGNAL), None)
-    if before and len(trees) > FEW_TREES and not wakeup.after and work.permit.waits is Waits.ALL:
+    if before and trees and not wakeup.after and work.permit.waits is Waits.ALL:
         return First(before.wakeup, optional=True, group=group.definitions[0])
 
     if not signal.started and signals.claim_starts(tx, signal.seq):

@@ -6,7 +6,7 @@ left as it was, for `deliver`. A single message takes this way too, as a batch o
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from orchestrator.engine import moments
@@ -58,7 +58,7 @@ def deliver_batch(work: UnitOfWork, first: int, last: int, most: int, *, eager: 
                 holding.write()
                 hand_over(work, locked[match.tree], match.message, subscription)
                 order.served(locked[match.tree])
-            elif match.tree or not (order.allows_holding(match) and holding.add(match.message)):
+            elif not (order.allows_holding(match) and holding.add(match.message)):
                 order.left(match)
                 continue
             served.append(match.message.seq)
@@ -78,7 +78,9 @@ class _Order:
         )
         ours = {match.message.seq for match in matches}
         self._is_ours: Callable[[Trigger], bool] = lambda trigger: trigger.message in ours
-        self._undone: Position | None = None  # The first trigger that the batch itself leaves.
+        self._undone: dict[
+            bool, Position
+        ] = {}  # The first message, and the first other trigger, that the batch leaves.
         self._opened: set[Address] = set()
         self._names: set[str | None] = set()
         self.signalling = any(isinstance(each.wakeup, Broadcast | Notify) for each in self._before.triggers)
@@ -86,42 +88,44 @@ class _Order:
         pending = [each for each in self._before.triggers if each.message]
         others = [each for each in pending if each.message not in ours]
         work.behind = work.behind or bool(others)
+        self._outside = [each.position for each in self._before.triggers if not each.message or each in others[:1]]
         # The first other message on its way to each tree. Under None, the first that may be for any tree.
         self._rivals: dict[int | None, Position] = {}
         # An earlier trigger that was done between the claim and the search may have opened a subscription.
-        unwanted = [] if in_front else [match.message.seq for match in matches if not match.tree]
-        found = earlier.destinations(work.tx, [*unwanted, *(each.message for each in others)])
-        self._wanted = {seq for seq in unwanted if found[seq]}
+        unsure = [] if in_front else matches
+        found = earlier.destinations(
+            work.tx, [*(each.message.seq for each in unsure), *(each.message for each in others)]
+        )
+        self._outdated = {each.message.seq for each in unsure if len(found[each.message.seq]) != bool(each.tree)}
         for other in others:
             for tree in found[other.message] if len(found[other.message]) < 2 else [None]:
                 self._rivals.setdefault(tree, other.position)
         if len(pending) == earlier.MANY_MESSAGES:
             self._rivals.setdefault(None, pending[-1].position)
-        self._first_other = next((each.position for each in self._before.triggers if each.message not in ours), None)
 
     def allows(self, match: Claimed) -> bool:
         message, position = match.message, match.message.position
-        if any(self._rivals.get(tree, position) < position for tree in (match.tree, None)):
-            return False
-        if self._undone and self._before.must_wait(position, self._undone):
+        if message.seq in self._outdated or any(
+            self._rivals.get(tree, position) < position for tree in (match.tree, None)
+        ):
             return False
         # A subscription that the batch has opened in another tree makes the message ambiguous.
-        if self._has_opened_for(message):
+        if self._waits(position, self._undone.values()) or self._has_opened_for(message):
             return False
-        if self._first_other and self._before.must_wait(position, self._first_other):
-            return self._before.in_group(position=position, but=self._is_ours) is None
-        return True
+        return not (
+            self._waits(position, self._outside) and self._before.in_group(position=position, but=self._is_ours)
+        )
 
     def allows_holding(self, match: Claimed) -> bool:
         """Any earlier trigger may open a subscription for it, unless no process waits for its name."""
         message = match.message
-        if message.seq in self._wanted:
-            return False
         if not self._group.awaits(Kind.MESSAGE, message.name):
-            return True
-        undone = filter(None, (self._undone, self._first_other))
-        waits = any(self._before.must_wait(message.position, each, strict=True) for each in undone)
-        return not (waits or self._has_opened_for(message))
+            return not match.tree
+        waits = self._waits(message.position, [*self._undone.values(), *self._outside], strict=True)
+        return not (match.tree or waits or message.seq in self._outdated or self._has_opened_for(message))
+
+    def _waits(self, position: Position, others: Iterable[Position], *, strict: bool = False) -> bool:
+        return any(self._before.must_wait(position, each, strict=strict) for each in others)
 
     def _has_opened_for(self, message: StoredMessage) -> bool:
         return message.name in self._names and not self._opened.isdisjoint(
@@ -135,15 +139,16 @@ class _Order:
 
     def left(self, match: Claimed) -> None:
         position = match.message.position
-        if match.tree:
-            self._rivals[match.tree] = min(position, self._rivals.get(match.tree, position))
-        elif match.message.seq in self._wanted or self._has_opened_for(match.message):
-            self._rivals[None] = min(position, self._rivals.get(None, position))
+        unsure = match.message.seq in self._outdated or self._has_opened_for(match.message)
+        tree = None if unsure else match.tree
+        self._rivals[tree] = min(position, self._rivals.get(tree, position))
         self._leave(position)
         self._work.behind = True
 
     def _leave(self, position: Position | None) -> None:
-        self._undone = min(filter(None, (position, self._undone)), default=None)
+        if position:
+            is_message = bool(position[1])
+            self._undone[is_message] = min(position, self._undone.get(is_message, position))
 
 
 def _plain_subscription(tree: StoredTree, match: Claimed) -> Waiter | None:

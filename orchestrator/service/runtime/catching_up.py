@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from orchestrator.errors import Unavailable
 from orchestrator.logs import described
 from orchestrator.models.scheduling.wakeups import Wakeup
-from orchestrator.models.store import Locked, Store
+from orchestrator.models.store import Store
 from orchestrator.service.runtime.drain import drain
 from orchestrator.service.runtime.outcomes import First
 from orchestrator.service.runtime.transactions import Transactions
@@ -63,10 +63,8 @@ class CatchUp(ExitStack):
             served = self._transactions.transact(
                 partial(drain, group_key=group, most=pace.size, wait=wait), outwait_locks=False
             )
-        except Locked:
+        except Unavailable:  # Perhaps only a frozen worker's lock. If not, the task's own transaction will say so.
             served, pace.backoff = 0, LONGEST_BACKOFF
-        except Unavailable:
-            raise
         except Exception as error:
             log.error("Draining a backlog crashed, so each of its triggers goes alone. %s", described(error))
             served, pace.backoff = 0, LONGEST_BACKOFF

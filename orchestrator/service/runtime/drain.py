@@ -19,11 +19,11 @@ from orchestrator.models.instances import trees
 from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.messages import backlog, messages, signals
 from orchestrator.models.messages.addresses import Address
+from orchestrator.models.messages.messages import StoredMessage
 from orchestrator.models.scheduling import earlier
 from orchestrator.models.scheduling.earlier import Source, Trigger
-from orchestrator.service.messages import matching
+from orchestrator.service.messages import matching, start_or_hold
 from orchestrator.service.messages.deliver import hand_over
-from orchestrator.service.messages.start_or_hold import HeldTogether
 from orchestrator.service.runtime.ordering import Position, caused_by
 from orchestrator.service.runtime.unit_of_work import UnitOfWork
 from orchestrator.values import decode
@@ -85,7 +85,7 @@ class _Drain:
         }
         self._may_wake = {tree.id for tree in narrow} - (self._awaited_by_held(narrow) if found.any_held else set())
 
-        self._holding = HeldTogether(work)
+        self._holding = start_or_hold.HeldTogether(work)
         self._finished: list[int] = []  # Signals.
         self._signalled: set[int] = set()  # Trees. Their stored waiters still seem to be owed that signal.
         self._undone: Position | None = None  # The first trigger that the steps so far have caused.
@@ -128,7 +128,7 @@ class _Drain:
         for address in messages.addresses_of(self._work.tx, message) if self._opened else ():
             near += [(tree, each) for tree, each in self._opened.get(address, ()) if each.id in tree.waiters.loaded]
         if not near:
-            return self._holding.add(message)
+            return self._holding.add(message) or self._start_with(message)
         winners = routing.winners(message, [each for tree, one in near for each in held.candidates(tree, [one])])
         if len(winners) != 1 or not routing.names(message, winners[0]) or not self._is_free(winners[0].tree):
             return False
@@ -136,6 +136,16 @@ class _Drain:
         if moments.opening(subscription) > message.moment:
             return False
         self._step(tree, partial(hand_over, self._work, tree, message, subscription))
+        return True
+
+    def _start_with(self, message: StoredMessage) -> bool:
+        self._before_step()
+        free, _ = start_or_hold.start_points(self._work.tx, message, message.moment)
+        if len(free) != 1 or start_or_hold.start(self._work, message, free, message.moment):
+            return False
+        tree = next(reversed(self._work.trees.values()))
+        self._trees[tree.id] = tree
+        self._after_step(tree, tree.offered)
         return True
 
     def _fire(self, trigger: Trigger) -> bool:
@@ -178,10 +188,17 @@ class _Drain:
         return tree is not None and tree.step is None and not tree.attempts
 
     def _step(self, tree: StoredTree, step: Callable[[], None]) -> None:
-        self._holding.write()
-        self._work.budget, offered = self._work.tx.settings.chunk_size, len(tree.offered)
+        self._before_step()
+        offered = len(tree.offered)
         step()
-        for subscription in tree.offered[offered:]:
+        self._after_step(tree, tree.offered[offered:])
+
+    def _before_step(self) -> None:
+        self._holding.write()
+        self._work.budget = self._work.tx.settings.chunk_size
+
+    def _after_step(self, tree: StoredTree, opened: list[Waiter]) -> None:
+        for subscription in opened:
             for address in tree.addresses_to([subscription]):
                 self._opened[address].append((tree, subscription))
         if tree.awaits_new_signal:

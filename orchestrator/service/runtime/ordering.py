@@ -5,8 +5,9 @@ A trigger waits, by doing the earlier work itself, for:
 1. The earlier triggers of its own tree.
 2. All earlier triggers of its group, where they may change who gets a message: when its trees throw to each other, and
    for a message that does not name exactly one waiting subscription.
-3. Otherwise only those of its group that are more than `SLACK` older, and not for a long step or a frozen worker. That
-   lets workers drain a backlog side by side. It matters only to two trees that wait for one message with one key.
+3. Otherwise the same, since two trees may wait for one message with one key, but with two exceptions. It does not wait
+   for a long step or a frozen worker, so that one tree cannot stop the others. And it does not wait for other trees'
+   messages where no message can lead to a wait for a message, so that workers deliver those side by side.
 """
 
 from collections.abc import Callable
@@ -26,15 +27,14 @@ from orchestrator.models.transaction import Transaction
 from orchestrator.service.runtime.outcomes import Busy, First, Outcome, Waits
 from orchestrator.service.runtime.unit_of_work import UnitOfWork
 
-SLACK = timedelta(seconds=1)
-BEHIND = timedelta(seconds=0.2)  # A group whose oldest trigger is older than this has a backlog.
+BEHIND = timedelta(seconds=0.05)  # A group whose oldest trigger is older than this has a backlog.
 
 Position = tuple[Moment, int]  # A moment, and the number of a message.
 
 
-def slack(tx: Transaction) -> timedelta:
+def side_by_side(tx: Transaction) -> bool:
     """SQLite and the sandbox, which bring their own clock, have one writer and so nothing to gain."""
-    return timedelta() if tx.clock else SLACK
+    return tx.clock is None
 
 
 def note_backlog(work: UnitOfWork, group: Group, oldest: Moment) -> None:
@@ -72,13 +72,16 @@ class Earlier:
         """Rules 2 and 3. `position` is one before that which was first asked about."""
         position = position or self._position
         optional = not (strict or self._group.throws_to_itself)
-        first = next((each for each in self.triggers if not (but and but(each))), None)
-        if not (first and self.must_wait(position, first.position, strict=strict)):
+
+        def first_of(triggers: list[Trigger]) -> Trigger | None:
+            others = (each for each in triggers if not (but and but(each)))
+            return next((each for each in others if self.must_wait(position, each.position, strict=strict)), None)
+
+        first = first_of(self.triggers)
+        if first and optional:
+            first = first_of(self._ready)
+        if first is None:
             return None
-        if optional:
-            first = next((each for each in self._ready if not (but and but(each))), None)
-            if not (first and self.must_wait(position, first.position)):
-                return None
         if first.begun:
             return Busy(first.tree)
         return First(first.wakeup, position[0], optional, self._group.definitions[0])
@@ -90,7 +93,7 @@ class Earlier:
         """
         if waiting := self.in_group(position=own.position):
             return waiting
-        if slack(self._work.tx) or self._work.permit.waits is not Waits.ALL:
+        if side_by_side(self._work.tx) or self._work.permit.waits is not Waits.ALL:
             return None
         first = next((each for each in self.triggers if each.moment == own.moment and not each.begun), own)
         goes_first = first.wakeup != own.wakeup and (first.source, first.seq) <= (own.source, own.seq)
@@ -101,7 +104,8 @@ class Earlier:
             return False
         if strict or self._group.throws_to_itself:
             return True
-        return self._work.permit.waits is Waits.ALL and position[0].at - other[0].at >= slack(self._work.tx)
+        may_pass = bool(other[1]) and self._group.waits_once and side_by_side(self._work.tx)
+        return self._work.permit.waits is Waits.ALL and not may_pass
 
     def in_tree(self, tree: StoredTree, *, timers: bool = True) -> Outcome:
         """Rule 1, for a tree that is locked and has no step."""

@@ -19,7 +19,7 @@ class Scenario:
     """`requests` are the name of a client's method with its arguments.
 
     Two trees that one trigger reaches at the same moment have no order. Without `ties` that never happens. Without
-    `rivals` no two instances wait with one key.
+    `rivals` no two instances wait with one key, and messages neither start one nor expire early: the plain cases.
     """
 
     def __init__(self, seed, *, ties=True, rivals=True):
@@ -51,7 +51,7 @@ class Scenario:
         if kind == "deploy":
             return "deploy", (self._file(),), {}
         name, key = pick([*self._focus * 3, "text", "begin"]), pick(self._keys)
-        options = {"message_id": f"m{number}", "ttl": pick([None, None, 0, 30.5, 200.5])}
+        options = {"message_id": f"m{number}", "ttl": pick([None, None, 0, 30.5, 200.5] if self._rivals else [None])}
         options["on_many"] = pick(["refuse", "refuse", *["oldest"] * self._rivals, *["each"] * self._ties])
         if name in [*KEYED, "begin"]:
             options["key"] = key

@@ -4,7 +4,6 @@ import json
 import os
 from collections import deque
 from contextlib import ExitStack
-from datetime import timedelta
 from random import Random
 
 import pytest
@@ -91,16 +90,16 @@ def test_nor_does_the_order_in_which_a_backlog_is_taken_up(seed):
 
 
 @seeds(6)
-def test_on_postgresql_with_its_batches(seed, postgres_url):
-    scenario = Scenario(2000 + seed)
+def test_on_postgresql_with_its_batches_and_drains(seed, postgres_url):
+    scenario = Scenario(2000 + seed, ties=seed % 3 == 0, rivals=seed % 3 == 0)
     assert outcome(Sandbox(NOW, database_url=postgres_url), scenario, outages(seed)) == outcome(Sandbox(NOW), scenario)
 
 
 @seeds(6)
-def test_on_postgresql_where_trees_without_rivals_may_run_ahead_of_each_other(seed, postgres_url, monkeypatch):
-    scenario = Scenario(3000 + seed, ties=False, rivals=False)
+def test_on_postgresql_where_workers_take_tasks_side_by_side(seed, postgres_url, monkeypatch):
+    scenario = Scenario(3000 + seed, ties=False)
     expected = outcome(Sandbox(NOW), scenario)
-    monkeypatch.setattr(ordering, "slack", lambda tx: timedelta(days=1))
+    monkeypatch.setattr(ordering, "side_by_side", lambda tx: True)
     assert outcome(Shuffling(seed, database_url=postgres_url), scenario, outages(seed)) == expected
 
 

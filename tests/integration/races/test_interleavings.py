@@ -1,6 +1,7 @@
 """Two transactions that meet at the worst moment. A hook runs the second inside the first."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 from sqlalchemy import create_engine
@@ -8,7 +9,8 @@ from sqlalchemy import create_engine
 from orchestrator.models.db.urls import parse_url
 from orchestrator.models.hooks import Before
 from orchestrator.models.scheduling.wakeups import Advance, Broadcast, Deliver, Fire, RunJob
-from orchestrator.service.runtime import ordering
+from orchestrator.service.runtime import dispatcher, ordering
+from orchestrator.service.runtime.outcomes import Waits
 from orchestrator.service.runtime.unit_of_work import UnitOfWork
 from tests.support.drawing import (
     boundary,
@@ -182,7 +184,13 @@ def test_a_key_learned_between_match_and_lock_turns_the_message_away(stack):
     assert (stack.message(sent).state, stack.state(instance)) == ("held", "active")
 
 
-@pytest.mark.usefixtures("with_slack")
+@pytest.fixture
+def overtaking(monkeypatch):
+    """As a worker does once it has met a frozen one's lock."""
+    monkeypatch.setattr(dispatcher.Dispatcher, "_eased", lambda self, permit: replace(permit, waits=Waits.NECESSARY))
+
+
+@pytest.mark.usefixtures("like_workers", "overtaking")
 def test_two_trees_cannot_take_one_held_message(stack):
     stack.deploy(PAYMENT)
     sent = stack.send("paid", key=1)
@@ -205,7 +213,7 @@ def test_one_message_cannot_be_delivered_by_two_workers(stack):
     assert [each.element_id for each in stack.waiters()] == ["second"]
 
 
-@pytest.mark.usefixtures("with_slack")
+@pytest.mark.usefixtures("like_workers", "overtaking")
 def test_two_messages_with_one_key_cannot_both_start_an_instance(stack):
     either = [chain(start(name, on("message", name)), "sort") for name in ("scan", "label")]
     stack.deploy(bpmn(process("parcel", either, chain(job("sort"), end()))))

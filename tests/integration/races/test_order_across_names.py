@@ -25,7 +25,7 @@ from tests.support.drawing import (
     timer,
 )
 
-pytestmark = pytest.mark.usefixtures("with_slack")
+pytestmark = pytest.mark.usefixtures("like_workers")
 
 NAMES = ("withdrawn", "paid")
 OFFER = bpmn(

@@ -18,7 +18,7 @@ from orchestrator.models.tables import catalog, definitions, metadata, resources
 from orchestrator.settings import Limits
 
 # Named here so that checking a database does not have to load Alembic. A test holds it equal to Alembic's head.
-HEAD = "0005"
+HEAD = "0006"
 VERSION_TABLE = "orchestrator_schema"
 MIGRATIONS = Path(__file__).parent / "migrations"
 

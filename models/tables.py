@@ -1,7 +1,8 @@
 """The tables. Every name begins with `orchestrator_`, so they can share a database with the user's own.
 
 The rows that have work waiting are the outbox. Each has `wake_at`, when beat should enqueue its Celery task, or else
-`enqueued_at`, when that was done. If the work stays undone, the sweep enqueues it again.
+`enqueued_at`, when that was done. If the work stays undone, the sweep enqueues it again. Only a job that
+is withheld has neither; see `instances/job_window.py`.
 
 A tree is known by the `seq` of its root instance, and all its rows are written under that row's lock and deleted
 together. So there are no foreign keys, which would only slow each write. JSON is stored as text, because `jsonb`
@@ -190,6 +191,7 @@ _index(waiters, "in_called_instance", "tree", "instance", "id", where="instance 
 _index(waiters, "timers", "tree", "due_at", "id", where="kind = 'timer'")
 _index(waiters, "all_timers", "due_at", "seq", where="kind = 'timer'")
 _index(waiters, "process_timers", "process", "due_at", "seq", where="process IS NOT NULL")
+_index(waiters, "jobs", "tree", "name_hash", "lease", "wake_at", "enqueued_at", "id", where="kind = 'job'")
 
 records = _table(
     "records", _key("tree"), _key("owner"), _key("shelf", Text), _key("position"), _required("state", Text)

@@ -49,6 +49,7 @@ class Transaction:
         self.wakeups: list[Wakeup] = []
         self.catalog = Catalog(connection, cache, self._catalog_version)
         self.before_commit: Callable[[Transaction], None] | None = None  # Used where the commit is a user's.
+        self.after_commit: list[Callable[[], None]] = []  # Used where it is ours.
         self._moment: Moment | None = None
 
     @property

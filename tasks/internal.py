@@ -10,11 +10,11 @@ from celery import Celery, Task
 from orchestrator.compat.celery_requests import UntracedTask
 from orchestrator.errors import Unavailable
 from orchestrator.logs import described
-from orchestrator.models.scheduling.wakeups import RunJob, Wakeup
+from orchestrator.models.scheduling.wakeups import Advance, RunJob, Wakeup
 from orchestrator.publishing import TASK_NAMES, job_type_of
 from orchestrator.service.jobs import interruptions, routing
 from orchestrator.service.jobs.attempts import AttemptId
-from orchestrator.service.jobs.run_job import run_job
+from orchestrator.service.jobs.run_job import advance_and_run, run_job
 from orchestrator.service.runtime.dispatcher import Dispatcher
 from orchestrator.tasks.options import TASK_OPTIONS
 from orchestrator.tasks.runtime import Runtime, runtime_of
@@ -53,7 +53,9 @@ def _task_for(kind: type[Wakeup]) -> Callable[..., None]:
         jobs = WorkerJobs(runtime, task.request)
         try:
             with runtime.dispatcher() as dispatcher:
-                if not isinstance(wakeup, RunJob):
+                if isinstance(wakeup, Advance):
+                    advance_and_run(dispatcher, wakeup, jobs.at_once)
+                elif not isinstance(wakeup, RunJob):
                     dispatcher.perform(wakeup)
                 elif to_route:
                     _route(runtime, dispatcher, wakeup)
@@ -92,4 +94,4 @@ def _serve(jobs: WorkerJobs, dispatcher: Dispatcher, job: RunJob, lost: Lost | N
         if not routing.put_off(dispatcher, job, jobs.receipt.put_off):
             run_job(dispatcher, job, None)  # Its lease may have run out, and noticing that needs no turn.
     else:
-        run_job(dispatcher, job, handler)
+        run_job(dispatcher, job, handler, jobs.at_once)

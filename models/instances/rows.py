@@ -207,7 +207,7 @@ def step_text(step: Agenda) -> str:
         lanes={lane.value: [each.store() for each in listed] for lane, listed in step.lanes.items() if listed},
         unoffered=step.unoffered,
         offering=step.offering,
-        unreleased=step.unreleased,
+        unreleased=step.withholds_jobs,
         halted=step.halted,
     )
 
@@ -220,6 +220,6 @@ def step_from(text: str) -> Agenda:
         lanes={lane: deque(map(Operation.restore, lanes.get(lane.value, ()))) for lane in Lane},
         unoffered=state.get("unoffered", []),
         offering=state.get("offering"),
-        unreleased=state.get("unreleased"),
+        withholds_jobs="unreleased" in state,
         halted=state.get("halted", False),
     )

@@ -35,7 +35,7 @@ from orchestrator.models import tables
 from orchestrator.models.db import lookups
 from orchestrator.models.db.changes import Values, Write, inserting
 from orchestrator.models.deployments.groups import Group
-from orchestrator.models.instances import rows
+from orchestrator.models.instances import job_window, rows
 from orchestrator.models.instances.blobs import Blobs
 from orchestrator.models.instances.tree_records import TreeRecords
 from orchestrator.models.instances.tree_tracks import TreeTracks
@@ -97,6 +97,7 @@ class StoredTree:
         self.messages: list[Thrown] = []
         self.signals: list[Thrown] = []
 
+        self._withheld_jobs = bool(self.step and self.step.withholds_jobs)
         self._last_id: int = row.last_id if row else ROOT
         first_new = self._last_id + 1 if row else ROOT
         self._blobs = Blobs(tx, tree_id)
@@ -257,10 +258,6 @@ class StoredTree:
     def note_signalled(self, signal: int, waiter: Waiter) -> None:
         self._signalled.append((signal, waiter.id))
 
-    def release_jobs(self, first: int, limit: int) -> int | None:
-        self.waiters.release_jobs(first, first + limit - 1)
-        return first + limit if first + limit <= self._last_id else None
-
     # Records, incidents and history
 
     def record(self, owner: int, shelf: Shelf, position: int) -> Record | None:
@@ -352,16 +349,22 @@ class StoredTree:
     def flush(self) -> None:
         """Hand everything that has changed to the transaction."""
         self.tracks.flush(self._pack)
-        for waiter in self.waiters.flush(self._pack, self._process, withhold_jobs=self.step is not None):
+        written = self.waiters.flush(self._pack, self._process, in_step=self.step is not None)
+        for waiter in written:
             if waiter.kind is Kind.TIMER and waiter.due_at:
                 self.earliest_due = min(waiter.due_at, self.earliest_due or waiter.due_at)
-            elif self.step and waiter.kind is Kind.JOB and waiter.due_at is None:
-                # A worker could do nothing with it before the step ends.
-                self.step.unreleased = min(waiter.id, self.step.unreleased or waiter.id)
+        self._fill_job_window(written)
         self._records.flush(self._pack)
         self._blobs.flush()
         self._flush_events()
         self._flush_instances()
+
+    def _fill_job_window(self, written: list[Waiter]) -> None:
+        window = self.waiters.job_window
+        if self.step:
+            self.step.withholds_jobs = self._withheld_jobs or window.has_work
+        elif self._withheld_jobs or (window.has_work and self._last_id > job_window.WINDOW):
+            window.fill({*(each.id for each in written), *self.waiters.gone}, all_types=self._withheld_jobs)
 
     def _pack(self, frame: Frame) -> dict[str, Any]:
         return self._blobs.pack(frame, self.next_id) if frame else {}

@@ -17,7 +17,6 @@ from sqlalchemy import (
     literal_column,
     select,
     tuple_,
-    update,
 )
 
 from orchestrator.engine.state.entities import ROOT, Kind, Waiter
@@ -26,8 +25,9 @@ from orchestrator.models.columns import Instant
 from orchestrator.models.db import lookups
 from orchestrator.models.db.changes import Values, Write, inserting
 from orchestrator.models.instances import rows
+from orchestrator.models.instances.job_window import JobWindow
 from orchestrator.models.messages import addresses
-from orchestrator.models.scheduling.wakeups import Fire, RunJob
+from orchestrator.models.scheduling.wakeups import Fire
 from orchestrator.models.tables import BY_ID, IN_TREE, signal_receipts, signals, waiters
 from orchestrator.models.transaction import Transaction
 
@@ -82,12 +82,6 @@ _NEXT_DUE = (
     .order_by(_w.due_at)
     .limit(1)
 )
-_RELEASE = (
-    update(waiters)
-    .where(BY_ID, _w.tree == bindparam("in_tree"), _w.id.between(bindparam("first"), bindparam("last")))
-    .where(_w.kind == Kind.JOB.value, _w.wake_at.is_(None), _w.enqueued_at.is_(None))
-    .values(wake_at=bindparam("now"))
-)
 _INSERT = inserting(waiters)
 _UPDATE = Write(
     "update", waiters, ("tree", "id"), ("kind", "pin", "due_at", "lease", "state", "wake_at", "enqueued_at")
@@ -108,6 +102,7 @@ class TreeWaiters:
         self.loaded: dict[int, Waiter] = {}
         self.gone: set[int] = set()
         self.added: dict[int, Waiter] = {}
+        self.job_window = JobWindow(tx, tree)
         self._stored: dict[int, tuple[str, str, datetime | None]] = {}
         self._renamed: set[int] = set()
         self._first_timers: dict[datetime, Sequence[Row[Any]]] = {}
@@ -194,9 +189,6 @@ class TreeWaiters:
         found: datetime | None = self._tx.scalar(_NEXT_DUE, tree=self._tree, after=after)
         return found
 
-    def release_jobs(self, first: int, last: int) -> None:
-        self._tx.change(_RELEASE, in_tree=self._tree, first=first, last=last, now=self._tx.now)
-
     def add(self, waiter: Waiter) -> None:
         self.loaded[waiter.id] = self.added[waiter.id] = waiter
         for index in self._indexes(waiter):
@@ -216,28 +208,33 @@ class TreeWaiters:
             if row.id not in self._stored:
                 self._stored[row.id] = (row.state, row.kind, row.due_at)
                 self._seqs[row.id] = row.seq
+                self.job_window.note_loaded(row)
                 self.loaded[row.id] = rows.waiter_from(row, self._unpack)
 
-    def flush(self, pack: rows.Pack, process: Callable[[], int], *, withhold_jobs: bool) -> list[Waiter]:
+    def flush(self, pack: rows.Pack, process: Callable[[], int], *, in_step: bool) -> list[Waiter]:
         """Returns the waiters that are new or changed."""
         written = []
         for waiter in self.loaded.values():
             state = rows.waiter_state(waiter, pack)
             if (state, waiter.kind, waiter.due_at) != self._stored.get(waiter.id) or waiter.id in self._renamed:
-                row = rows.waiter_row(self._tree, waiter, state) | self._outbox_columns(waiter, withhold_jobs)
+                row = rows.waiter_row(self._tree, waiter, state) | self._outbox_columns(waiter, in_step)
                 row["process"] = process() if waiter.kind is Kind.TIMER else None
                 change = _RENAME if waiter.id in self._renamed else _UPDATE
                 self._tx.changes.add(change if waiter.id in self._stored else _INSERT, row)
+                self.job_window.note_changed(waiter.id)
                 written.append(waiter)
         for waiter_id in self._stored.keys() - self.loaded.keys():
             self._tx.changes.add(_DELETE, {"tree": self._tree, "id": waiter_id})
+            self.job_window.note_changed(waiter_id)
         return written
 
-    def _outbox_columns(self, waiter: Waiter, withhold_jobs: bool) -> Values:
+    def _outbox_columns(self, waiter: Waiter, in_step: bool) -> Values:
         if waiter.kind is Kind.TIMER and waiter.due_at and waiter.due_at <= self._tx.now:
             return self._tx.enqueue(Fire(self._tree))
-        if waiter.kind is Kind.JOB and waiter.due_at is None and not withhold_jobs:
-            return self._tx.enqueue(RunJob(self._tree, waiter.id, waiter.name or ""))
+        if waiter.kind is Kind.JOB and waiter.due_at is None:
+            return self.job_window.outbox_columns(waiter, in_step=in_step)
+        if waiter.kind is Kind.JOB and waiter.state.job.running:
+            self.job_window.note_claimed(waiter)
         return {"wake_at": None if waiter.kind is Kind.USER_TASK else waiter.due_at}
 
     def _indexes(self, waiter: Waiter) -> list[dict[int, Waiter]]:

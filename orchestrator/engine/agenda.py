@@ -83,7 +83,7 @@ class Agenda:
     lanes: dict[Lane, deque[Operation]] = field(default_factory=lambda: {lane: deque() for lane in Lane})
     unoffered: list[list[int]] = field(default_factory=list)  # Id ranges of subscriptions to offer held messages to.
     offering: list[int] | None = None  # The range that is being served now.
-    unreleased: int | None = None  # Jobs from this id on were stored before the step ended, and are not enqueued yet.
+    withholds_jobs: bool = False  # The store has jobs to enqueue when the step ends.
     halted: bool = False  # It keeps crashing, and waits for an operator.
 
     def add(self, lane: Lane, operation: Operation) -> None:
@@ -119,4 +119,4 @@ class Agenda:
     @property
     def finished(self) -> bool:
         offers = self.unoffered or self.offering
-        return not (any(self.lanes.values()) or offers or self.unreleased is not None or self.halted)
+        return not (any(self.lanes.values()) or offers or self.halted)

@@ -59,9 +59,6 @@ def advance(run: Run, has_time: Callable[[], bool]) -> None:
             offers = offers or held.offer(run)
             if not next(offers, False):
                 offers = None
-        elif agenda.unreleased is not None:
-            agenda.unreleased = run.tree.release_jobs(agenda.unreleased, 5 * run.settings.chunk_size)
-            run.budget = 0
         else:
             break
     if agenda.finished:

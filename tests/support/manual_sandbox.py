@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 
 from orchestrator.models import hooks
-from orchestrator.models.scheduling.wakeups import RunJob
+from orchestrator.models.scheduling.wakeups import Advance, RunJob
 from orchestrator.service.jobs import run_job
 from orchestrator.service.runtime import sweep
 from orchestrator.service.runtime.dispatcher import Dispatcher
@@ -23,6 +23,7 @@ def die():
 class ManualSandbox(Sandbox):
     def __init__(self, database_url):
         super().__init__(now=NOW, database_url=database_url)
+        self.at_once = set()  # The job types that a worker may claim in the transaction before them.
         self.queue = []
         self._paused = 1
         self._publish = self.queue.extend
@@ -55,10 +56,15 @@ class ManualSandbox(Sandbox):
         dispatcher = Dispatcher(self._store, self.queue.extend)
         if isinstance(wakeup, RunJob):
             function = self.handlers.get(wakeup.type)
-            run_job.run_job(dispatcher, wakeup, function and handler_for(function))
+            run_job.run_job(dispatcher, wakeup, function and handler_for(function), self._handler_at_once)
+        elif isinstance(wakeup, Advance):
+            run_job.advance_and_run(dispatcher, wakeup, self._handler_at_once)
         else:
             dispatcher.perform(wakeup)
         dispatcher.publish()
+
+    def _handler_at_once(self, job_type):
+        return handler_for(self.handlers[job_type]) if job_type in self.at_once else None
 
     def work(self):
         """Until the queue is empty, without beat."""

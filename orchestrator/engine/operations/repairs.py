@@ -18,7 +18,7 @@ def cancel(run: Run) -> None:
     hand_overs = [operation for operation in agenda.lanes[Lane.NOW] if operation.verb is Verb.HAND_OVER]
     for operations in agenda.lanes.values():
         operations.clear()
-    agenda.unoffered, agenda.offering, agenda.unreleased, agenda.halted = [], None, None, False
+    agenda.unoffered, agenda.offering, agenda.halted = [], None, False
     root = run.track(ROOT)
     root.active = True  # Even if no worker has started it yet, its history must show the cancellation.
     run.then(Verb.TERMINATE, root, OPERATOR)

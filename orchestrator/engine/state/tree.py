@@ -73,9 +73,6 @@ class Tree(Protocol):
     def note_signalled(self, signal: int, waiter: Waiter) -> None:
         """Remember that a waiter which stays open has had this signal."""
 
-    def release_jobs(self, first: int, limit: int) -> int | None:
-        """Enqueue the stored jobs in a bounded range of ids. Returns where to go on, or None at the end."""
-
     def record(self, owner: int, shelf: Shelf, position: int) -> Record | None: ...
 
     def newest_records(self, owner: int, shelf: Shelf, limit: int, before: int | None = None) -> list[Record]:

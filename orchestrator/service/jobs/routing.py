@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 from orchestrator.engine.state.frames import Variables
 from orchestrator.models.instances import trees
@@ -10,6 +11,7 @@ from orchestrator.models.scheduling import outbox
 from orchestrator.models.scheduling.wakeups import RunJob
 from orchestrator.models.transaction import Transaction
 from orchestrator.service.runtime.dispatcher import Dispatcher
+from orchestrator.service.runtime.unit_of_work import UnitOfWork
 from orchestrator.values import Document
 
 
@@ -28,8 +30,15 @@ def route_by_arguments(
 
     if (variables := dispatcher.store.read(read)) is not None:
         route = route_for(variables)
-        dispatcher.transact(lambda work: outbox.route_job(work.tx, job.tree, job.waiter, route))
+        dispatcher.transact(partial(_store_route, job, route))
         dispatcher.wakeups.append(replace(job, route=route))
+
+
+def _store_route(job: RunJob, route: str, work: UnitOfWork) -> None:
+    """The job leaves its tree's window, so that a slow queue holds up no job for another."""
+    if tree := work.lock(job.tree):
+        outbox.route_job(work.tx, job.tree, job.waiter, route)
+        tree.waiters.job_window.note_room_for(job.type)
 
 
 def put_off(dispatcher: Dispatcher, job: RunJob, seconds: float) -> bool:

@@ -29,6 +29,7 @@ class Transactions:
         self.store = store
         self.wakeups: list[Wakeup] = []
         self._publish = publish
+        self.before_flush: Callable[[UnitOfWork], None] | None = None  # The last part of each transaction.
 
     def __enter__(self) -> Self:
         return self
@@ -54,6 +55,8 @@ class Transactions:
         def run(tx: Transaction, cautious: bool) -> T:
             begun.append(work := UnitOfWork(tx, cautious=cautious, permit=permit))
             result = function(work)
+            if self.before_flush:
+                self.before_flush(work)
             work.finish()
             return result
 
@@ -69,6 +72,8 @@ class Transactions:
             result = write(partial(run, cautious=True))
         work = begun[-1]
         self.wakeups += work.tx.wakeups
+        for callback in work.tx.after_commit:
+            callback()
         _log(work)
         if work.rechecks:
             hooks.reach(hooks.Before.RECHECK)

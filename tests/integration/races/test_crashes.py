@@ -8,6 +8,7 @@ from sqlalchemy import event
 from orchestrator import NotFound, current_job
 from orchestrator.models.scheduling.wakeups import Advance, Broadcast, Deliver, RunJob, Sweep
 from orchestrator.service.deployment import deploy
+from orchestrator.service.jobs import next_job
 from tests.support.drawing import (
     boundary,
     bpmn,
@@ -37,7 +38,8 @@ MODEL = bpmn(
         "order",
         row(
             receive("held", "early"),
-            job("charge"),
+            job("charge", retries=9),
+            job("confirm", retries=9),
             receive("lines", "confirm", for_each("item", "=[1, 2, 3, 4, 5, 6]", output=("statuses", "=status"))),
             catch("pause", timer("PT20S")),
             catch("released", on("signal", "go")),
@@ -90,6 +92,7 @@ def story(url, nth, after):
     with ManualSandbox(url) as stack:
         keys, saboteur = set(), Saboteur(stack, nth, after)
         stack.handlers["charge"] = lambda: keys.add(current_job().idempotency_key) or {"charged": True}
+        stack.handlers["confirm"], stack.at_once = lambda: None, {"confirm"}
 
         def waits_at(element):
             return lambda: any(each.element_id == element for each in stack.waiters())
@@ -131,6 +134,7 @@ def story(url, nth, after):
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
 def test_a_death_at_any_commit_changes_nothing(request, monkeypatch, tmp_path, database, after):
     monkeypatch.setenv("ORCHESTRATOR_CHUNK_SIZE", "25")
+    monkeypatch.setattr(next_job, "LONGEST_RUN", 3600)
 
     def run(nth):
         if database == "sqlite":

@@ -5,6 +5,7 @@ from sqlalchemy import event
 
 from orchestrator.models.queries import near_misses
 from orchestrator.models.scheduling.wakeups import Advance, Broadcast, Notify, RunJob
+from orchestrator.service.jobs import next_job
 from orchestrator.service.messages import broadcast
 from orchestrator.service.runtime import sweep
 from tests.support.drawing import (
@@ -60,6 +61,8 @@ MODEL = bpmn(
             )
         ),
     ),
+    process("jobs", row(job("pack", ITEMS))),
+    process("three", row(job("pack"), job("label", type="pack"), job("ship", type="pack"))),
     process("calls", row(call("each", "called", ITEMS))),
     process("called", row(receive("wait", "confirm"))),
     process("popular", row(receive("wait", "packed", per_item=("sku", '="a"'))), learns("order", "id")),
@@ -73,6 +76,7 @@ class Meter:
 
     def __init__(self, stack):
         self.statements, self.rows, self.before, self.engine = 0, {}, {}, stack._store.engine
+        self.transactions = 0
 
     def __enter__(self):
         event.listen(self.engine, "before_cursor_execute", self.count)
@@ -89,6 +93,7 @@ class Meter:
 
     def count(self, connection, cursor, statement, *rest):
         self.statements += 1
+        self.transactions += statement == "COMMIT"
         if statement == "COMMIT":
             for name, read in cursor.connection.execute(READ):
                 self.rows[name] = self.rows.get(name, 0) + read - self.before.get(name, 0)
@@ -124,7 +129,19 @@ def through_a_rich_iteration(stack, n):
         dispatcher.transact(sweep.enqueue_due)
 
 
+def through_a_job(stack, n):
+    """The broker's other tasks are put aside. The job's completion claims a withheld one."""
+    ran = []
+    stack.handlers["pack"] = lambda: ran.append(stack.at_once.clear() if ran else stack.at_once.add("pack"))
+    with stack._store.engine.connect() as connection:
+        oldest = connection.exec_driver_sql("SELECT min(id) FROM orchestrator_waiters").scalar()
+    stack.run(RunJob(1, oldest, "pack"))
+    stack.queue.clear()
+    assert len(ran) == 2
+
+
 CASES = {
+    "two jobs of a fan-out": (lambda stack, size: fan_out("jobs")(stack, size + 30), through_a_job),
     "a delivery among siblings": (fan_out("siblings"), lambda stack, n: stack.send("confirm", {"status": n}, key=n)),
     "a delivery for each among siblings": (
         fan_out("siblings"),
@@ -141,7 +158,8 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_cost_does_not_grow(postgres, case):
+def test_the_cost_does_not_grow(postgres, monkeypatch, case):
+    monkeypatch.setattr(next_job, "LONGEST_RUN", 3600)
     populate, act = CASES[case]
     meters = {}
     for size in (FEW, MANY):
@@ -192,6 +210,27 @@ def test_overdue_timers_cost_the_triggers_of_other_processes_nothing(postgres_ur
             stack.started("called", {"item": 2})
         assert len(list(stack.waiters(kind="timer"))) == 200
         assert sum(meter.rows.values()) < 30, meter.rows
+
+
+@pytest.mark.parametrize(
+    ("process_id", "at_once", "transactions", "round_trips"),
+    [("three", {"pack"}, 1, 5), ("three", set(), 2, 10), ("jobs", {"pack"}, 1.25, 6.5), ("jobs", set(), 2, 11.1)],
+    ids=["in a row", "in a row, through the broker", "in a fan-out", "in a fan-out, through the broker"],
+)
+def test_what_a_job_costs(postgres_url, monkeypatch, process_id, at_once, transactions, round_trips):
+    """Beyond the first step of its instance. BEGIN and COMMIT are round trips too."""
+    monkeypatch.setattr(next_job, "LONGEST_RUN", 3600)
+    ran = []
+    with ManualSandbox(postgres_url) as stack:
+        stack.deploy(MODEL)
+        stack.started(process_id, {"items": [0]})  # Fills the caches.
+        stack.handlers["pack"], stack.at_once = lambda: ran.append(1), at_once
+        instance = stack.start(process_id, {"items": list(range(60))})
+        with Meter(stack) as meter:
+            stack.work()
+        assert stack.state(instance) == "completed"
+    assert meter.transactions - 1 <= transactions * len(ran)
+    assert meter.statements - 5 <= round_trips * len(ran)
 
 
 def test_a_batch_takes_as_many_statements_for_a_hundred_messages_as_for_two(postgres_url):

@@ -1,0 +1,37 @@
+"""Renewing the lease of the attempt that a worker is running."""
+
+from contextlib import suppress
+from threading import Event, Thread
+from typing import Self
+
+from orchestrator.engine.operations import jobs
+from orchestrator.errors import Unavailable
+from orchestrator.models.scheduling import outbox
+from orchestrator.models.store import Store
+from orchestrator.models.transaction import Transaction
+from orchestrator.service.jobs.attempts import AttemptId
+
+
+class Lease:
+    """A context manager with one thread, for attempts that run one after another. Set `attempt` to the current one."""
+
+    def __init__(self, store: Store, attempt: AttemptId) -> None:
+        self.attempt = attempt
+        self._store = store
+        self._done = Event()
+
+    def __enter__(self) -> Self:
+        Thread(target=self._keep, name="orchestrator-lease", daemon=True).start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._done.set()
+
+    def _keep(self) -> None:
+        while not self._done.wait(self._store.settings.job_lease / 6):
+            with suppress(Unavailable):
+                self._store.write(self._renew)
+
+    def _renew(self, tx: Transaction) -> None:
+        attempt, until = self.attempt, jobs.leased_until(tx.now, tx.settings.job_lease)
+        outbox.renew_lease(tx, attempt.tree, attempt.waiter, attempt.fence, until)

@@ -25,6 +25,7 @@ from orchestrator.models.tables import catches, definitions, resources, start_ev
 
 T = TypeVar("T")
 
+_START_NAMES = select(start_events.c.name_hash).distinct()
 _ALL_RESOURCES = 2**62
 
 
@@ -121,9 +122,14 @@ class Catalog:
 
         return self._answer(("declarations", message_name, last), find)
 
+    def has_start_event(self, kind: Kind, name: str) -> bool:
+        """In any version. It needs no query for each name, which matters where names are computed."""
+        names = self._answer("start names", lambda: set(self._connection.scalars(_START_NAMES)))
+        return bool(names) and name_hash(kind, name) in names
+
     def start_points(self, kind: Kind, name: str, at: Moment | None = None) -> Sequence[StartPoint]:
         """Those of each process's latest version, oldest process first."""
-        if name_hash(kind, name) not in self._start_names:
+        if not self.has_start_event(kind, name):
             return ()
         last = self._last_resource(at)
 
@@ -159,13 +165,6 @@ class Catalog:
     @property
     def _groups(self) -> Groups:
         return self._answer("groups", lambda: Groups(self._connection))
-
-    @property
-    def _start_names(self) -> set[int]:
-        """Where names are computed, nearly every message has a new one, which would each need a query."""
-        return self._answer(
-            "start names", lambda: set(self._connection.scalars(select(start_events.c.name_hash).distinct()))
-        )
 
     @property
     def _deployments(self) -> list[tuple[Moment, int]]:

@@ -39,8 +39,11 @@ def deliver_batch(work: UnitOfWork, first: int, last: int, most: int, *, eager: 
     tx = work.tx
     found = backlog.claim(tx, first, last, most, eager=eager)
     by_group: dict[Group, list[Claimed]] = defaultdict(list)
+    groups = {
+        name: tx.catalog.group_of_name(Kind.MESSAGE, name) for name in {each.message.name for each in found.matches}
+    }
     for match in found.matches:
-        by_group[tx.catalog.group_of_name(Kind.MESSAGE, match.message.name)].append(match)
+        by_group[groups[match.message.name]].append(match)
     orders = [_Order(work, group, matches, in_front=found.in_front) for group, matches in by_group.items()]
     ready = [match for order in orders for match in order.matches if match.tree and order.allows(match)]
     locked = {tree.id: work.add(tree) for tree in trees.lock_free(tx, {match.tree for match in ready})}

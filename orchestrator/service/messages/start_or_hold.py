@@ -165,7 +165,9 @@ def next_look(tx: Transaction, message: StoredMessage) -> datetime:
 
 def may_start(tx: Transaction, message: StoredMessage, moment: Moment) -> bool:
     """Whether there is a start event for its name at that moment, or later in its lifetime."""
-    return bool(tx.catalog.start_points(Kind.MESSAGE, message.name, moment) or _next_deployment(tx, message, moment))
+    return tx.catalog.has_start_event(Kind.MESSAGE, message.name) and bool(
+        tx.catalog.start_points(Kind.MESSAGE, message.name, moment) or _next_deployment(tx, message, moment)
+    )
 
 
 def may_have_owner(tx: Transaction, message: StoredMessage) -> bool:

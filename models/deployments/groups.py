@@ -31,7 +31,7 @@ class Group:
     processes: dict[int, int] = field(default_factory=dict)  # For each definition, the first of its process.
     names: set[int] = field(default_factory=set)  # As `name_hash` gives them.
     awaited: set[int] = field(default_factory=set)
-    has_any_name: bool = False  # Some name is computed.
+    any_name: set[str] = field(default_factory=set)  # The kinds of which some name is computed.
     throws_to_itself: bool = False  # One of its trees can throw what another waits for.
     waits_once: bool = False  # No message can lead to a wait for a message, so none affects who gets another.
 
@@ -60,7 +60,7 @@ class Groups:
             group.processes = {key: versions[each][0] for each in processes for key in versions[each]}
             group.names = {name.hash for _, name in used}
             group.awaited = {name.hash for use, name in used if use is Use.AWAITS}
-            group.has_any_name = _ANY_NAME in group.names
+            group.any_name = {name.kind for _, name in used if name.hash == _ANY_NAME}
             group.throws_to_itself = _throws_to_itself(used)
             group.waits_once = once.issuperset(group.definitions)
             self._by_definition |= dict.fromkeys(group.definitions, group)

@@ -183,7 +183,7 @@ def schedule(
 
 def finish_served(tx: Transaction, group: Group, until: datetime, but: int) -> None:
     """Signals that are owed to nobody stop being pending. Their group must have no trigger left from before `until`."""
-    search = {"until": until, "but": but, "names": group.names, "any_name": group.has_any_name}
+    search = {"until": until, "but": but, "names": group.names, "any_name": Kind.SIGNAL in group.any_name}
     tx.change(_FINISH, **search, pending=0, wake_at=tx.now + FIRST_WATCH, enqueued_at=None)
 
 

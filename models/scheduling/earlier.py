@@ -23,7 +23,7 @@ from sqlalchemy import (
 
 from orchestrator.engine import moments
 from orchestrator.engine.moments import Moment
-from orchestrator.engine.state.entities import ROOT
+from orchestrator.engine.state.entities import ROOT, Kind
 from orchestrator.models.columns import Instant
 from orchestrator.models.db import lookups
 from orchestrator.models.db.sql import among, among_rows, among_selected
@@ -115,9 +115,9 @@ def _timers_of(process: ColumnElement[int]) -> Select[Any]:
 
 
 @cache
-def _oldest(*, any_name: bool, ready_only: bool, many: bool = False) -> Executable:
+def _oldest(*, any_name: frozenset[str], ready_only: bool, many: bool = False) -> Executable:
     """With `many`, each kind has as many rows as the messages have, and signals count until they are finished."""
-    named = _named(_m.name_hash, any_name=any_name)
+    named = _named(_m.name_hash, any_name=Kind.MESSAGE in any_name)
     pending = _part(Source.MESSAGE, _m.seq, _m.accepted_at, _m.tick).where(_PENDING, ACCEPTED_BEFORE, *named)
     turns = _part(Source.TURN, _m.seq, _m.turn_at, _m.turn_tick).where(
         _m.turn_at.is_not(None), _m.line.is_not(None), *named
@@ -148,7 +148,7 @@ def _oldest(*, any_name: bool, ready_only: bool, many: bool = False) -> Executab
     first_owed = owed.order_by(_w.seq).limit(1).correlate(signals).scalar_subquery()
     flying = _part(Source.SIGNAL, _s.seq, _s.accepted_at, _s.tick, tree=_ZERO if many else first_owed * _s.started)
     flying = flying.where(_s.pending == literal_column("1"), tuple_(_s.accepted_at, _s.tick) <= _MOMENT)
-    flying = flying.where(*_named(_s.name_hash, any_name=any_name))
+    flying = flying.where(*_named(_s.name_hash, any_name=Kind.SIGNAL in any_name))
     flying = flying if many else flying.where((_s.started == 0) | (first_owed > 0))
 
     parts = [
@@ -178,14 +178,14 @@ def oldest(
     """
     if group.isolated:
         return []
-    query = _oldest(any_name=group.has_any_name, ready_only=ready_only)
+    query = _oldest(any_name=frozenset(group.any_name), ready_only=ready_only)
     found = _search(tx, query, group, before, seq=message, messages=messages, but_tree=but_tree)
     return sorted((each for each in map(_trigger, found) if each.moment <= before), key=_rank)
 
 
 def run_of(tx: Transaction, group: Group, most: int) -> list[Trigger]:
     """A group's oldest triggers in order, with none missing between them. PostgreSQL only."""
-    query = _oldest(any_name=group.has_any_name, ready_only=False, many=True)
+    query = _oldest(any_name=frozenset(group.any_name), ready_only=False, many=True)
     found = _search(tx, query, group, tx.moment, seq=0, messages=most, but_tree=0)
     triggers = sorted(map(_trigger, found), key=_rank)[:most]
     # Timers come by due time, and one that was armed after that fires later. So the list may end before an earlier one.

@@ -57,7 +57,7 @@ def waits_once(process: Process) -> bool:
         return False
     if not catches:
         return True
-    if any(map(_may_repeat, nodes)):
+    if any(map(_may_repeat, nodes)) or any(link.use is Use.THROWS for link in links):  # It may start an instance.
         return False
     sources = {node.id: [flow.source_id for flow in node.incoming] for node in nodes}
     sources |= {node.id: [node.attached_to] for node in nodes if isinstance(node, BoundaryEvent)}

@@ -37,6 +37,8 @@ class Result:
 
 def deliver_batch(work: UnitOfWork, first: int, last: int, most: int, *, eager: bool) -> Result:
     tx = work.tx
+    if work.cautious:  # A step has crashed, so each message goes alone.
+        return Result([], [], [])
     found = backlog.claim(tx, first, last, most, eager=eager)
     by_group: dict[Group, list[Claimed]] = defaultdict(list)
     groups = {

@@ -36,6 +36,8 @@ _HELD = 100
 def drain(work: UnitOfWork, group_key: int, most: int, *, wait: bool) -> int | None:
     """Returns how much it has served. None if another worker drains the group, and this one is not to `wait`."""
     tx = work.tx
+    if work.cautious:  # A step has crashed. Leaving held messages to their own tasks would put them out of order.
+        return 0
     if not backlog.lock_group(tx, group_key, wait=wait):
         return None
     group = tx.catalog.group_of(tx.catalog.process(group_key))
@@ -87,7 +89,7 @@ class _Drain:
 
         self._holding = start_or_hold.HeldTogether(work)
         self._finished: list[int] = []  # Signals.
-        self._signalled: set[int] = set()  # Trees. Their stored waiters still seem to be owed that signal.
+        self._wakings = 0
         self._undone: Position | None = None  # The first trigger that the steps so far have caused.
         self._opened: dict[Address, list[tuple[StoredTree, Waiter]]] = defaultdict(list)
         self._signal_names: set[str | None] = set()
@@ -110,7 +112,7 @@ class _Drain:
                 break
         self._holding.write()
         signals.finish(self._work.tx, self._finished)
-        return max(served, len(self._signalled))
+        return max(served, self._wakings)
 
     def _start(self, trigger: Trigger) -> bool:
         tree = self._trees.get(trigger.tree)
@@ -140,8 +142,8 @@ class _Drain:
 
     def _start_with(self, message: StoredMessage) -> bool:
         self._before_step()
-        free, _ = start_or_hold.start_points(self._work.tx, message, message.moment)
-        if len(free) != 1 or start_or_hold.start(self._work, message, free, message.moment):
+        free, occupied = start_or_hold.start_points(self._work.tx, message, message.moment)
+        if occupied or len(free) != 1 or start_or_hold.start(self._work, message, free, message.moment):
             return False
         tree = next(reversed(self._work.trees.values()))
         self._trees[tree.id] = tree
@@ -173,12 +175,10 @@ class _Drain:
         if not all(row.tree in self._may_wake and self._is_free(row.tree) for row in owed[:AUDIENCE]):
             return False
         still = dict.fromkeys(row.tree for row in owed[:AUDIENCE] if row.id in self._trees[row.tree].waiters.loaded)
-        if not self._signalled.isdisjoint(still):
-            return False
         for tree in map(self._trees.__getitem__, still):
             wake = partial(waking.receive, signal=signal.seq, payload=decode(signal.payload))
             self._step(tree, partial(self._work.step, tree, wake, trigger.moment))
-        self._signalled.update(still)
+        self._wakings += len(still)
         if finished := not has_more and all(map(self._is_free, still)):
             self._finished.append(signal.seq)
         return finished
@@ -189,7 +189,7 @@ class _Drain:
 
     def _step(self, tree: StoredTree, step: Callable[[], None]) -> None:
         self._before_step()
-        offered = len(tree.offered)
+        offered, tree.has_had_earlier_signals = len(tree.offered), True
         step()
         self._after_step(tree, tree.offered[offered:])
 

@@ -204,6 +204,27 @@ class InstanceExplanation:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    """A change that a migration makes, or a problem that stops it. `count` is how many tracks it concerns."""
+
+    element_id: str
+    message: str
+    count: int = 1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Migration:
+    """What `migrate` did, or would do. It is `ok` if it has no problems."""
+
+    instance_id: str
+    from_version: int
+    version: int
+    ok: bool
+    changes: tuple[Finding, ...]
+    problems: tuple[Finding, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Pruned:
     """How much `prune` deleted, or would. A tree is a root instance with all that it called."""
 

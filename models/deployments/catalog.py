@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 from cachetools import LRUCache, cached
 from sqlalchemy import Connection, Row, func, select
 
-from orchestrator.bpmn.definitions import MessageKeys
+from orchestrator.bpmn.definitions import BUILDER_NAMESPACE, MessageKeys
 from orchestrator.dmn.definitions import Decision
 from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.moments import Moment
@@ -155,6 +155,14 @@ class Catalog:
 
     def group_of_name(self, kind: Kind, name: str) -> Group:
         return self._groups.of_name(kind, name)
+
+    def is_built(self, deployed: DeployedProcess) -> bool:
+        """Whether the builder wrote its file, which shows in the target namespace."""
+        content = select(resources.c.content).where(resources.c.seq == deployed.resource)
+        mark = f'targetNamespace="{BUILDER_NAMESPACE}{deployed.process.id}"'.encode()
+        return self._answer(
+            ("built", deployed.key), lambda: mark in bytes(self._connection.execute(content).scalar_one())
+        )
 
     def deployment_of(self, deployed: DeployedProcess) -> Moment:
         return next(moment for moment, resource in self._deployments if resource == deployed.resource)

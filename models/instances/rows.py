@@ -145,6 +145,7 @@ def instance_changes(tree: int | None, instance: Instance) -> Values:
     return {
         "tree": tree,
         "number": instance.number,
+        "definition": instance.deployed.key,
         "state": instance.state.value,
         "start_slot": occupies and addresses.start_slot(instance.deployed.process.id, occupies),
         "conversation": encode(instance.conversation),
@@ -156,7 +157,6 @@ def instance_row(tree: int | None, instance: Instance) -> Values:
     return instance_changes(tree, instance) | {
         "id": instance.id,
         "id_digest": digest(instance.id),
-        "definition": instance.deployed.key,
         "business_key": instance.business_key,
         "business_hash": instance.business_key and short_hash(instance.business_key),
         "start_key": instance.start_key,

@@ -172,6 +172,7 @@ WAITER = StateCodec(
             "granted": Key("granted"),
             "excused": Key("excused"),
             "running": Key("running"),
+            "outdated": Key("outdated"),
             "error": Key("error"),
             "grace_until": _time("grace"),
             "repeats": _tuple("repeats", JobIdentity),

@@ -49,7 +49,7 @@ from orchestrator.values import Document, decode, encode
 _instances, _incidents = tables.instances, tables.incidents
 INSTANCES = lookups.by(_instances, "tree", "number")
 _INCIDENT = select(_incidents).where(_incidents.c.tree == bindparam("tree"), _incidents.c.id == bindparam("id"))
-_CHANGING = ("state", "start_slot", "conversation", "ended_at")
+_CHANGING = ("definition", "state", "start_slot", "conversation", "ended_at")
 _OF_STEP = ("step", "step_at", "step_tick", "step_begun")
 _OF_TREE = (*_OF_STEP, "last_id", "earliest_due", "attempts", "attempted_at", "keeps_messages")
 _UPDATE_ROOT = Write("update", _instances, ("seq",), ("tree", *_CHANGING, *_OF_TREE, "wake_at", "enqueued_at"))
@@ -94,6 +94,7 @@ class StoredTree:
         self.stepped = False  # A chunk of its step has run, even if that has left its root's row as it was.
         self.offered: list[Waiter] = []  # The subscriptions that have looked for held messages.
         self.awaits_new_signal = False
+        self.has_had_earlier_signals = False  # Whatever their rows still say.
         self.messages: list[Thrown] = []
         self.signals: list[Thrown] = []
 
@@ -174,6 +175,15 @@ class StoredTree:
     def children(self, track: Track, limit: int) -> list[Track]:
         return self.tracks.children(track, limit)
 
+    def tracks_with_waiters(self, track_ids: Sequence[int]) -> list[Track]:
+        self.tracks.load_lineages(track_ids)
+        found = [self.tracks.loaded[each] for each in track_ids]
+        self.waiters.load(each for track in found for each in track.waiters)
+        return found
+
+    def child_ids(self, parents: Sequence[Track]) -> list[int]:
+        return self.tracks.child_ids(parents)
+
     def add_track(self, track: Track) -> None:
         self.tracks.add(track)
 
@@ -231,7 +241,7 @@ class StoredTree:
 
     def _first_signal(self) -> Row[Any] | None:
         until = self._began.at
-        if self._stored_root and until not in self._first_signals:
+        if self._stored_root and not self.has_had_earlier_signals and until not in self._first_signals:
             self._first_signals[until] = signals.first_pending(self.tx, self.id, until, but=self._receiving)
         return self._first_signals.get(until)
 

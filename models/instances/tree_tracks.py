@@ -1,7 +1,7 @@
 """One tree's tracks, in one transaction."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sqlalchemy import Row, bindparam, select
@@ -35,6 +35,7 @@ _CHILDREN = (
     .limit(bindparam("limit"))
 )
 _FAMILIES = lookups.by(tracks, "parent_tree", "parent")
+_CHILD_IDS = lookups.by(tracks, "parent_tree", "parent", returning=("id",))
 _INSERT = inserting(tracks)
 _UPDATE = Write("update", tracks, ("tree", "id"), ("parent", "state"))
 _DELETE = Write("delete", tracks, ("tree", "id"))
@@ -47,7 +48,7 @@ class TreeTracks:
         self._unpack = unpack
         self.loaded: dict[int, Track] = {}
         self.gone: set[int] = set()
-        self._stored: dict[int, str] = {}
+        self._stored: dict[int, tuple[str, int | None]] = {}
         self._children: dict[int | None, dict[int, Track]] = defaultdict(dict)
         self._paged_to: dict[int, int] = {}
 
@@ -70,6 +71,13 @@ class TreeTracks:
             self._paged_to[track.id] = page[-1].id
         return sorted(known, key=lambda each: each.id)[:limit]
 
+    def child_ids(self, parents: Sequence[Track]) -> list[int]:
+        """The stored ones. It asks the database only about parents whose children are not all loaded."""
+        known = {each.id: [child.id for child in self._known_children(each)] for each in parents}
+        unknown = [(self._tree, each.id) for each in parents if len(known[each.id]) < each.children]
+        found = {row.id for row in _CHILD_IDS(self._tx.connection, unknown)} if unknown else set()
+        return sorted(found.union(*known.values()))
+
     def add(self, track: Track) -> None:
         self.loaded[track.id] = self._children[track.parent][track.id] = track
 
@@ -80,13 +88,13 @@ class TreeTracks:
     def adopt(self, found: Iterable[Row[Any]]) -> None:
         for row in found:
             if row.id not in self._stored:
-                self._stored[row.id] = row.state
+                self._stored[row.id] = row.state, row.parent
                 self.add(rows.track_from(row, self._unpack))
 
     def flush(self, pack: rows.Pack) -> None:
         for track in self.loaded.values():
             state = rows.track_state(track, pack)
-            if state != self._stored.get(track.id):
+            if (state, track.parent) != self._stored.get(track.id):
                 row = {
                     "tree": self._tree,
                     "id": track.id,

@@ -86,7 +86,7 @@ _INSERT = inserting(waiters)
 _UPDATE = Write(
     "update", waiters, ("tree", "id"), ("kind", "pin", "due_at", "lease", "state", "wake_at", "enqueued_at")
 )
-_RENAME = Write("update", waiters, _UPDATE.keys, (*_UPDATE.columns, "element_id", "name", "name_hash"))
+_RENAME = Write("update", waiters, _UPDATE.keys, (*_UPDATE.columns, "element_id", "name", "name_hash", "rank"))
 _DELETE = Write("delete", waiters, ("tree", "id"))
 _ANY_KEY = object()
 

@@ -18,6 +18,10 @@ from orchestrator.expressions import Expression
 
 T = TypeVar("T")
 
+BUILDER_NAMESPACE = (
+    "urn:orchestrator:process:"  # With its id, the target namespace of a process that the builder wrote.
+)
+
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False, field_specifiers=(field,))
 def definition(cls: type[T]) -> type[T]:

@@ -137,3 +137,9 @@ def duration(span: Span) -> str:
     hours, minutes = divmod(int(minutes), 60)
     parts = {"H": str(hours), "M": str(minutes), "S": f"{seconds:.6f}".rstrip("0").rstrip(".")}
     return "PT" + ("".join(amount + unit for unit, amount in parts.items() if amount != "0") or "0S")
+
+
+def element_id(value: object, what: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][\w.-]*", checked := text(value, what), re.ASCII):
+        caller().refuse(f"{what} is a letter, then letters, digits, dots, dashes and underscores.")
+    return checked

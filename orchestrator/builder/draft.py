@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TypeVar
 
+from orchestrator.builder.arguments import element_id
 from orchestrator.builder.origins import caller
 from orchestrator.builder.outline import Body, ConversationKey, Ids, Node, Statement
 
@@ -29,8 +30,13 @@ class Draft:
     def is_at_top(self) -> bool:
         return len(self._open) == 1
 
-    def new_id(self, words: str) -> str:
-        return self.ids.new(words, caller())
+    def new_id(self, words: str, given: str | None = None) -> str:
+        if given is None:
+            return self.ids.new(words, caller())
+        if (given := element_id(given, "An id")) in self.ids.origins:
+            caller().refuse(f'The id "{given}" is taken. Choose another, or give the earlier step an id of its own.')
+        self.ids.origins[given] = caller()
+        return given
 
     def add(self, statement: S) -> S:
         self._open[-1].statements.append(statement)

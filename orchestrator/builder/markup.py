@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from lxml import etree
 
+from orchestrator.bpmn.definitions import BUILDER_NAMESPACE
 from orchestrator.bpmn.document import Element
 from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.tags import BPMN, ORCH, ZEEBE
@@ -45,7 +46,7 @@ class Markup:
         self._origin = ids.origins[process_id]
         self._root = etree.Element(f"{{{BPMN}}}definitions", nsmap=_PREFIXES)
         self._root.set("id", ids.new("definitions", self._origin))
-        self._root.set("targetNamespace", f"urn:orchestrator:process:{process_id}")
+        self._root.set("targetNamespace", BUILDER_NAMESPACE + process_id)
         self.process = add(self._root, "process", id=process_id, name=name, isExecutable="true")
         self._shared: dict[tuple[str | None, ...], str] = {}
         self._message_ids: dict[str, str] = {}

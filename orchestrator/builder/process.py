@@ -50,17 +50,17 @@ class Step:
         """Its id in the model, which waiters, incidents and the history give as `element_id`."""
         return self._node.id
 
-    def timeout(self, duration: Span) -> Block:
+    def timeout(self, duration: Span, *, id: str | None = None) -> Block:
         """Interrupt once this much time has passed."""
         span = arguments.duration(duration)
-        return self._handle("timeout", f"After {_plain(span)}", Timer("timeDuration", span), interrupts=True)
+        return self._handle("timeout", f"After {_plain(span)}", Timer("timeDuration", span), interrupts=True, id=id)
 
-    def every(self, interval: Span, *, times: int | None = None) -> Block:
+    def every(self, interval: Span, *, times: int | None = None, id: str | None = None) -> Block:
         """Run the block after each interval, at most `times` times, without interrupting."""
         span, repeats = arguments.duration(interval), f"R{arguments.count(times, 'times') or ''}/"
         cycle = f'="{repeats}" + string({span[1:]})' if span.startswith("=") else repeats + span
         name = f"Every {_plain(span).removeprefix('1 ')}"
-        return self._handle("reminder", name, Timer("timeCycle", cycle), interrupts=False)
+        return self._handle("reminder", name, Timer("timeCycle", cycle), interrupts=False, id=id)
 
     def on_message(
         self,
@@ -71,32 +71,35 @@ class Step:
         interrupt: bool = True,
         outputs: Mappings = None,
         into: str | None = None,
+        id: str | None = None,
     ) -> Block:
         """Handle a message. The keys, `outputs` and `into` are those of `Process.receive`."""
         trigger, result = _message(message, key, payload_key), arguments.result(outputs, into)
-        return self._handle(trigger.name, _title(trigger.name), trigger, result, interrupts=interrupt)
+        return self._handle(trigger.name, _title(trigger.name), trigger, result, interrupts=interrupt, id=id)
 
-    def on_error(self, code: str | None = None, *, outputs: Mappings = None, into: str | None = None) -> Block:
+    def on_error(
+        self, code: str | None = None, *, outputs: Mappings = None, into: str | None = None, id: str | None = None
+    ) -> Block:
         """Handle a `BpmnError` or `throw` with this code, or with any."""
         code, result = optional(code, "The code"), arguments.result(outputs, into)
-        return self._handle(code or "error", _title(code or "error"), Error(code), result, interrupts=True)
+        return self._handle(code or "error", _title(code or "error"), Error(code), result, interrupts=True, id=id)
 
-    def on_failure(self, *, into: str | None = None) -> Block:
+    def on_failure(self, *, into: str | None = None, id: str | None = None) -> Block:
         """Handle a job, here or anywhere inside, that has used up its attempts and would otherwise become an incident.
 
         The variable `into` gets its `job` type, its `element_id` and the last attempt's `message`.
         """
         if self._node.kind in ("receiveTask", "userTask", "businessRuleTask"):
             caller().refuse("This step runs no job. Call on_failure() on a job, block, loop, call or the process.")
-        return self._handle("failed", "Failed", Error(JOB_FAILED), arguments.result(None, into), interrupts=True)
+        return self._handle("failed", "Failed", Error(JOB_FAILED), arguments.result(None, into), interrupts=True, id=id)
 
     def _handle(
-        self, words: str, name: str, trigger: Trigger, result: Result | None = None, *, interrupts: bool
+        self, words: str, name: str, trigger: Trigger, result: Result | None = None, *, interrupts: bool, id: str | None
     ) -> Block:
         draft, guards_all = self._draft, self._node is self._draft.root
         if guards_all and not draft.is_at_top:
             caller().refuse("This handler guards the whole process. Write it at the top level, or call it on a step.")
-        event_id = draft.new_id(words if guards_all else f"{self.id} {words}")
+        event_id = draft.new_id(words if guards_all else f"{self.id} {words}", id)
         event = Node(kind="startEvent" if guards_all else "boundaryEvent", id=event_id, name=name, trigger=trigger)
         event.result = result or Result()
         handler = EventHandler(event, interrupts, Body())
@@ -111,8 +114,7 @@ class Process(Step):
     """
 
     def __init__(self, id: str, *, name: str | None = None) -> None:
-        if not re.fullmatch(r"[A-Za-z_][\w.-]*", id := text(id, "The process's id"), re.ASCII):
-            caller().refuse("A process's id is a letter, then letters, digits, dots, dashes and underscores.")
+        id = arguments.element_id(id, "A process's id")
         draft = Draft(id, optional(name, "name") or _title(id))
         super().__init__(draft, draft.root)
 
@@ -144,9 +146,10 @@ class Process(Step):
         outputs: Mappings = None,
         into: str | None = None,
         name: str | None = None,
+        id: str | None = None,
     ) -> Step:
         """Run a Celery task. `undo` is the task that `compensate` runs for it."""
-        node = self._job(arguments.job_type(task, "The task"), arguments.count(attempts, "attempts"), name)
+        node = self._job(arguments.job_type(task, "The task"), arguments.count(attempts, "attempts"), name, id)
         return self._step(node, inputs, outputs, into, undo)
 
     def receive(
@@ -159,13 +162,14 @@ class Process(Step):
         outputs: Mappings = None,
         into: str | None = None,
         name: str | None = None,
+        id: str | None = None,
     ) -> Step:
         """Wait for a message. With `key`, only for one sent with that key, or which has it at `payload_key`.
 
         Each field of the payload becomes a variable, unless `outputs` picks some or `into` names one for the whole.
         """
         trigger = _message(message, key, payload_key)
-        node = self._named("receiveTask", trigger.name, name)
+        node = self._named("receiveTask", trigger.name, name, id)
         node.trigger = trigger
         return self._step(node, None, outputs, into, undo)
 
@@ -178,18 +182,19 @@ class Process(Step):
         undo: str | Task | None = None,
         outputs: Mappings = None,
         into: str | None = None,
+        id: str | None = None,
     ) -> Step:
         """Wait until a person completes a task."""
-        node = self._named("userTask", text(name, "The name"), name)
+        node = self._named("userTask", text(name, "The name"), name, id)
         groups = arguments.listed(candidate_groups, "A group")
         if assignee is not None or groups:
             assignment = {"assignee": optional(assignee, "assignee"), "candidateGroups": groups}
             node.extensions["assignmentDefinition"] = assignment
         return self._step(node, None, outputs, into, undo)
 
-    def decide(self, decision_id: str, *, into: str, name: str | None = None) -> Step:
+    def decide(self, decision_id: str, *, into: str, name: str | None = None, id: str | None = None) -> Step:
         """Evaluate a deployed DMN decision, and keep its result in a variable."""
-        node = self._named("businessRuleTask", decision_id := text(decision_id, "The decision's id"), name)
+        node = self._named("businessRuleTask", decision_id := text(decision_id, "The decision's id"), name, id)
         node.extensions["calledDecision"] = {"decisionId": decision_id, "resultVariable": arguments.variable(into)}
         return self._step(node)
 
@@ -202,15 +207,16 @@ class Process(Step):
         outputs: Mappings = None,
         into: str | None = None,
         name: str | None = None,
+        id: str | None = None,
     ) -> Step:
         """Run another deployed process, and wait for its end."""
-        node = self._named("callActivity", process_id := text(process_id, "The process's id"), name)
+        node = self._named("callActivity", process_id := text(process_id, "The process's id"), name, id)
         node.extensions["calledElement"] = {"processId": process_id}
         return self._step(node, inputs, outputs, into, undo)
 
-    def assign(self, variable: str, expression: str) -> None:
+    def assign(self, variable: str, expression: str, *, id: str | None = None) -> None:
         """Set a variable, or one field of it with a path such as `order.status`."""
-        node = self._named("scriptTask", f"set {text(variable, 'The variable')}", None)
+        node = self._named("scriptTask", f"set {text(variable, 'The variable')}", None, id)
         value = arguments.source(expression, "The value", variable)
         required = "true" if value.required else None
         if "." in variable:  # Only an output mapping can have a path as its target.
@@ -218,29 +224,29 @@ class Process(Step):
         node.extensions["script"] = {"expression": value.text, "resultVariable": variable, REQUIRED: required}
         self._draft.add(node)
 
-    def sleep(self, duration: Span) -> None:
+    def sleep(self, duration: Span, *, id: str | None = None) -> None:
         """Wait for some time."""
         span = arguments.duration(duration)
-        self._event("intermediateCatchEvent", "sleep", f"Wait {_plain(span)}", Timer("timeDuration", span))
+        self._event("intermediateCatchEvent", "sleep", f"Wait {_plain(span)}", Timer("timeDuration", span), id)
 
-    def compensate(self) -> None:
+    def compensate(self, *, id: str | None = None) -> None:
         """Undo the steps that have run in this process, block or iteration, the latest first."""
-        self._event("intermediateThrowEvent", "compensate", "Undo", Compensate())
+        self._event("intermediateThrowEvent", "compensate", "Undo", Compensate(), id)
 
-    def throw(self, code: str) -> None:
+    def throw(self, code: str, *, id: str | None = None) -> None:
         """Raise an error, which the nearest enclosing `on_error` catches."""
         code = text(code, "The code")
-        self._event("endEvent", f"throw {code}", _title(code), Error(code))
+        self._event("endEvent", f"throw {code}", _title(code), Error(code), id)
 
-    def end(self, name: str | None = None, *, instance: bool = False) -> None:
+    def end(self, name: str | None = None, *, instance: bool = False, id: str | None = None) -> None:
         """End the instance. In a block or iteration, where `leave` might be meant, pass `instance=True`."""
         name = optional(name, "The name")
-        self._event("endEvent", name or "stop", name, Terminate("instance" if instance else "unspecified"))
+        self._event("endEvent", name or "stop", name, Terminate("instance" if instance else "unspecified"), id)
 
-    def leave(self, name: str | None = None) -> None:
+    def leave(self, name: str | None = None, *, id: str | None = None) -> None:
         """Leave the innermost block, iteration or process-level handler, and cancel what else runs in it."""
         name = optional(name, "The name")
-        self._event("endEvent", name or "leave", name, Terminate("scope"))
+        self._event("endEvent", name or "leave", name, Terminate("scope"), id)
 
     # Blocks
 
@@ -279,6 +285,7 @@ class Process(Step):
         collect: str | None = None,
         into: str | None = None,
         until: str | None = None,
+        id: str | None = None,
     ) -> AbstractContextManager[Step]:
         """Run the block for every item of a list, all at once unless `sequential`.
 
@@ -292,19 +299,19 @@ class Process(Step):
             "outputElement": None if collect is None else feel(collect, "collect"),
             "outputCollection": None if into is None else arguments.variable(into),
         }
-        node = self._named("subProcess", f"each {item}", None)
+        node = self._named("subProcess", f"each {item}", None, id)
         node.loop = Loop(sequential, None if until is None else feel(until, "until"), variables)
         return self._scope(node)
 
-    def block(self, name: str) -> AbstractContextManager[Step]:
+    def block(self, name: str, *, id: str | None = None) -> AbstractContextManager[Step]:
         """Group several steps into one, so that a handler applies to all of them."""
-        return self._scope(self._named("subProcess", text(name, "The name"), name))
+        return self._scope(self._named("subProcess", text(name, "The name"), name, id))
 
-    def _named(self, kind: str, words: str, name: str | None) -> Node:
-        return Node(kind=kind, id=self._draft.new_id(words), name=optional(name, "name") or _title(words))
+    def _named(self, kind: str, words: str, name: str | None, id: str | None) -> Node:
+        return Node(kind=kind, id=self._draft.new_id(words, id), name=optional(name, "name") or _title(words))
 
-    def _job(self, job_type: str, attempts: str | None, name: str | None) -> Node:
-        node = self._named("serviceTask", job_type.rpartition(".")[2] or job_type, name)
+    def _job(self, job_type: str, attempts: str | None, name: str | None, id: str | None = None) -> Node:
+        node = self._named("serviceTask", job_type.rpartition(".")[2] or job_type, name, id)
         node.extensions["taskDefinition"] = {"type": job_type, "retries": attempts}
         return node
 
@@ -321,8 +328,8 @@ class Process(Step):
             node.undo = self._job(arguments.job_type(undo, "undo"), None, None)
         return Step(self._draft, self._draft.add(node))
 
-    def _event(self, kind: str, words: str, name: str | None, trigger: Trigger) -> None:
-        self._draft.add(Node(kind=kind, id=self._draft.new_id(words), name=name, trigger=trigger))
+    def _event(self, kind: str, words: str, name: str | None, trigger: Trigger, id: str | None) -> None:
+        self._draft.add(Node(kind=kind, id=self._draft.new_id(words, id), name=name, trigger=trigger))
 
     def _scope(self, node: Node) -> AbstractContextManager[Step]:
         node.body = Body()

@@ -5,7 +5,7 @@ A subcommand imports what it needs when it runs, so that `--help` loads neither 
 
 import click
 
-from orchestrator.cli import explanations, files, maintenance, queries, repairs, requests, running
+from orchestrator.cli import explanations, files, maintenance, migration, queries, repairs, requests, running
 from orchestrator.cli.group import SectionedGroup
 from orchestrator.cli.operations import subcommand
 from orchestrator.commands.declaration import Section
@@ -25,6 +25,7 @@ _HANDWRITTEN = {
     "send": requests.send,
     "replay": repairs.replay,
     "cancel": repairs.cancel,
+    "migrate": migration.migrate,
     "prune": maintenance.prune,
 }
 

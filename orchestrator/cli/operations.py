@@ -9,7 +9,7 @@ import click
 from orchestrator.cli import options, queries
 from orchestrator.cli.bulk import BulkRepair, bulk_options
 from orchestrator.cli.output import cell, fields_of, write_id, write_json, write_pairs
-from orchestrator.commands.argument_types import Choice, Duration, Flag, JsonObject, RecordId, Time
+from orchestrator.commands.argument_types import Choice, Duration, Flag, IdMapping, JsonObject, RecordId, Time, Version
 from orchestrator.commands.declaration import Bulk, Cli, Operation, Parameter, operation_of
 from orchestrator.wording import typed_duration
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 # For each argument type that needs it: the placeholder in the help, and how a value is written.
 _FORMATS = {
     JsonObject: ("JSON", options.JSON_FORMAT),
+    IdMapping: ("JSON", 'such as {"wait": "await_payment"}'),
+    Version: ("NUMBER", ""),
     Duration: ("DURATION", options.DURATION_FORMAT),
     Time: ("TIME", "ISO 8601, such as 2030-03-04T12:00:00Z, or `now`"),
 }

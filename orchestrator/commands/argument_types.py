@@ -81,6 +81,30 @@ class JsonObject(ArgumentType):
         return values.checked(value, label, settings.limits)
 
 
+class Version(ArgumentType):
+    """The number of a process's version."""
+
+    json_type = int
+
+    def check(self, value: object, label: str, settings: Settings) -> int:
+        is_whole = type(value) is int or (isinstance(value, str) and value.isascii() and value.isdigit())
+        if not (is_whole and len(str(value)) < 10 and int(str(value)) > 0):
+            raise InvalidInput(f"{label} must be a whole number from 1 up.")
+        return int(str(value))
+
+
+class IdMapping(JsonObject):
+    """From the ids of one version's elements to those of another's."""
+
+    json_type = dict[str, str]
+
+    def check(self, value: object, label: str, settings: Settings) -> values.Document:
+        mapping = super().check(value, label, settings)
+        if wrong := [old for old, new in mapping.items() if not isinstance(new, str)]:
+            raise InvalidInput(f'{label} must give the new id of "{wrong[0]}" as text.')
+        return mapping
+
+
 class Duration(ArgumentType):
     """A timedelta, seconds, or ISO 8601 text."""
 

@@ -21,12 +21,14 @@ from orchestrator.commands.argument_types import (
     Envelopes,
     Flag,
     FreeText,
+    IdMapping,
     JsonObject,
     ModelFile,
     NewId,
     RecordId,
     Text,
     Time,
+    Version,
 )
 from orchestrator.commands.declaration import Bulk, Cli, Http, Operation, Section, operation, operation_of
 
@@ -267,6 +269,23 @@ class Operations:
     )
     def cancel_iteration(self, track_id: Annotated[str, RecordId()]) -> None:
         """Cancel the multi-instance iteration that a track is in. It publishes nothing, and the others go on."""
+
+    @operation(
+        "orchestrator.service.operations.migrate:migrate",
+        Section.REPAIR,
+        Http("POST", "/instances/{instance_id}/migrate"),
+        Cli(),
+    )
+    def migrate(
+        self,
+        instance_id: Annotated[str, Text()],
+        *,
+        version: Annotated[int | None, Version("The version to go to, by default the latest")] = None,
+        mapping: Annotated[Mapping[str, str] | None, IdMapping("The new id of each element whose id differs")] = None,
+        variables: Annotated[Json | None, JsonObject("Variables that the new version needs", label=_VARIABLES)] = None,
+        dry_run: Annotated[bool, Flag("Report the changes and problems, and change nothing")] = False,
+    ) -> records.Migration:
+        """Move an active instance to another version of its process, whole or not at all."""
 
     @operation(
         "orchestrator.service.operations.prune:prune_all",

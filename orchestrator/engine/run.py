@@ -39,9 +39,9 @@ class Run:
         self.left_held = False  # A held message has a subscription, but must wait for an earlier trigger.
 
     @contextmanager
-    def at_real_time(self) -> Iterator[None]:
-        """Have expressions see the real time."""
-        environment, self.environment = self.environment, replace(self.environment, now=self.now)
+    def as_of(self, time: datetime) -> Iterator[None]:
+        """Have expressions see another time than the step's."""
+        environment, self.environment = self.environment, replace(self.environment, now=time)
         try:
             yield
         finally:

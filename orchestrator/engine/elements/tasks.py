@@ -13,6 +13,7 @@ from orchestrator.engine.events.keys import describe, key_text
 from orchestrator.engine.operations import jobs
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import waiters
+from orchestrator.engine.state.element_state import UserTaskState
 from orchestrator.engine.state.entities import Code, Fault, Kind, Track, Value, frame_of
 from orchestrator.engine.state.frames import Variables
 from orchestrator.expressions import Expression, ExpressionError, to_json
@@ -54,14 +55,23 @@ def begin_decision(run: Run, track: Track, node: DecisionTask) -> None:
 def begin_user_task(run: Run, track: Track, node: UserTask) -> None:
     waiter = waiters.new(run, track, Kind.USER_TASK)
     waiter.name = node.name or node.id
-    waiter.due_at = _due(run, track, node.due) if node.due else None
-    task = waiter.state.user_task
-    task.assignee = evaluation.optional_text(run, track, node.assignee)
-    task.form_key = evaluation.optional_text(run, track, node.form_key)
-    task.candidate_users = tuple(_names(run, track, node.candidate_users))
-    task.candidate_groups = tuple(_names(run, track, node.candidate_groups))
+    waiter.state.user_task, waiter.due_at = describe_user_task(run, track, node, run.now)
     waiters.add(run, track, waiter)
     timers.count_from_offer(run, track)
+
+
+def describe_user_task(
+    run: Run, track: Track, node: UserTask, offered: datetime
+) -> tuple[UserTaskState, datetime | None]:
+    """Who it is for, and when it is due."""
+    due_at = _due(run, track, node.due, offered) if node.due else None
+    state = UserTaskState(
+        assignee=evaluation.optional_text(run, track, node.assignee),
+        form_key=evaluation.optional_text(run, track, node.form_key),
+        candidate_users=tuple(_names(run, track, node.candidate_users)),
+        candidate_groups=tuple(_names(run, track, node.candidate_groups)),
+    )
+    return state, due_at
 
 
 def _names(run: Run, track: Track, expression: Expression | None) -> list[str]:
@@ -74,12 +84,12 @@ def _names(run: Run, track: Track, expression: Expression | None) -> list[str]:
     return names
 
 
-def _due(run: Run, track: Track, expression: Expression) -> datetime | None:
+def _due(run: Run, track: Track, expression: Expression, offered: datetime) -> datetime | None:
     if (text := evaluation.schedule(run, track, expression)) in (None, ""):
         return None
     if not isinstance(text, str):
         raise evaluation.failure(expression, f"must be an ISO 8601 date or duration, but is {describe(text)}.")
     try:
-        return first_due(due_date_kind(text), text, run.now, run.environment.zone)
+        return first_due(due_date_kind(text), text, offered, run.environment.zone)
     except ScheduleError as error:
         raise timers.unusable(expression, error) from None

@@ -61,16 +61,10 @@ def arm(
             if type(event) not in WAITERS or index == skip_event:
                 continue
             try:
-                with _as_arm(run, track, node):
-                    waiter = WAITERS[type(event)](run, track, node.id, event)
+                opened.append(open_one(run, track, node, index))
             except Fault as fault:
                 _roll_back(run, track, opened, fault, by=node.id)
                 raise Fault(fault.code, str(fault), node.id) from None
-            if not isinstance(node, BoundaryEvent | StartEvent) or node.interrupting:
-                timers.fire_if_cycle_is_over(run, waiter)
-            waiter.event = index
-            waiters.add(run, track, waiter)
-            opened.append(waiter)
     if then:
         run.then(then, track)
     conditions = [waiter for waiter in opened if waiter.kind is Kind.CONDITION]
@@ -82,6 +76,18 @@ def arm(
         if waiter not in first:
             run.queue(Verb.TEST, track, waiter.id)
     return opened
+
+
+def open_one(run: Run, track: Track, node: Node, index: int) -> Waiter:
+    """For one of an element's events. The caller has a condition tested."""
+    event = events_of(node)[index]
+    with as_arm(run, track, node):
+        waiter = WAITERS[type(event)](run, track, node.id, event)
+    if not isinstance(node, BoundaryEvent | StartEvent) or node.interrupting:
+        timers.fire_if_cycle_is_over(run, waiter)
+    waiter.event = index
+    waiters.add(run, track, waiter)
+    return waiter
 
 
 def _roll_back(run: Run, track: Track, opened: list[Waiter], fault: Fault, by: str) -> None:
@@ -99,7 +105,7 @@ def _roll_back(run: Run, track: Track, opened: list[Waiter], fault: Fault, by: s
 
 
 @contextmanager
-def _as_arm(run: Run, track: Track, node: Node) -> Iterator[None]:
+def as_arm(run: Run, track: Track, node: Node) -> Iterator[None]:
     """The arms of a gateway share its track, so an arm's input mappings apply only while its waiter is made."""
     local = track.local
     if node.inputs and node.id != track.element_id and isinstance(node, CatchEvent | ReceiveTask):

@@ -27,19 +27,19 @@ def subscription(run: Run, track: Track, element_id: str, message: Message) -> W
     waiter.name = name = evaluation.text(run, track, message.name)
     waiter.key = own_key(run, track, message, name)
     waiter.pin = pin_of(run.instance(track), name, waiter.key)
-    waiter.rank = _rank(run, track, element_id, name)
+    waiter.rank = rank(run, track, element_id, name)
     _refuse_ambiguity(run, waiter, name)
     return waiter
 
 
-def _rank(run: Run, track: Track, element_id: str, name: str) -> int:
+def rank(run: Run, track: Track, element_id: str, name: str) -> int:
     """Subscriptions in one scope rank equally, but a boundary event ranks below the task that it is attached to."""
-    node, rank = run.node(track, element_id), 3 * track.depth
+    node, level = run.node(track, element_id), 3 * track.depth
     if isinstance(node, StartEvent) and element_id != track.element_id:
-        return rank + 1  # An event sub-process lies inside the scope whose track holds its waiter.
+        return level + 1  # An event sub-process lies inside the scope whose track holds its waiter.
     if isinstance(node, BoundaryEvent) and isinstance(host := run.node(track), ReceiveTask):
-        return rank - (host.message.name.literal in (name, None))
-    return rank
+        return level - (host.message.name.literal in (name, None))
+    return level
 
 
 def own_key(run: Run, track: Track, message: Message, name: str) -> str | None:

@@ -26,16 +26,16 @@ def arm(run: Run, track: Track, element_id: str, template: Timer) -> Waiter:
     timer = template.clone(clone_id(run.tree.id, waiter.id))
     state = waiter.state.timer
     state.clone_id = timer.id
-    waiter.due_at, state.cycle = _schedule(run, track, timer)
+    waiter.due_at, state.cycle = schedule(run, track, timer)
     if run.now > run.began.at and run.is_guard(waiter):
-        with suppress(Fault), run.at_real_time():
-            due_at, cycle = _schedule(run, track, timer)
+        with suppress(Fault), run.as_of(run.now):
+            due_at, cycle = schedule(run, track, timer)
             if due_at and due_at != waiter.due_at:
                 state.if_offered = Schedule(due_at, cycle)
     return waiter
 
 
-def _schedule(run: Run, track: Track, timer: Timer) -> tuple[datetime | None, Cycle | None]:
+def schedule(run: Run, track: Track, timer: Timer) -> tuple[datetime | None, Cycle | None]:
     """The first due time, and for a cycle what its later ones follow from."""
     text, now = evaluation.schedule(run, track, timer.expression), run.environment.now
     if not isinstance(text, str):
@@ -57,9 +57,9 @@ def count_from_offer(run: Run, track: Track) -> None:
     for around in run.lineage(track):
         for timer in run.tree.waiters_of(around) if around.waiters else ():
             state = timer.state.timer
-            if (schedule := state.if_offered) and opening(timer) == run.began:
-                state.cycle, state.if_offered = schedule.cycle, None
-                run.tree.move_timer(timer, schedule.due_at)
+            if (offered := state.if_offered) and opening(timer) == run.began:
+                state.cycle, state.if_offered = offered.cycle, None
+                run.tree.move_timer(timer, offered.due_at)
 
 
 def unusable(expression: Expression, error: ScheduleError) -> Fault:

@@ -42,12 +42,30 @@ def open_job(run: Run, track: Track, job: JobDefinition) -> None:
     waiter.name = evaluation.text(run, track, job.type)
     if waiter.name.startswith(RESERVED_PREFIXES):
         raise evaluation.failure(job.type, "names a task of Celery or of the engine itself, which cannot be a job.")
-    attempts = evaluation.whole_number(run, track, job.attempts) if job.attempts else DEFAULT_ATTEMPTS
-    waiter.state.job.attempts = max(attempts, 1)
+    waiter.state.job.attempts = attempts_of(run, track, job)
     waiter.state.job.repeats, track.state.work.repeats = track.state.work.repeats, None
     compensation.job_opened(track, identity(waiter))
     waiters.add(run, track, waiter)
     timers.count_from_offer(run, track)
+
+
+def attempts_of(run: Run, track: Track, job: JobDefinition) -> int:
+    return max(evaluation.whole_number(run, track, job.attempts), 1) if job.attempts else DEFAULT_ATTEMPTS
+
+
+def reopen(run: Run, waiter: Waiter) -> None:
+    """Replace a job by one of the type that its element has now."""
+    track, job = run.track(waiter.track), job_of(run.tree.instance(waiter.instance), waiter)
+    assert job is not None
+    waiters.close(run, track, waiter, by=waiter.element_id)
+    open_job(run, track, job)
+
+
+def _reopen_outdated(run: Run, waiter: Waiter) -> None:
+    try:
+        reopen(run, waiter)
+    except Fault as fault:
+        _stop(run, run.track(waiter.track), fault.code, str(fault))
 
 
 def identity(waiter: Waiter) -> JobIdentity:
@@ -56,7 +74,7 @@ def identity(waiter: Waiter) -> JobIdentity:
 
 
 def job_of(instance: Instance, waiter: Waiter) -> JobDefinition | None:
-    node = instance.deployed.process.nodes[waiter.element_id]
+    node = instance.deployed.process.nodes.get(waiter.element_id)  # A cancelled job's may be gone since a migration.
     return node.job if isinstance(node, JobTask | DecisionTask | ThrowEvent) else None
 
 
@@ -118,6 +136,9 @@ def release(run: Run, waiter: Waiter, pause: timedelta | None = None) -> None:
     if waiter.kind is Kind.CANCELLED_JOB:
         compensation.job_ended(run, waiter, succeeded=False)
         return
+    if waiter.state.job.outdated:
+        _reopen_outdated(run, waiter)
+        return
     waiter.state.job.running, waiter.state.job.grace_until = False, None
     waiter.state.job.uncounted += 1
     waiter.due_at = run.now + pause if pause else None
@@ -160,6 +181,9 @@ def fail(run: Run, waiter: Waiter, message: str, *, back_off: bool = True, final
     track, attempt = run.track(waiter.track), waiter.state.job.counted
     waiter.state.job.running, waiter.state.job.error = False, message
     run.log(track, "attempt_failed", message)
+    if waiter.state.job.outdated:
+        _reopen_outdated(run, waiter)
+        return
     if not (final or is_last(waiter)):
         failures = attempt - waiter.state.job.granted
         waiter.due_at = run.now + backoff(failures) if back_off else None

@@ -3,14 +3,14 @@
 A track has a `TrackState`, a waiter has a `WaiterState`, and a completed activity that can be compensated has an
 `Undo`. `models/instances/state_codec.py` says how each field is stored.
 
-A record that holds element ids has a `rename` method, which passes each of them through a function. `references.py`
-uses it to list and to rewrite them.
+A record that holds element ids has a `rename` method, which passes each of them through a function. A migration
+uses it to rewrite them.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 R = TypeVar("R")
 
@@ -223,6 +223,7 @@ class JobState:
     granted: int = 0  # How many more than `attempts` its task has asked for.
     excused: int = 0  # The attempt whose worker has been told to stop. It is given back if its lease runs out.
     running: bool = False
+    outdated: bool = False  # A migration has changed its type while an attempt was running.
     error: str | None = None  # Of the last failed attempt.
     grace_until: datetime | None = None  # The end of the extra time that a late lease renewal was given.
     repeats: JobIdentity | None = None  # The job whose idempotency key it has.
@@ -290,6 +291,10 @@ class Part(Generic[R]):
     def __get__(self, state: Any, owner: type | None = None) -> R:
         record = state.__dict__[self.name] = self.record_type()
         return record
+
+    if TYPE_CHECKING:  # At run time, a descriptor with this method would be asked on every read.
+
+        def __set__(self, state: Any, record: R) -> None: ...
 
 
 class TrackState:

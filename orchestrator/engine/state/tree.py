@@ -32,6 +32,12 @@ class Tree(Protocol):
 
     def children(self, track: Track, limit: int) -> list[Track]: ...
 
+    def tracks_with_waiters(self, track_ids: Sequence[int]) -> list[Track]:
+        """Loaded together, with their waiters."""
+
+    def child_ids(self, parents: Sequence[Track]) -> list[int]:
+        """Of the children that these had when the tree was loaded, oldest first."""
+
     def add_track(self, track: Track) -> None: ...
 
     def remove_track(self, track: Track) -> None: ...

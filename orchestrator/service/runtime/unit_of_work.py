@@ -62,6 +62,14 @@ class UnitOfWork:
             self._were_active.add(tree.id)
         return tree
 
+    def reload(self, tree: StoredTree) -> StoredTree:
+        """Write a tree and forget what it has loaded, so that one transaction can go through a tree of any size."""
+        tree.flush()
+        self.tx.changes.apply(self.tx.connection)
+        again = self.lock(tree.id)
+        assert again is not None
+        return again
+
     def step(
         self,
         tree: StoredTree,

@@ -1,18 +1,13 @@
-"""Listing and rewriting the element ids that a running instance refers to."""
+"""A migration rewrites every element id that an instance has stored, in each kind of state."""
 
-import inspect
 import re
 from contextlib import suppress
 
 import pytest
 from lxml import etree
-from sqlalchemy import select, update
+from sqlalchemy import select
 
-from orchestrator.engine import driver
-from orchestrator.engine.agenda import Verb
-from orchestrator.engine.state import references
 from orchestrator.models import tables
-from orchestrator.models.instances import trees
 from orchestrator.models.scheduling.wakeups import RunJob
 from tests.behaviour.engine.observing import leftovers
 from tests.support import drawing as draw
@@ -62,7 +57,7 @@ CASES = {
             chain("split", draw.catch("also_ready", draw.when("=ready")), "join"),
         ],
         [set_variables(ready=True), complete_tasks],
-        ['"joins"', '"resetting"', '"positions"', '"arrived_by"', '"retest"', '"enter"'],
+        ['"joins"', '"resetting"', '"positions"', '"arrived_by"'],
     ),
     "scopes": (
         [
@@ -78,12 +73,12 @@ CASES = {
             )
         ],
         [send("alarm"), complete_tasks],
-        ['"remaining"', '"entry"', '"clear"', '"terminate"'],
+        ['"remaining"'],
     ),
     "a cancelled call": (
         [row(draw.call("call", "child")), chain(boundary("stop", "call", on("message", "stop")), end("stopped"))],
         [send("stop")],
-        ['"terminate"'],
+        ["never"],
     ),
     "an incident": (
         [
@@ -117,7 +112,7 @@ CASES = {
             )
         ],
         [complete_tasks],
-        ['"undoes"', '"undoing"', '"inner"', '"hand_over"'],
+        ['"undoes"', '"undoing"', '"inner"'],
     ),
     "an interrupted compensation": (
         [
@@ -137,15 +132,15 @@ CASES = {
     ),
 }
 CHILD = draw.process("child", row(scope("inside", row(receive("never", "never")))))
-ID_ATTRIBUTES = ("id", "sourceRef", "targetRef", "attachedToRef", "activityRef", "processId")
+ID_ATTRIBUTES = ("id", "sourceRef", "targetRef", "attachedToRef", "activityRef")
 OTHER = {"A_": "B_", "B_": "A_"}
 
 
 def version(content, prefix):
-    """The model with a prefix before the id of each process, element and flow."""
+    """The model with a prefix before the id of each element and flow."""
     root = etree.fromstring(draw.bpmn(draw.process("p", content), CHILD, draw.message("keyed", "=key")))
     for element in root.iterfind("{*}process"):
-        for each in element.iter():
+        for each in element.iterdescendants():
             each.attrib.update({name: prefix + each.get(name) for name in ID_ATTRIBUTES if name in each.attrib})
     return etree.tostring(root)
 
@@ -155,7 +150,6 @@ def stored_text(tx):
     held = (tables.tracks, tables.waiters, tables.records)
     found = [tx.all(select(table)) for table in held]
     found.append(tx.all(select(tables.incidents.c.element_id, tables.incidents.c.operation)))
-    found.append(tx.all(select(tables.instances.c.step)))
     return " ".join(str(value) for rows in found for each in rows for value in each)
 
 
@@ -171,51 +165,40 @@ class Playing(ManualSandbox):
             with suppress(Death):
                 self.run(self.queue.pop(0))
 
+    def before_request(self):
+        pass
+
     def play(self, content, requests):
-        for prefix in OTHER:
+        for prefix in reversed(OTHER):
             self.deploy(version(content, prefix))
         self.handlers["book"] = die
-        self.started("A_p", {"key": "k", "ready": False}, instance_id="root")
+        self.started("p", {"key": "k", "ready": False}, instance_id="root")
         for request in requests:
+            self.before_request()
             request(self)
             self.work()
         assert (self.state("root"), leftovers(self)) == ("completed", [])
         return [
-            (each.element_id[2:], each.event) for instance in self.instances() for each in self.history(instance.id)
+            (each.element_id[2:], each.event)
+            for instance in self.instances()
+            for each in self.history(instance.id)
+            if each.event != "migrated"
         ]
 
 
 class Renaming(Playing):
-    """Before each task it moves every instance to the other version of its model."""
+    """Before each request it moves every instance to the other version of its model."""
 
     seen = ""
 
-    def run(self, wakeup):
+    def before_request(self):
         before = self._store.read(stored_text)
-        listed = self._store.write(self._rename)
-        assert listed == ids_in(before)
-        assert ids_in(self._store.read(stored_text)) == {OTHER[each[:2]] + each[2:] for each in listed}
+        for instance in self.instances(state="active"):
+            old = self._store.read(lambda tx, it=instance: tx.catalog.find_process(it.process_id, it.version))
+            mapping = {name: OTHER[name[:2]] + name[2:] for name in old.process.nodes}
+            self.migrate(instance.id, version=3 - instance.version, mapping=mapping)
+        assert ids_in(self._store.read(stored_text)) == {OTHER[each[:2]] + each[2:] for each in ids_in(before)}
         self.seen += before
-        super().run(wakeup)
-
-    def _rename(self, tx):
-        instances = tx.all(select(tables.instances))
-        tree, listed = trees.lock(tx, instances[0].tree), set()
-        for each in instances:
-            old = tx.catalog.process(each.definition).process
-            flows = [flow.id for node in old.nodes.values() for flow in node.outgoing]
-            new_ids = {name: OTHER[name[:2]] + name[2:] for name in (old.id, *old.nodes, *flows)}
-            listed |= references.element_ids(tree, each.number)
-            moved = update(tables.instances).values(definition=tx.catalog.find_process(new_ids[old.id]).key)
-            tx.change(moved.where(tables.instances.c.seq == each.seq))
-            references.rename_elements(tree, each.number, new_ids.__getitem__)
-        tree.flush()
-        return listed
-
-
-@pytest.fixture(autouse=True)
-def _one_operation_per_task(_no_settings_from_outside, monkeypatch):
-    monkeypatch.setenv("ORCHESTRATOR_CHUNK_SIZE", "1")
 
 
 def assert_renaming_changes_nothing(case, url):
@@ -226,21 +209,10 @@ def assert_renaming_changes_nothing(case, url):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_an_instance_ends_the_same_when_all_its_elements_are_renamed_between_any_two_operations(case):
+def test_an_instance_ends_the_same_when_all_its_elements_are_renamed_between_any_two_requests(case):
     assert_renaming_changes_nothing(case, "sqlite://")
 
 
 @pytest.mark.parametrize("case", ["an incident", "a cancelled job"])
 def test_renamed_waiters_incidents_and_records_are_stored_on_postgresql(case, postgres_url):
     assert_renaming_changes_nothing(case, postgres_url)
-
-
-def test_every_text_argument_of_an_operation_is_known_to_be_an_id_or_not():
-    not_ids = {(Verb.WAKE, "name"), (Verb.REPIN, "name"), (Verb.RETEST, "iteration")}
-    texts = [
-        (verb, place)
-        for verb, function in driver.OPERATIONS.items()
-        for place, parameter in enumerate(list(inspect.signature(function).parameters.values())[2:])
-        if parameter.annotation in (str, str | None, list[str]) and (verb, parameter.name) not in not_ids
-    ]
-    assert sorted(texts) == sorted(references.ID_ARGUMENT.items())

@@ -74,7 +74,7 @@ class Store:
         return self._run(work, None)
 
     def assume(self, work: Callable[[Transaction], T]) -> T:
-        """Store one message in a single round trip, assuming that nothing was deployed since the last time.
+        """Store one message or start in a single round trip, assuming that nothing was deployed since the last time.
 
         The statement itself checks the assumption and reads the database's clock. If something was deployed, the work
         runs again as an ordinary write.

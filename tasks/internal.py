@@ -14,7 +14,8 @@ from orchestrator.models.scheduling.wakeups import Advance, RunJob, Wakeup
 from orchestrator.publishing import TASK_NAMES, job_type_of
 from orchestrator.service.jobs import interruptions, routing
 from orchestrator.service.jobs.attempts import AttemptId
-from orchestrator.service.jobs.run_job import advance_and_run, run_job
+from orchestrator.service.jobs.run_job import run_job
+from orchestrator.service.jobs.starts import advance_and_run
 from orchestrator.service.runtime.dispatcher import Dispatcher
 from orchestrator.tasks.options import TASK_OPTIONS
 from orchestrator.tasks.runtime import Runtime, runtime_of

@@ -32,9 +32,11 @@ _WITHHELD = (*_READY, _w.enqueued_at.is_(None))
 # Not IS NOT NULL, with which the planner may go through the enqueued waiters of all trees.
 _ENQUEUED = (*_READY, text("(enqueued_at, id) > ('1970-01-01', 0)"), _w.route.is_(None))
 
-_count = select(func.count()).where(*_OF_TYPE).correlate(None)
-_running, _enqueued = _count.where(_w.lease.is_not(None)).scalar_subquery(), _count.where(*_ENQUEUED).scalar_subquery()
-_room = select((bindparam("room", type_=BigInteger) + PER_RUNNING_JOB * _running - _enqueued).label("room")).subquery()
+# The jobs of a batch count as one. Their leases end at the same time.
+_running = select(func.count(_w.due_at.distinct())).where(*_OF_TYPE, _w.lease.is_not(None)).correlate(None)
+_enqueued = select(func.count()).where(*_OF_TYPE, *_ENQUEUED).correlate(None)
+_wanted = bindparam("room", type_=BigInteger) + PER_RUNNING_JOB * _running.scalar_subquery()
+_room = select((_wanted - _enqueued.scalar_subquery()).label("room")).subquery()
 _NEXT = (
     select(_w.id)
     .where(*_OF_TYPE, *_WITHHELD)
@@ -58,7 +60,7 @@ class JobWindow:
         self._in_window: dict[int, str] = {}  # The type of each loaded job that was neither withheld nor running.
         self._to_fill: dict[str, None] = {}
         self._enqueued: Counter[str] = Counter()
-        self._claimed: Counter[str] = Counter()
+        self._claimed: set[str] = set()
         self._left_withheld = False
 
     @property
@@ -78,7 +80,7 @@ class JobWindow:
         self._to_fill[job_type] = None
 
     def note_claimed(self, job: Waiter) -> None:
-        self._claimed[job.name or ""] += 1
+        self._claimed.add(job.name or "")
 
     def outbox_columns(self, job: Waiter, *, in_step: bool) -> Values:
         """For a job that has become ready to run."""
@@ -94,7 +96,7 @@ class JobWindow:
         if all_types:
             self._to_fill |= {row.name: None for row in self._tx.all(_WITHHELD_TYPES, tree=self._tree)}
         for job_type in self._to_fill:
-            room = WINDOW + PER_RUNNING_JOB * self._claimed[job_type] - self._enqueued[job_type]
+            room = WINDOW + PER_RUNNING_JOB * (job_type in self._claimed) - self._enqueued[job_type]
             search = {"tree": self._tree, "name_hash": name_hash(Kind.JOB, job_type), "changed": changed, "room": room}
             for row in self._tx.all(_NEXT, **search):
                 columns = self._tx.enqueue(RunJob(self._tree, row.id, job_type))

@@ -431,4 +431,6 @@ class StoredTree:
         if self.step is None or self.halted:
             return {}
         # The task that has counted an attempt goes on to make it, and a second one would make it uncounted.
-        return {"enqueued_at": self.tx.now} if self.attempts and not self.stepped else self.tx.enqueue(Advance(self.id))
+        if self.attempts and not self.stepped:
+            return {"enqueued_at": self.tx.now}
+        return self.tx.enqueue(Advance(self.id, first=not (self._stored_root or self.stepped)))

@@ -20,6 +20,15 @@ from orchestrator.models.transaction import DATABASE_TIME, Transaction
 
 _i = instances.c
 _ROOTS = select(instances).where(among(_i.seq, "trees")).order_by(_i.seq)
+_NEAR = _i.seq.between(bindparam("first"), bindparam("last"))
+_BEGUN = select(_i.seq).where(_NEAR, _i.step.is_(None) | (_i.step_begun == 1))
+_UNSTARTED = (
+    select(instances)
+    .where(_NEAR, _i.definition == bindparam("definition"), _i.step_begun == 0, _i.attempts.is_(None))
+    .order_by(_i.seq)
+    .limit(bindparam("most"))
+    .with_for_update(key_share=True, skip_locked=True)
+)
 
 
 def _locking(*, wait: bool) -> Executable:
@@ -42,6 +51,7 @@ def lock(tx: Transaction, tree_id: int) -> StoredTree | None:
 
 def lock_all(tx: Transaction, tree_ids: Collection[int]) -> list[StoredTree]:
     """In id order, so that two such transactions cannot deadlock."""
+    hooks.reach(hooks.Before.TREE_LOCK)
     return _locked(tx, _LOCK, tree_ids)
 
 
@@ -49,6 +59,17 @@ def lock_free(tx: Transaction, tree_ids: Collection[int]) -> list[StoredTree]:
     """Lock those of the trees that nobody else holds, at once and in id order."""
     hooks.reach(hooks.Before.BATCH_LOCK)
     return _locked(tx, _LOCK_FREE, tree_ids) if tree_ids else []
+
+
+def lock_unstarted(tx: Transaction, after: StoredTree, last: int, most: int) -> list[StoredTree]:
+    """Lock some trees of the same definition, up to an id, that nobody holds and whose first step is yet to be tried."""
+    found = tx.all(_UNSTARTED, first=after.id + 1, last=last, definition=after.root.deployed.key, most=most)
+    return _trees(tx, [row for row in found if row.step_at <= tx.now])  # No step may be ahead of the clock.
+
+
+def begun(tx: Transaction, first: int, last: int) -> set[int]:
+    """The trees in a range of ids whose first step has been taken up."""
+    return {row.seq for row in tx.all(_BEGUN, first=first, last=last)}
 
 
 def _locked(tx: Transaction, statement: Executable, tree_ids: Iterable[int]) -> list[StoredTree]:

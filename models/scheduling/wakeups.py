@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,6 +13,7 @@ class Advance:
 
     tree: int
     again: bool = False
+    first: bool = field(default=False, compare=False)  # It was published as the tree was created.
 
 
 @dataclass(frozen=True, slots=True)

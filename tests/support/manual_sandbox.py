@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from orchestrator.models import hooks
 from orchestrator.models.scheduling.wakeups import Advance, RunJob
-from orchestrator.service.jobs import run_job
+from orchestrator.service.jobs import run_job, starts
 from orchestrator.service.runtime import sweep
 from orchestrator.service.runtime.dispatcher import Dispatcher
 from orchestrator.testing import Sandbox
@@ -58,7 +58,7 @@ class ManualSandbox(Sandbox):
             function = self.handlers.get(wakeup.type)
             run_job.run_job(dispatcher, wakeup, function and handler_for(function), self._handler_at_once)
         elif isinstance(wakeup, Advance):
-            run_job.advance_and_run(dispatcher, wakeup, self._handler_at_once)
+            starts.advance_and_run(dispatcher, wakeup, self._handler_at_once)
         else:
             dispatcher.perform(wakeup)
         dispatcher.publish()

@@ -1,4 +1,4 @@
-"""Renewing the lease of the attempt that a worker is running."""
+"""Renewing the leases of the attempts that a worker has claimed."""
 
 from contextlib import suppress
 from threading import Event, Thread
@@ -13,10 +13,10 @@ from orchestrator.service.jobs.attempts import AttemptId
 
 
 class Lease:
-    """A context manager with one thread, for attempts that run one after another. Set `attempt` to the current one."""
+    """A context manager with one thread, for attempts that run one after another. Set `attempts` to the current ones."""
 
-    def __init__(self, store: Store, attempt: AttemptId) -> None:
-        self.attempt = attempt
+    def __init__(self, store: Store) -> None:
+        self.attempts: list[AttemptId] = []
         self._store = store
         self._done = Event()
 
@@ -33,5 +33,6 @@ class Lease:
                 self._store.write(self._renew)
 
     def _renew(self, tx: Transaction) -> None:
-        attempt, until = self.attempt, jobs.leased_until(tx.now, tx.settings.job_lease)
-        outbox.renew_lease(tx, attempt.tree, attempt.waiter, attempt.fence, until)
+        until = jobs.leased_until(tx.now, tx.settings.job_lease)
+        for attempt in self.attempts:
+            outbox.renew_lease(tx, attempt.tree, attempt.waiter, attempt.fence, until)

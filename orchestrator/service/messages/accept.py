@@ -13,10 +13,10 @@ from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import instances
 from orchestrator.engine.state.entities import ROOT, Instance, frame_of
 from orchestrator.errors import InvalidInput, NotFound
-from orchestrator.models.instances import trees
+from orchestrator.models.instances import quick_start, trees
 from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.messages import inbox, messages, signals
-from orchestrator.models.transaction import Transaction
+from orchestrator.models.transaction import Conflict, Transaction
 from orchestrator.service.messages import envelopes
 from orchestrator.service.runtime.unit_of_work import UnitOfWork
 from orchestrator.values import Document
@@ -70,6 +70,9 @@ def signal(work: UnitOfWork, name: str, payload: Document, signal_id: str) -> No
 
 def start(work: UnitOfWork, process_id: str, variables: Document, business_key: str | None, instance_id: str) -> None:
     deployed = work.tx.catalog.find_process(process_id)
+    if work.tx.assuming:
+        _start_quickly(work.tx, deployed, variables, business_key, instance_id)
+        return
     if deployed is None:
         raise NotFound(f'Process "{process_id}" is not deployed.')
     process = deployed.process
@@ -85,6 +88,17 @@ def start(work: UnitOfWork, process_id: str, variables: Document, business_key: 
             raise InvalidInput(f'{taken} of process "{first.deployed.process.id}", not "{process.id}".')
         if first.business_key != business_key:
             raise InvalidInput(f"{taken} with another business_key. Give each instance an id of its own.")
+
+
+def _start_quickly(
+    tx: Transaction, deployed: DeployedProcess | None, variables: Document, business_key: str | None, instance_id: str
+) -> None:
+    """A refusal is left to the ordinary transaction, which knows what is deployed now."""
+    if deployed is None or not deployed.process.contents.start_ids:
+        raise Conflict
+    tree = StoredTree(tx, 0, Instance(ROOT, instance_id, deployed, tx.now, business_key))
+    instances.add_first_step(tree, frame_of(variables))
+    quick_start.store(tree)
 
 
 def new_tree(

@@ -27,7 +27,10 @@ def start(
     instance_id: str,
     connection: object,
 ) -> str:
-    _store(dispatcher, lambda work: accept.start(work, process_id, variables, business_key, instance_id), connection)
+    def record(work: UnitOfWork) -> None:
+        accept.start(work, process_id, variables, business_key, instance_id)
+
+    _store(dispatcher, record, connection, one_statement=True)
     return instance_id
 
 

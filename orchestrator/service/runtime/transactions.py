@@ -37,6 +37,10 @@ class Transactions:
     def __exit__(self, *exception: object) -> None:
         self.publish()
 
+    def another(self) -> Self:
+        """One for another thread."""
+        return type(self)(self.store, self._publish)
+
     def publish(self) -> None:
         wakeups, self.wakeups = self.wakeups, []
         self._publish(list(dict.fromkeys(wakeups)))

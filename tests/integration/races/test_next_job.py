@@ -10,7 +10,7 @@ from orchestrator import current_job
 from orchestrator.models.hooks import Before
 from orchestrator.models.instances.job_window import PER_RUNNING_JOB, WINDOW
 from orchestrator.models.scheduling.wakeups import Advance, RunJob
-from orchestrator.service.jobs import next_job, routing
+from orchestrator.service.jobs import next_job, pace, routing
 from tests.support.drawing import boundary, bpmn, chain, end, for_each, job, on, process, row, side_by_side, timer
 from tests.support.manual_sandbox import Death, die
 
@@ -27,6 +27,7 @@ MODEL = bpmn(
 @pytest.fixture
 def stack(either_stack, monkeypatch):
     monkeypatch.setattr(next_job, "LONGEST_RUN", 3600)
+    monkeypatch.setattr(pace, "LARGEST_BATCH", 1)
     stack, stack.ran = either_stack, []
 
     def note():
@@ -124,6 +125,7 @@ def test_the_window_grows_with_the_jobs_that_are_running(stack):
 
     def keep_running():
         lengths.append(len(stack.queue))
+        stack.advance(0.01)
         if len(lengths) < 10:
             stack.run(stack.take(RunJob))
 

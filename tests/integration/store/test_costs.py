@@ -3,9 +3,10 @@
 import pytest
 from sqlalchemy import event
 
+from orchestrator import Client
 from orchestrator.models.queries import near_misses
 from orchestrator.models.scheduling.wakeups import Advance, Broadcast, Notify, RunJob
-from orchestrator.service.jobs import next_job
+from orchestrator.service.jobs import batches, next_job, pace
 from orchestrator.service.messages import broadcast
 from orchestrator.service.runtime import sweep
 from tests.support.drawing import (
@@ -212,25 +213,56 @@ def test_overdue_timers_cost_the_triggers_of_other_processes_nothing(postgres_ur
         assert sum(meter.rows.values()) < 30, meter.rows
 
 
-@pytest.mark.parametrize(
-    ("process_id", "at_once", "transactions", "round_trips"),
-    [("three", {"pack"}, 1, 5), ("three", set(), 2, 10), ("jobs", {"pack"}, 1.25, 6.5), ("jobs", set(), 2, 11.1)],
-    ids=["in a row", "in a row, through the broker", "in a fan-out", "in a fan-out, through the broker"],
-)
-def test_what_a_job_costs(postgres_url, monkeypatch, process_id, at_once, transactions, round_trips):
-    """Beyond the first step of its instance. BEGIN and COMMIT are round trips too."""
+# The process, how many are started, and the size of a batch, which is 0 if every job goes through the broker.
+# Then the most transactions and round trips for each job, with its share of the first step.
+JOB_COSTS = {
+    "three in a row": ("three", 1, 1, 1.34, 6.7),
+    "three in a row, through the broker": ("three", 1, 0, 2.34, 11.7),
+    "three in a row, from a backlog of starts": ("three", 32, 16, 0.1, 0.6),
+    "a fan-out": ("jobs", 1, 1, 1.1, 5.8),
+    "a fan-out, through the broker": ("jobs", 1, 0, 2.01, 11.1),
+    "a fan-out of quick jobs": ("jobs", 1, 16, 0.25, 1.5),
+}
+
+
+@pytest.mark.parametrize("case", JOB_COSTS)
+def test_what_a_job_costs(postgres_url, monkeypatch, case):
+    """BEGIN and COMMIT are round trips too."""
+    process_id, instances, batch, transactions, round_trips = JOB_COSTS[case]
     monkeypatch.setattr(next_job, "LONGEST_RUN", 3600)
+    monkeypatch.setattr(batches, "LONGEST_WAIT", 3600)
+    monkeypatch.setattr(pace.Pace, "batch_size", lambda self, job_type: batch or 1)
     ran = []
     with ManualSandbox(postgres_url) as stack:
         stack.deploy(MODEL)
         stack.started(process_id, {"items": [0]})  # Fills the caches.
-        stack.handlers["pack"], stack.at_once = lambda: ran.append(1), at_once
-        instance = stack.start(process_id, {"items": list(range(60))})
+        stack.handlers["pack"], stack.at_once = lambda: ran.append(1), {"pack"} if batch else set()
+        started = [stack.start(process_id, {"items": list(range(140))}) for _ in range(instances)]
         with Meter(stack) as meter:
             stack.work()
-        assert stack.state(instance) == "completed"
-    assert meter.transactions - 1 <= transactions * len(ran)
-    assert meter.statements - 5 <= round_trips * len(ran)
+        assert {stack.state(each) for each in started} == {"completed"}
+    assert meter.transactions <= transactions * len(ran)
+    assert meter.statements <= round_trips * len(ran)
+
+
+def test_a_start_is_one_statement_unless_it_is_a_repeat_or_follows_a_deployment_or_has_a_large_value(postgres_url):
+    with Client(postgres_url) as client, Client(postgres_url) as other:
+        other.deploy(bpmn(process("p", row(job("first")))))
+
+        def statements(variables, **options):
+            with Meter(client) as meter:
+                instance = client.start("p", variables, **options)
+            assert client.instance(instance).variables == variables
+            return meter.statements
+
+        statements({})
+        assert statements({"n": "\0"}, instance_id="one\0", business_key="b") == 1
+        assert statements({"n": "\0"}, instance_id="one\0", business_key="b") > 1
+        assert statements({"large": "x" * 999}) > 1
+        other.deploy(bpmn(process("p", row(job("second")))))
+        assert statements({}, instance_id="later") > 1
+        assert [each.version for each in client.instances()].count(2) == 1
+        assert [each.id for each in client.instances(business_key="b")] == ["one\0"]
 
 
 def test_a_batch_takes_as_many_statements_for_a_hundred_messages_as_for_two(postgres_url):

@@ -53,6 +53,8 @@ def _replace(run: Run, record: Record, owner: int, undo: Undo) -> None:
 def _translate(run: Run, context: Context, record: Record) -> tuple[Undo, Node] | None:
     """The record with its new handler, and the step that it undoes. None if it is dropped, or is a problem."""
     undo, counterparts = undo_of(record), context.counterparts
+    if undo.job and (job := run.tree.waiter(undo.job)):
+        run.tree.rename_waiter(job, counterparts.new_id(job.element_id), job.name)
     old_step = _step_of(context.old, undo)
     step, handler = counterparts.node(old_step.id), counterparts.node(undo.handler_id)
     if undo.start_id:

@@ -58,6 +58,8 @@ def carry_over(
     """`before` and `after` are the track's catches in each version. `new_inputs` are the locals that will change."""
     places = dict(_continued(context, before, after))
     for waiter in run.tree.waiters_of(track):
+        if waiter.kind is Kind.JOIN:
+            continue
         old = context.old.nodes[waiter.element_id]
         if waiter.kind in (Kind.JOB, Kind.USER_TASK):
             work.carry_over(run, context, track, waiter, old, new_inputs)

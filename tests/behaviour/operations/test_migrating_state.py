@@ -116,8 +116,9 @@ CASES = {
     ),
     "an interrupted compensation": (
         [
-            row(scope("work", row(draw.task("pay"), throw("undo", compensate("pay"))), undoable("pay")[1])),
-            chain(boundary("stop", "work", on("message", "stop")), end("again", compensate())),
+            row(draw.task("pay"), throw("undo", compensate("pay"))),
+            undoable("pay")[1],
+            draw.handler("halt", chain(start("stop", on("message", "stop")), end("again", compensate()))),
         ],
         [send("stop"), complete_tasks],
         ['"owed":[['],

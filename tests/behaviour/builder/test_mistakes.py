@@ -20,6 +20,10 @@ MISTAKES = {
         with p.elif_("total >"):  # here
             p.job("b")
     """,
+    'The id "nap" is taken': """
+        p.sleep("PT1M", id="nap")
+        p.job("a", id="nap")  # here
+    """,
     "celery.": 'p.job("a", undo="celery.chord")  # here',
     "The collection cannot be read": """
         with p.for_each("item", "items["):  # here

@@ -410,3 +410,18 @@ def test_a_numbered_step_that_could_be_either_of_two_is_a_problem(lite):
     assert only(lite.migrate(instance, dry_run=True).problems).element_id == "sleep"
     lite.migrate(instance, mapping={"sleep": "sleep_2"})
     assert days_until_due(lite) == [40]
+
+
+def test_a_step_with_an_id_of_its_own_maps_itself_whatever_else_changes(lite):
+    def model(*days):
+        built = Process("p")
+        for each in days[:-1]:
+            built.sleep(f"P{each}D")
+        built.sleep(f"P{days[-1]}D", id="grace")
+        return built.to_bpmn()
+
+    lite.deploy(model(5))
+    instance = lite.start("p")
+    lite.deploy(model(5, 5, 9))
+    lite.migrate(instance)
+    assert ([each.element_id for each in lite.waiters()], days_until_due(lite)) == (["grace"], [9])

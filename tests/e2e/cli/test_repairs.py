@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.support.drawing import bpmn, process, receive, row
+
 
 def states(box):
     return [instance.state for instance in box.instances()]
@@ -135,3 +137,19 @@ def test_prune_deletes_what_its_dry_run_counts(cli, box):
     assert states(box) == ["completed", "active"]
     assert cli("prune", "--older-than", "0") == "Deleted 1 tree, 1 message and 0 signals.\n"
     assert states(box) == ["active"]
+
+
+def test_a_dry_run_of_a_migration_fails_until_a_mapping_mends_it(cli, box):
+    def deploy(step):
+        box.deploy(bpmn(process("p", row(receive(step, "go")))))
+
+    deploy("wait")
+    instance = box.start("p")
+    deploy("await_go")
+    planned = cli.run("migrate", instance, "--dry-run")
+    assert (planned.exit_code, 'map "wait" to it' in planned.stdout) == (1, True)
+    assert "stays at version 1" in cli.refusal("migrate", instance)
+    mapping = ("--mapping", '{"wait": "await_go"}')
+    assert (cli.json("migrate", instance, *mapping, "--dry-run")["ok"], box.instance(instance).version) == (True, 1)
+    assert cli("migrate", instance, *mapping).startswith(f"Migrated {instance} from version 1 to 2.")
+    assert [each.element_id for each in box.waiters(instance)] == ["await_go"]

@@ -220,6 +220,16 @@ def test_tracks_are_repaired_and_the_instance_cancelled_and_pruned(shop, http):
     assert list(shop.instances()) == []
 
 
+def test_an_instance_is_migrated_once_its_problem_is_mended(shop, http):
+    shop.deploy(bpmn(process("p", chain(start("begin"), receive("wait", "go"), end("done")))))
+    path = f"/api/instances/{shop.start('p')}/migrate"
+    shop.deploy(bpmn(process("p", chain(start("begin"), receive("await_go", "go"), end("done")))))
+    assert [each["element_id"] for each in http.post(path, json={"dry_run": True}).json()["problems"]] == ["wait"]
+    assert [http.post(path, json=body).status_code for body in ({}, {"version": 3}, {"mapping": []})] == [400, 404, 400]
+    assert http.post(path, json={"mapping": {"wait": "await_go"}}).json()["version"] == 2
+    assert [each.element_id for each in shop.waiters(process_id="p")] == ["await_go"]
+
+
 def test_a_signal_starts_a_process(shop, http):
     shop.deploy(bpmn(process("p", chain(start("go", on("signal", "sale")), end()))))
     assert http.post("/api/signals/sale", json={"off": 10}).status_code == 202

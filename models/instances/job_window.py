@@ -60,6 +60,7 @@ class JobWindow:
         self._in_window: dict[int, str] = {}  # The type of each loaded job that was neither withheld nor running.
         self._to_fill: dict[str, None] = {}
         self._enqueued: Counter[str] = Counter()
+        self._filled_with: list[int] = []
         self._claimed: set[str] = set()
         self._left_withheld = False
 
@@ -97,7 +98,9 @@ class JobWindow:
             self._to_fill |= {row.name: None for row in self._tx.all(_WITHHELD_TYPES, tree=self._tree)}
         for job_type in self._to_fill:
             room = WINDOW + PER_RUNNING_JOB * (job_type in self._claimed) - self._enqueued[job_type]
-            search = {"tree": self._tree, "name_hash": name_hash(Kind.JOB, job_type), "changed": changed, "room": room}
-            for row in self._tx.all(_NEXT, **search):
+            search = {"tree": self._tree, "name_hash": name_hash(Kind.JOB, job_type), "room": room}
+            for row in self._tx.all(_NEXT, **search, changed=[*changed, *self._filled_with]):
+                self._filled_with.append(row.id)
+                self._enqueued[job_type] += 1
                 columns = self._tx.enqueue(RunJob(self._tree, row.id, job_type))
                 self._tx.changes.add(_ENQUEUE, {"tree": self._tree, "id": row.id} | columns)

@@ -359,6 +359,8 @@ class StoredTree:
     def flush(self) -> None:
         """Hand everything that has changed to the transaction."""
         self.tracks.flush(self._pack)
+        if self._withheld_jobs and not self.step:  # The jobs of earlier chunks go before those of the last.
+            self.waiters.job_window.fill({*self.waiters.loaded, *self.waiters.gone}, all_types=True)
         written = self.waiters.flush(self._pack, self._process, in_step=self.step is not None)
         for waiter in written:
             if waiter.kind is Kind.TIMER and waiter.due_at:

@@ -62,7 +62,7 @@ def lock_free(tx: Transaction, tree_ids: Collection[int]) -> list[StoredTree]:
 
 
 def lock_unstarted(tx: Transaction, after: StoredTree, last: int, most: int) -> list[StoredTree]:
-    """Lock some trees of the same definition, up to an id, that nobody holds and whose first step is yet to be tried."""
+    """Lock some trees of the same definition, up to an id, that nobody holds and whose first step is untried."""
     found = tx.all(_UNSTARTED, first=after.id + 1, last=last, definition=after.root.deployed.key, most=most)
     return _trees(tx, [row for row in found if row.step_at <= tx.now])  # No step may be ahead of the clock.
 

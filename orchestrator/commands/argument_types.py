@@ -98,7 +98,7 @@ class IdMapping(JsonObject):
 
     json_type = dict[str, str]
 
-    def check(self, value: object, label: str, settings: Settings) -> values.Document:
+    def check(self, value: object, label: str, settings: Settings) -> dict[str, str]:
         mapping = super().check(value, label, settings)
         if wrong := [old for old, new in mapping.items() if not isinstance(new, str)]:
             raise InvalidInput(f'{label} must give the new id of "{wrong[0]}" as text.')

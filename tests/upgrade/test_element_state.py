@@ -77,6 +77,7 @@ OF_WAITER = {
     "granted": 1,
     "excused": 2,
     "running": True,
+    "outdated": True,
     "error": "",
     "grace": NOON,
     "repeats": [7, 8],

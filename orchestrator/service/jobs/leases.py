@@ -13,7 +13,7 @@ from orchestrator.service.jobs.attempts import AttemptId
 
 
 class Lease:
-    """A context manager with one thread, for attempts that run one after another. Set `attempts` to the current ones."""
+    """A context manager with one thread, for attempts that run one after another. `attempts` are the current ones."""
 
     def __init__(self, store: Store) -> None:
         self.attempts: list[AttemptId] = []

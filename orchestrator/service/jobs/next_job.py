@@ -69,7 +69,7 @@ class NextJobs:
         return 1 if alone else pace_of(self._store).batch_size(job.name or "")
 
     def choose(self, work: UnitOfWork, candidates: Iterable[Candidate]) -> None:
-        """Claim what this worker can run next. The earlier triggers of the trees' stored waiters have had their turn."""
+        """Claim what this worker can run next. The earlier triggers of the stored waiters have had their turn."""
         if self._at_once is None or monotonic() >= self.deadline or work.cautious or work.left_held:
             return
         chosen: list[tuple[Candidate, Handler]] = []

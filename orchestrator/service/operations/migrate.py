@@ -31,7 +31,7 @@ def migrate(
     dispatcher: Dispatcher,
     instance_id: str,
     version: int | None,
-    mapping: Mapping[str, str] | None,
+    mapping: dict[str, str],
     variables: Document,
     dry_run: bool,
 ) -> records.Migration:
@@ -39,7 +39,7 @@ def migrate(
 
     def apply(work: UnitOfWork, tree: StoredTree) -> records.Migration:
         old = tree.instance(number).deployed
-        counterparts = counterparts_of(work.tx, old, target_of(work.tx, old.process.id, version), mapping or {})
+        counterparts = counterparts_of(work.tx, old, target_of(work.tx, old.process.id, version), mapping)
         _require_known_ids(counterparts)
         outcome = migrate_locked(work, tree, number, counterparts, variables)
         if dry_run or not outcome.ok:

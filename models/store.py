@@ -8,12 +8,12 @@ from typing import TypeVar
 from sqlalchemy import Connection, func, select
 from sqlalchemy.exc import DBAPIError, InvalidRequestError, SQLAlchemyError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
-from tenacity import RetryError, Retrying, retry_if_exception_type, stop_after_attempt, stop_after_delay
+from tenacity import RetryError, Retrying, retry_if_exception_type, stop_after_attempt, stop_after_delay, wait_random
 
 from orchestrator.compat.sqlalchemy import before_commit, is_autocommit
 from orchestrator.errors import InvalidInput, Unavailable
 from orchestrator.models import hooks, schema
-from orchestrator.models.db.database import Failure, Locked, Mode, cause_of
+from orchestrator.models.db.database import AnotherUpgrade, Failure, Locked, Mode, cause_of
 from orchestrator.models.db.sqlite import Sqlite
 from orchestrator.models.db.urls import open_database
 from orchestrator.models.deployments.catalog import CatalogCache
@@ -30,6 +30,7 @@ _CATCH_UP_LOCKS = 0x6F726368  # The first half of the key of each advisory lock 
 
 ATTEMPTS = 50
 LOCK_TIMEOUT = 70.0  # Seconds; longer than a frozen worker can hold a lock.
+UPGRADE_TIMEOUT = 120.0  # Seconds for which an upgrade tries to get its locks.
 
 # These take over after a first failure. Setting one up costs about 15 µs, which most transactions need not pay.
 _retry_conflicts = Retrying(retry=retry_if_exception_type(Conflict), stop=stop_after_attempt(ATTEMPTS - 1))
@@ -51,6 +52,7 @@ class Store:
         self._clock = clock or self.database.clock
         self._cache = CatalogCache()
         self._id: str | None = None  # Known once the schema has been checked.
+        self._checked_version = 0  # The catalog version at which the store last admitted this release.
         self._process = os.getpid()
 
     def write(self, work: Callable[[Transaction], T], *, outwait_locks: bool = True) -> T:
@@ -81,13 +83,13 @@ class Store:
         """
 
         def attempt(tx: Transaction) -> list[T]:
-            tx.assume(self._cache.version)
+            tx.assume(self._checked_version)
             try:
                 return [work(tx)]
             except Conflict:
                 return []
 
-        result = self.peek(attempt) if self._clock is None and self._cache.version else []
+        result = self.peek(attempt) if self._clock is None and self._checked_version else []
         return result[0] if result else self.write(work)
 
     def join(self, connection: object, work: Callable[[Transaction], T]) -> T:
@@ -113,6 +115,7 @@ class Store:
                 raise InvalidInput("connection is in autocommit mode, so it has no transaction to join. Leave it out.")
             tx = self._transaction(theirs, silent=True)
             tx.borrowed = True
+            self._check_release(tx)
             result = work(tx)
             tx.changes.apply(theirs)
             if last_work := tx.before_commit:
@@ -131,19 +134,54 @@ class Store:
             yield True
             return
         with self._translated(), self._connection(writes=False) as connection:
-            self.database.begin(connection, "write")  # With the timeout that ends a frozen worker's transaction.
+            self.database.begin(connection, "lock")  # With the timeout that ends a frozen worker's transaction.
             yield bool(connection.scalar(select(func.pg_try_advisory_xact_lock(_CATCH_UP_LOCKS, key))))
             with suppress(DBAPIError):
                 connection.exec_driver_sql("ROLLBACK")
 
     def upgrade(self) -> str | None:
-        """Migrate to the current schema, and return the revision that the database had."""
-        self.create_if_embedded()
-        with self._translated(), self._connection(writes=True) as connection:
+        """Migrate to this release's schema, unless the database has a later one. Returns the revision that it had."""
+        from orchestrator.models.upgrade import migrate  # It loads Alembic.
+
+        def run_migrations(connection: Connection) -> str | None:
             self.database.begin(connection, "upgrade")
-            found = schema.upgrade(connection, self.place)
+            found = migrate(self.database, connection)
             connection.exec_driver_sql("COMMIT")
             return found
+
+        self.create_if_embedded()
+        found = self._with_upgrade_locks(run_migrations)
+        if found is None or found <= schema.HEAD:  # A later release may have dropped an index on purpose.
+            self._with_upgrade_locks(self.database.build_indexes)
+        return found
+
+    def _with_upgrade_locks(self, work: Callable[[Connection], T]) -> T:
+        """Try until the work gets its locks. The pauses let the traffic that it has held up go on."""
+
+        def attempt() -> T:
+            with self._translated(), self._connection(writes=True) as connection:
+                try:
+                    return work(connection)
+                except DBAPIError as error:
+                    if self.database.classify(error) is Failure.CONTENTION:
+                        raise Locked from None
+                    raise
+
+        in_turn = Retrying(retry=retry_if_exception_type(AnotherUpgrade), wait=wait_random(0.05, 0.2))
+        patiently = Retrying(
+            retry=retry_if_exception_type(Locked), wait=wait_random(0.5, 1.5), stop=stop_after_delay(UPGRADE_TIMEOUT)
+        )
+        try:
+            return patiently(lambda: in_turn(attempt))
+        except RetryError:
+            raise Unavailable(
+                f"The upgrade of the database at {self.place} gave up: for {UPGRADE_TIMEOUT:.0f} s, other transactions "
+                "kept its tables locked. Look in pg_stat_activity for a long one, such as a backup, and run it again."
+            ) from None
+
+    def require_usable(self) -> None:
+        """Raise `Unavailable` unless this release may use the store now."""
+        self.peek(self._check_release)
 
     def close(self) -> None:
         self.engine.dispose()
@@ -164,6 +202,8 @@ class Store:
                         self.database.begin(connection, mode)
                     tx = self._transaction(connection, silent=self._silent())
                     result = work(tx)
+                    if mode == "write" or (mode and tx.catalog.knows_version):
+                        self._check_release(tx)
                     tx.changes.apply(connection)
                     if committing := mode == "write":
                         hooks.reach(hooks.Before.COMMIT)
@@ -206,12 +246,24 @@ class Store:
             found = schema.revision(connection)
             if found is None:
                 self.database.require_no_hidden_tables(connection)
-        if self.database.upgrades_itself and found != schema.HEAD:
+        if self.database.upgrades_itself and schema.is_behind(found):
             self.upgrade()
         else:
-            schema.require_current(found, self.place)
+            schema.require_not_behind(found, self.place)
         with self._connection(writes=False) as connection:
-            self._cache, self._id = CatalogCache(), connection.scalar(select(catalog.c.store_id))
+            store_id, version = connection.execute(select(catalog.c.store_id, catalog.c.version)).one()
+            schema.require_not_too_old(connection, self.place)
+            self._cache, self._id, self._checked_version = CatalogCache(), store_id, version
+
+    def _check_release(self, tx: Transaction) -> None:
+        """No write of a release commits once it is shut out. This is nearly free: most have read the version anyway."""
+        if tx.catalog.version != self._checked_version:
+            try:
+                schema.require_not_too_old(tx.connection, self.place)
+            except schema.ReleaseTooOld:
+                self._id = None
+                raise
+            self._checked_version = tx.catalog.version
 
     @contextmanager
     def _translated(self, *, joined: bool = False) -> Iterator[None]:
@@ -228,6 +280,8 @@ class Store:
             failure = self.database.classify(error)
             if failure is Failure.SCHEMA_CHANGED:
                 self._id = None
+                with suppress(SQLAlchemyError), self._connection(writes=False) as connection:
+                    schema.require_not_too_old(connection, self.place)
                 raise Unavailable(
                     f"The database at {self.place} has another schema now ({cause_of(error)}). "
                     "Run `orchestrator db upgrade`."

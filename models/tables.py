@@ -54,7 +54,13 @@ def by_id(table: Table) -> str:
 # What is deployed
 
 # One row. Each deployment raises `version`, which orders deployments and tells processes to drop what they cache.
-catalog = _table("catalog", _key("id", Integer), _required("store_id", Text), _required("version"))
+catalog = _table(
+    "catalog",
+    _key("id", Integer),
+    _required("store_id", Text),
+    _required("version"),
+    Column("oldest_schema", Text),  # See `schema.py`. Raising it raises `version` too.
+)
 
 resources = _table(
     "resources",

@@ -53,6 +53,8 @@ TASK_NAMES: dict[type[Wakeup], str] = {
     Prune: "orchestrator.prune_batch",
 }
 
+INTERNAL_HEADER = "orchestrator_internal"  # Tells a later release's task from a name that a producer has misspelt.
+
 Send = Callable[[Producer], object]  # Publishes one message.
 
 BROKER_TIMEOUT = 1.0  # Seconds for one exchange with the broker.
@@ -142,7 +144,7 @@ class Publisher:
             delivery_mode=2,
             priority=placement.priority or 0,
             correlation_id=task_id,
-            headers={"lang": "py", "task": TASK_NAMES[type(wakeup)], "id": task_id},
+            headers={"lang": "py", "task": TASK_NAMES[type(wakeup)], "id": task_id, INTERNAL_HEADER: True},
         )
 
     def placement(self, wakeup: Wakeup) -> Placement:

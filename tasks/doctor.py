@@ -17,6 +17,7 @@ from orchestrator.errors import OrchestratorError, Unavailable
 from orchestrator.models import schema
 from orchestrator.models.queries import statistics
 from orchestrator.models.store import Store
+from orchestrator.models.transaction import Transaction
 from orchestrator.routes import ENGINE_QUEUE, JOB_QUEUE
 from orchestrator.service.diagnostics import health
 from orchestrator.service.diagnostics.health import MissingTask, Vitals, spoken
@@ -105,24 +106,35 @@ def _unchecked(check: str, needed: str) -> Finding:
 # The database
 
 
-def _read_vitals(store: Store) -> Vitals:
+def _read_vitals(store: Store) -> tuple[Vitals, Finding]:
     try:
-        return health.vitals(store)
+        store.require_usable()
+        return health.vitals(store), store.peek(lambda tx: _schema(store, tx))
     except Unavailable as error:
         if statistics.is_reachable(store):
             raise _WrongSchema(str(error)) from None
         raise
 
 
-def _database(store: Store, reading: Future[Vitals], deadline: float) -> tuple[list[Finding], Vitals | None]:
+def _schema(store: Store, tx: Transaction) -> Finding:
+    if (found := schema.revision(tx.connection)) != schema.HEAD:
+        return Finding("schema", True, f"It is {found}, which still admits this release's {schema.HEAD}.")
+    if missing := store.database.missing_indexes(tx.connection):
+        return Finding("schema", False, f"The index {missing[0].name} is not built. Run `orchestrator db upgrade`.")
+    return Finding("schema", True, f"It is {found}, as this release needs.")
+
+
+def _database(
+    store: Store, reading: Future[tuple[Vitals, Finding]], deadline: float
+) -> tuple[list[Finding], Vitals | None]:
     answers = Finding("database", True, f"{'SQLite' if store.sqlite else 'PostgreSQL'} at {store.place} answers.")
     try:
-        vitals = _outcome(reading, deadline, f"The database at {store.place}")
+        vitals, of_schema = _outcome(reading, deadline, f"The database at {store.place}")
     except _WrongSchema as error:
         return [answers, Finding("schema", False, str(error))], None
     except Unavailable as error:
         return [Finding("database", False, str(error)), _unchecked("schema", "database")], None
-    return [answers, Finding("schema", True, f"It is {schema.HEAD}, as this release needs.")], vitals
+    return [answers, of_schema], vitals
 
 
 def _beat(vitals: Vitals, *, embedded: bool) -> Finding:

@@ -16,6 +16,7 @@ from orchestrator.models.scheduling import outbox
 from orchestrator.tasks import beat, internal, public, queues
 from orchestrator.tasks.receiving import JobsStep
 from orchestrator.tasks.runtime import Runtime, runtime_of
+from orchestrator.tasks.unknown_tasks import ReturnUnknownTasks
 
 log = logging.getLogger("orchestrator")
 
@@ -36,7 +37,7 @@ def add_engine(app: Celery, database_url: str | None = None) -> None:
         public.register(app)
         internal.register(app)
         queues.define(app)
-        app.steps["consumer"].update([SurviveRedisFailure, JobsStep])
+        app.steps["consumer"].update([SurviveRedisFailure, JobsStep, ReturnUnknownTasks])
 
 
 def _has_engine(app: object) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from orchestrator.compat.celery_requests import UntracedTask
 from orchestrator.errors import Unavailable
 from orchestrator.logs import described
 from orchestrator.models.scheduling.wakeups import Advance, RunJob, Wakeup
+from orchestrator.models.schema import ReleaseTooOld
 from orchestrator.publishing import TASK_NAMES, job_type_of
 from orchestrator.service.jobs import interruptions, routing
 from orchestrator.service.jobs.attempts import AttemptId
@@ -43,13 +45,16 @@ def register(app: Celery) -> None:
 
 
 def _task_for(kind: type[Wakeup]) -> Callable[..., None]:
+    known = {field.name for field in fields(kind)}
+
     def perform(task: "Task[Any, Any]", forwarded: bool = False, lost: Lost | None = None, **arguments: Any) -> None:
+        unknown = {name: arguments.pop(name) for name in arguments.keys() - known}  # From a later release.
         runtime, wakeup = runtime_of(task.app), kind(**arguments)
         placement = None if forwarded or lost or job_type_of(wakeup) is None else runtime.publisher.placement(wakeup)
         to_route = placement and placement.needs_arguments and isinstance(wakeup, RunJob)
         # A client without the app does not know a job's queue. A sweep follows its jobs, to still arrive after them.
         if placement and not to_route and placement.routing_key != _routing_key_of(task):
-            runtime.publisher([wakeup], forwarded=True)
+            runtime.publisher([wakeup], forwarded=True, **unknown)
             return
         jobs = WorkerJobs(runtime, task.request)
         try:
@@ -62,6 +67,8 @@ def _task_for(kind: type[Wakeup]) -> Callable[..., None]:
                     _route(runtime, dispatcher, wakeup)
                 else:
                     _serve(jobs, dispatcher, wakeup, lost)
+        except ReleaseTooOld:  # The worker is about to stop; see `presence`.
+            runtime.publisher([wakeup], forwarded=forwarded, lost=lost, **unknown)
         except Unavailable as error:
             log.warning("%s The work is stored, and will be done when it is back.", error)
         except Exception as error:  # Celery would log its text, which may quote a payload.

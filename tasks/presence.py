@@ -2,19 +2,24 @@
 
 When a worker is told to stop, its running attempts are excused at once, because it may be killed before they end. When
 it ends by itself, it gives back those that it had to interrupt.
+
+A worker stops by itself once the store no longer admits its release, and so leaves the tasks to other workers.
 """
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Event, Thread
+from time import monotonic
 
 from celery import signals
 
+from orchestrator.compat.celery_worker import request_stop
 from orchestrator.engine.operations import jobs
 from orchestrator.errors import Unavailable
 from orchestrator.logs import described
 from orchestrator.models.scheduling import workers
+from orchestrator.models.schema import ReleaseTooOld
 from orchestrator.service.jobs import interruptions
 from orchestrator.service.jobs.reports import Report
 from orchestrator.tasks.running_attempts import RunningAttempts
@@ -23,6 +28,7 @@ from orchestrator.tasks.runtime import Runtime
 log = logging.getLogger("orchestrator")
 
 END_TIMEOUT = 5.0  # Seconds for which a worker that ends waits for the database.
+CHECK_INTERVAL = 1.0  # Seconds between two checks that the store admits this release.
 
 
 class Presence:
@@ -60,11 +66,22 @@ class Presence:
                 if self._report_if_stopping(jobs.excuse):
                     log.info("The worker is stopping. If its running jobs are killed now, they use up no attempt.")
                 store.write(lambda tx: workers.record(tx, name, self._runtime.job_types()))
-            self._woken.wait(store.settings.job_lease / 3)
-            self._woken.clear()
+            self._watch_schema(store.settings.job_lease / 3)
         with _logged():
             self._report_if_stopping(jobs.interrupt)
             store.write(lambda tx: workers.forget(tx, name))
+
+    def _watch_schema(self, seconds: float) -> None:
+        """Returns after that time, or when it is woken."""
+        end = monotonic() + seconds
+        while (left := end - monotonic()) > 0 and not self._woken.wait(min(left, CHECK_INTERVAL)):
+            with _logged():
+                try:
+                    self._runtime.store.require_usable()
+                except ReleaseTooOld as error:
+                    if request_stop():
+                        log.critical("This worker stops, and leaves its work to others. %s", error)
+        self._woken.clear()
 
     def _report_if_stopping(self, report: Report) -> bool:
         """False if there was no attempt to report on."""

@@ -5,13 +5,14 @@ from contextlib import AbstractContextManager
 from enum import Enum, auto
 from typing import Literal
 
-from sqlalchemy import Connection, Engine
+from sqlalchemy import Connection, Engine, Index
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
 from orchestrator.errors import OrchestratorError, Unavailable
 from orchestrator.models.scheduling.clock import Clock
+from orchestrator.models.tables import metadata
 
-Mode = Literal["read", "write", "upgrade"]
+Mode = Literal["read", "write", "lock", "upgrade"]
 
 # The store executes BEGIN and COMMIT itself. Parameters hold payloads, so errors must not show them.
 ENGINE_OPTIONS = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True}
@@ -20,6 +21,10 @@ BAD_OPTION = "its URL (ORCHESTRATOR_DATABASE_URL) has a host, an option or a cha
 
 class Locked(Unavailable):
     """Another transaction is holding a lock that this one needs."""
+
+
+class AnotherUpgrade(Locked):
+    """Upgrades take turns."""
 
 
 class Failure(Enum):
@@ -45,7 +50,22 @@ class Database(ABC):
 
     @abstractmethod
     def begin(self, connection: Connection, mode: Mode) -> None:
-        """Start a transaction. A "read" sees one snapshot."""
+        """Start a transaction. A "read" sees one snapshot, and a "lock" only holds an advisory lock."""
+
+    def hold_writers(self, connection: Connection) -> None:  # noqa: B027
+        """In an "upgrade": let running writers finish, and keep new ones waiting. It gives up rather than wait long."""
+
+    @abstractmethod
+    def valid_indexes(self, connection: Connection, names: list[str]) -> set[str]:
+        """Those of the indexes that exist and are complete."""
+
+    def missing_indexes(self, connection: Connection) -> list[Index]:
+        declared = {str(index.name): index for table in metadata.tables.values() for index in table.indexes}
+        return [declared[name] for name in sorted(declared.keys() - self.valid_indexes(connection, list(declared)))]
+
+    @abstractmethod
+    def build_indexes(self, connection: Connection) -> None:
+        """Build the missing ones. The connection is in no transaction."""
 
     @abstractmethod
     def require_same_store(self, connection: Connection, store_id: str | None) -> None:

@@ -13,6 +13,11 @@ from orchestrator.models.db.changes import as_json
 from orchestrator.models.tables import by_id
 
 
+def columns_of(table: Table, alias: str = "t") -> str:
+    """In place of a star, which would also bring the columns that a later release adds."""
+    return ", ".join(f'{alias}."{each.name}"' for each in table.c)
+
+
 def probes(
     table: Table, columns: Sequence[str], *, postgresql: bool, only: str = "TRUE", each: str = "OFFSET 0"
 ) -> str:
@@ -22,7 +27,7 @@ def probes(
     """
     if postgresql:
         same = " AND ".join(f"t.{name} = CAST(k -> {index} AS BIGINT)" for index, name in enumerate(columns))
-        rows = f"LATERAL (SELECT * FROM {table.name} t WHERE {same} AND {only} {each})"
+        rows = f"LATERAL (SELECT {columns_of(table)} FROM {table.name} t WHERE {same} AND {only} {each})"
         return f"jsonb_array_elements(CAST(:keys AS jsonb)) k, {rows} t"
     same = " AND ".join(f"t.{name} = json_extract(k.value, '$[{index}]')" for index, name in enumerate(columns))
     return f"json_each(:keys) k CROSS JOIN {table.name} t ON {same} AND {only}"
@@ -59,5 +64,6 @@ class Lookup:
 
 
 def by(table: Table, *columns: str, returning: Sequence[str] = ()) -> Lookup:
-    sql = [f"SELECT t.* FROM {probes(table, columns, postgresql=each, only=by_id(table))}" for each in (True, False)]
+    sources = [probes(table, columns, postgresql=each, only=by_id(table)) for each in (True, False)]
+    sql = [f"SELECT {columns_of(table)} FROM {each}" for each in sources]
     return Lookup(table, on_postgresql=sql[0], on_sqlite=sql[1], returning=returning)

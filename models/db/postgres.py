@@ -9,7 +9,7 @@ from sqlalchemy.exc import DBAPIError
 
 from orchestrator.compat.psycopg import BriefCursor, NoAnswer
 from orchestrator.errors import InvalidInput, OrchestratorError, Unavailable
-from orchestrator.models.db import planner, server_settings
+from orchestrator.models.db import online_changes, planner, server_settings
 from orchestrator.models.db.database import BAD_OPTION, ENGINE_OPTIONS, Database, Failure, Locked, Mode
 from orchestrator.models.db.liveness import CheckedConnection
 from orchestrator.models.tables import catalog
@@ -17,7 +17,7 @@ from orchestrator.models.tables import catalog
 # The idle timeout releases the locks of a worker that has frozen in the middle of a transaction.
 WRITE_TIMEOUTS = "SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL lock_timeout = '1s'"
 
-_UPGRADE_LOCK = 0x6F7263685F6462
+_BEGIN_WRITE = f"BEGIN ISOLATION LEVEL READ COMMITTED; {planner.FOR_WRITES}; {WRITE_TIMEOUTS}; {online_changes.ENTER}"
 _CONNECTION_DEFAULTS: dict[str, object] = {
     "connect_timeout": 3,
     "keepalives_idle": 5,
@@ -65,13 +65,27 @@ class Postgres(Database):
         if mode == "upgrade":
             connection.exec_driver_sql("BEGIN ISOLATION LEVEL READ COMMITTED")
             server_settings.require_fit_for_new_tables(connection, self.place)
-            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_UPGRADE_LOCK})")  # One upgrade at a time.
+            online_changes.take_turn(connection)
             return
         if mode == "write":
-            sql = f"BEGIN ISOLATION LEVEL READ COMMITTED; {planner.FOR_WRITES}; {WRITE_TIMEOUTS}"
+            sql = _BEGIN_WRITE
+        elif mode == "lock":
+            sql = f"BEGIN ISOLATION LEVEL READ COMMITTED; {WRITE_TIMEOUTS}"
         else:
             sql = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {planner.FOR_READS}"
         connection.exec_driver_sql(sql + planner.discard_old_plans(connection))
+
+    def hold_writers(self, connection: Connection) -> None:
+        online_changes.hold_writers(connection)
+
+    def valid_indexes(self, connection: Connection, names: list[str]) -> set[str]:
+        return online_changes.valid_indexes(connection, names)
+
+    def build_indexes(self, connection: Connection) -> None:
+        if self.missing_indexes(connection):
+            with self.engine.connect() as other, online_changes.in_turn(other):
+                for index in self.missing_indexes(connection):
+                    online_changes.build_index(connection, index)
 
     def require_same_store(self, connection: Connection, store_id: str | None) -> None:
         if connection.dialect.name == "postgresql":

@@ -8,6 +8,7 @@ from threading import RLock
 
 from sqlalchemy import URL, Connection, create_engine, event, select
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.schema import CreateIndex
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from orchestrator.errors import InvalidInput, OrchestratorError, Unavailable
@@ -58,6 +59,13 @@ class Sqlite(Database):
 
     def begin(self, connection: Connection, mode: Mode) -> None:
         connection.exec_driver_sql("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
+
+    def valid_indexes(self, connection: Connection, names: list[str]) -> set[str]:
+        return set(connection.exec_driver_sql("SELECT name FROM sqlite_master WHERE type = 'index'").scalars())
+
+    def build_indexes(self, connection: Connection) -> None:
+        for index in self.missing_indexes(connection):
+            connection.execute(CreateIndex(index, if_not_exists=True))
 
     def require_same_store(self, connection: Connection, store_id: str | None) -> None:
         try:

@@ -61,7 +61,6 @@ class CatalogCache:
     """Shared by a store's threads. Two that miss the same entry at once both load it."""
 
     def __init__(self) -> None:
-        self.version = 0  # The last one seen.
         self.files = _cached_lookup(500)
         self.processes = _cached_lookup(1000)
         self.answers = _cached_lookup(10_000)
@@ -75,13 +74,16 @@ class Catalog:
 
     @cached_property
     def version(self) -> int:
-        self._cache.version = version = self._read_version()
-        return version
+        return self._read_version()
+
+    @property
+    def knows_version(self) -> bool:
+        return "version" in vars(self)
 
     def saw_version(self, version: int) -> None:
         """Some statement has read it along the way, which saves asking."""
-        if "version" not in vars(self):
-            self._cache.version = self.version = version
+        if not self.knows_version:
+            self.version = version
 
     def process(self, key: int) -> DeployedProcess:
         def find() -> DeployedProcess:

@@ -3,17 +3,20 @@
 A file is read once, when it is deployed. Instances run on what is stored here, so a later change to the BPMN reader,
 the DMN reader or the expression parsers cannot strand or change them.
 
-    {"format": 1, "objects": [["feel.Name", {"name": "total"}], ...], "definitions": [7, 12]}
+    {"format": 1, "objects": [["feel.Name", {"name": "total"}], ...], "definitions": [7, 12], "functions": ["sum"]}
 
-Each object is its type's name and all its fields. It refers to earlier objects by position, as `{"object": 3}`, so
-shared parts stay shared and no depth of nesting needs recursion. Expressions are stored as syntax trees.
+Each object is its type's name and the fields that differ from their defaults. It refers to earlier objects by position,
+as `{"object": 3}`, so shared parts stay shared and no depth of nesting needs recursion. Expressions are stored as
+syntax trees.
 
 The names of the classes and their fields are the format. A new class, or a new field whose default keeps the old
 meaning, needs nothing more. For any other change, raise `FORMAT` and convert older objects in `read`.
+
+So a file names a new class, field or built-in function only if it uses that, and an earlier release refuses only those.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from decimal import Decimal
 from enum import Enum
 from types import ModuleType
@@ -22,10 +25,11 @@ from typing import Any, get_args
 import orchestrator.dmn.tables  # noqa: F401  It teaches `compile_node` the nodes of decision tables.
 from orchestrator.bpmn import definitions as bpmn
 from orchestrator.dmn import definitions as dmn
-from orchestrator.errors import Unavailable
 from orchestrator.expressions import Expression, syntax
 from orchestrator.expressions.compiler import compile_node
+from orchestrator.expressions.functions import BUILT_INS
 from orchestrator.expressions.temporal import Temporal
+from orchestrator.models.newer_data import NewerData, member
 from orchestrator.values import decode, encode
 
 FORMAT = 1
@@ -53,24 +57,39 @@ FIELDS = {
     for kind in TYPES.values()
     if is_dataclass(kind)
 }
+_DEFAULTS = {
+    kind: {
+        each.name: each.default if each.default_factory is MISSING else each.default_factory() for each in fields(kind)
+    }
+    for kind in FIELDS
+}
 
 
 def write(definitions: Sequence[Definition]) -> str:
     objects: list[Any] = []
     positions: dict[int, int] = {}  # By `id`, since objects that are equal may still differ.
+    functions: set[str] = set()
     pending: list[Any] = list(reversed(definitions))
     while pending:
         current = pending[-1]
         if id(current) in positions:
             pending.pop()
             continue
-        values = {name: getattr(current, name) for name in FIELDS[type(current)]}
+        values = _stated_fields(current)
         if unwritten := [each for each in _objects_in(values) if id(each) not in positions]:
             pending += reversed(unwritten)
         else:
             positions[id(current)] = len(objects)
             objects.append([_NAMES[type(current)], {name: _written(each, positions) for name, each in values.items()}])
-    return encode({"format": FORMAT, "objects": objects, "definitions": [positions[id(each)] for each in definitions]})
+            if isinstance(current, syntax.Name) and current.name in BUILT_INS:
+                functions.add(current.name)
+    roots = [positions[id(each)] for each in definitions]
+    return encode({"format": FORMAT, "objects": objects, "definitions": roots, "functions": sorted(functions)})
+
+
+def _stated_fields(of: Any) -> dict[str, Any]:
+    defaults, values = _DEFAULTS[type(of)], ((name, getattr(of, name)) for name in FIELDS[type(of)])
+    return {name: value for name, value in values if type(value) is not type(defaults[name]) or value != defaults[name]}
 
 
 def _objects_in(value: Any) -> Iterator[Any]:
@@ -103,18 +122,28 @@ def _written(value: Any, positions: Mapping[int, int]) -> Any:
 def read(text: str) -> list[Definition]:
     stored = decode(text)
     if stored["format"] > FORMAT:
-        raise Unavailable(
-            f"A deployed model is stored in format {stored['format']}, which is newer than this release's {FORMAT}. "
-            "Upgrade bpmn-orchestrator."
-        )
+        raise NewerData(f"a model in format {stored['format']}")
+    if unknown := [name for name in stored.get("functions", ()) if name not in BUILT_INS]:
+        raise NewerData(f'a model that uses the function "{unknown[0]}"')
     objects: list[Any] = []
     for type_name, written in stored["objects"]:
-        kind = TYPES[type_name]
-        values = {name: _value(written[name], objects) for name in FIELDS[kind] if name in written}
+        kind = _type_named(type_name)
+        if unknown := sorted(written.keys() - FIELDS[kind]):
+            raise NewerData(f"a model that uses {type_name}.{unknown[0]}")
+        values = {name: _value(each, objects) for name, each in written.items()}
         if kind is Expression:
-            values["code"] = compile_node(values["tree"])
+            try:
+                values["code"] = compile_node(values["tree"])
+            except KeyError as operator:
+                raise NewerData(f"a model that uses the operator {operator}") from None
         objects.append(kind(**values))
     return [objects[position] for position in stored["definitions"]]
+
+
+def _type_named(name: str) -> Any:
+    if name not in TYPES:
+        raise NewerData(f"a model that uses {name}")
+    return TYPES[name]
 
 
 def _value(written: Any, objects: Sequence[Any]) -> Any:
@@ -133,5 +162,5 @@ def _value(written: Any, objects: Sequence[Any]) -> Any:
         case "decimal":
             return Decimal(content)
         case "enum":
-            return TYPES[content[0]](content[1])
-    raise ValueError(f'A stored definition has a value of the unknown kind "{tag}".')
+            return member(_type_named(content[0]), content[1])
+    raise NewerData(f'a model with a value of the kind "{tag}"')

@@ -17,12 +17,13 @@ from orchestrator.models.transaction import Transaction
 def _sql(*, postgresql: bool) -> str:
     def track(source: str, track_id: str) -> str:
         found = f"{tracks.name} t WHERE t.tree = {source}.tree AND t.id = {source}.{track_id}"
-        rows = f", LATERAL (SELECT * FROM {found} OFFSET 0) t" if postgresql else f" CROSS JOIN {found}"
+        lateral = f", LATERAL (SELECT {lookups.columns_of(tracks)} FROM {found} OFFSET 0) t"
+        rows = lateral if postgresql else f" CROSS JOIN {found}"
         return f"SELECT t.tree, t.id, t.parent, t.state FROM {source}{rows}"
 
     # A track comes in the columns of a waiter, with no `kind`.
     as_waiter = ", ".join(each.name if each.name in ("tree", "id", "state") else "NULL" for each in waiters.c)
-    names = ", ".join(f't."{each.name}"' for each in waiters.c)
+    names = lookups.columns_of(waiters)
     by_key = lookups.probes(waiters, ("tree", "id"), postgresql=postgresql, only=by_id(waiters))
     return f"""
         WITH RECURSIVE jobs AS (

@@ -1,4 +1,7 @@
-"""The stored form of the engine's objects. Stores outlive releases, so a change here needs a migration."""
+"""The stored form of the engine's objects. Stores outlive releases, so a change here needs a migration.
+
+A key or a name that a later release adds here makes this one leave the tree alone; see `newer_data.py`.
+"""
 
 from collections import deque
 from collections.abc import Callable
@@ -7,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import Row
 
-from orchestrator.engine.agenda import Agenda, Lane, Operation
+from orchestrator.engine.agenda import Agenda, Lane, Operation, Verb
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.state.entities import (
     Code,
@@ -28,10 +31,31 @@ from orchestrator.models.db.changes import Values
 from orchestrator.models.deployments.catalog import Catalog
 from orchestrator.models.instances import state_codec
 from orchestrator.models.messages import addresses
+from orchestrator.models.newer_data import decode_known, member
 from orchestrator.values import decode, encode
 
 Pack = Callable[[Frame], dict[str, Any]]
 Unpack = Callable[[dict[str, Any]], Frame]
+
+_TRACK_KEYS = frozenset(
+    [
+        "instance",
+        "role",
+        "element",
+        "depth",
+        "active",
+        "children",
+        "waiters",
+        "incidents",
+        "own",
+        "local",
+        "result",
+        "notes",
+    ]
+)
+_WAITER_KEYS = frozenset(["event", "pin", "frame", "notes"])
+_RECORD_KEYS = frozenset(["frame", "notes"])
+_STEP_KEYS = frozenset(["began", "lanes", "unoffered", "offering", "unreleased", "halted"])
 
 
 def _compact(**fields: Any) -> str:
@@ -56,12 +80,12 @@ def track_state(track: Track, pack: Pack) -> str:
 
 
 def track_from(row: Row[Any], unpack: Unpack) -> Track:
-    state = decode(row.state)
+    state = decode_known(row.state, _TRACK_KEYS)
     return Track(
         id=row.id,
         instance=state["instance"],
         parent=row.parent,
-        role=Role(state["role"]),
+        role=member(Role, state["role"]),
         element_id=state["element"],
         depth=state.get("depth", 0),
         active=state.get("active", False),
@@ -109,13 +133,13 @@ def waiter_row(tree: int, waiter: Waiter, state: str) -> Values:
 
 
 def waiter_from(row: Row[Any], unpack: Unpack) -> Waiter:
-    state = decode(row.state)
+    state = decode_known(row.state, _WAITER_KEYS)
     return Waiter(
         id=row.id,
         instance=row.instance,
         track=row.track,
         element_id=row.element_id,
-        kind=Kind(row.kind),
+        kind=member(Kind, row.kind),
         since=row.since,
         tick=row.tick,
         rank=row.rank,
@@ -134,9 +158,9 @@ def record_state(record: Record, pack: Pack) -> str:
 
 
 def record_from(row: Row[Any], unpack: Unpack) -> Record:
-    state = decode(row.state)
+    state = decode_known(row.state, _RECORD_KEYS)
     undo = state_codec.read_undo(state["notes"]) if "notes" in state else None
-    return Record(row.owner, Shelf(row.shelf), row.position, unpack(state.get("frame", {})), undo)
+    return Record(row.owner, member(Shelf, row.shelf), row.position, unpack(state.get("frame", {})), undo)
 
 
 def instance_changes(tree: int | None, instance: Instance) -> Values:
@@ -176,7 +200,7 @@ def instance_from(row: Row[Any], catalog: Catalog) -> Instance:
         start_key=row.start_key,
         caller_id=row.caller_id,
         call_depth=row.call_depth,
-        state=InstanceState(row.state),
+        state=member(InstanceState, row.state),
         ended_at=row.ended_at,
         conversation=decode(row.conversation),
     )
@@ -196,9 +220,14 @@ def incident_row(tree: int, incident: Incident) -> Values:
     }
 
 
+def _operation_from(stored: list[Any]) -> Operation:
+    verb, track, arguments, steps = stored
+    return Operation(member(Verb, verb), track, tuple(arguments), steps)
+
+
 def incident_from(row: Row[Any]) -> Incident:
-    operation = Operation.restore(decode(row.operation))
-    return Incident(row.id, row.instance, row.element_id, Code(row.code), row.message, row.since, operation)
+    operation = _operation_from(decode(row.operation))
+    return Incident(row.id, row.instance, row.element_id, member(Code, row.code), row.message, row.since, operation)
 
 
 def step_text(step: Agenda) -> str:
@@ -213,11 +242,11 @@ def step_text(step: Agenda) -> str:
 
 
 def step_from(text: str) -> Agenda:
-    state = decode(text)
-    began, lanes = state.get("began"), state.get("lanes", {})
+    state = decode_known(text, _STEP_KEYS)
+    began, lanes = state.get("began"), {member(Lane, name): each for name, each in state.get("lanes", {}).items()}
     return Agenda(
         began=began and Moment(datetime.fromisoformat(began[0]), began[1]),
-        lanes={lane: deque(map(Operation.restore, lanes.get(lane.value, ()))) for lane in Lane},
+        lanes={lane: deque(map(_operation_from, lanes.get(lane, ()))) for lane in Lane},
         unoffered=state.get("unoffered", []),
         offering=state.get("offering"),
         withholds_jobs="unreleased" in state,

@@ -1,8 +1,10 @@
 """The stored form of `engine/state/element_state.py`: one flat JSON object per track, waiter or undo record.
 
 The tables here give each field its key, and its conversion where JSON cannot hold it as it is. A field with its default
-value is left out, and an unknown key is ignored. So a new field needs no migration, but a key, its shape and its
-field's default must never change.
+value is left out. So a new field needs no migration, but a key, its shape and its field's default must never change.
+
+A release writes back the keys that it does not know, and otherwise ignores them. If that would be wrong for a new key,
+begin it with `ESSENTIAL`: an earlier release then leaves the work to a later one.
 """
 
 from collections.abc import Callable, Mapping
@@ -21,8 +23,12 @@ from orchestrator.engine.state.element_state import (
     Undo,
     UndoFilter,
     UndoRequest,
+    Unknown,
     WaiterState,
 )
+from orchestrator.models.newer_data import NewerData
+
+ESSENTIAL = "!"
 
 S = TypeVar("S", TrackState, WaiterState)
 
@@ -42,6 +48,12 @@ def _time(name: str) -> Key:
     return Key(name, datetime.fromisoformat, datetime.isoformat)
 
 
+def _unknown(key: str, value: Any) -> Unknown:
+    if key.startswith(ESSENTIAL):
+        raise NewerData(f'the key "{key}"')
+    return ((key, value),)
+
+
 class StateCodec(Generic[S]):
     def __init__(self, state_type: type[S], parts: Mapping[str, Mapping[str, Key]]) -> None:
         self._state_type: type[S] = state_type
@@ -57,18 +69,22 @@ class StateCodec(Generic[S]):
     def read(self, stored: Mapping[str, Any]) -> S:
         state = self._state_type()
         for key, value in stored.items():
-            if value is not None and key in self._places:
+            if key not in self._places:
+                state.unknown += _unknown(key, value)
+            elif value is not None:
                 part, name, read = self._places[key]
                 setattr(getattr(state, part), name, read(value) if read else value)
         return state
 
     def write(self, state: S) -> dict[str, Any]:
-        return {
+        known = {
             key.name: key.write(value) if key.write else value
             for part, record in vars(state).items()
+            if part != "unknown"
             for name, default, key in self._fields[part]
             if (value := getattr(record, name)) != default
         }
+        return known | dict(state.unknown) if state.unknown else known
 
 
 _UNDO = {
@@ -83,7 +99,8 @@ _UNDO = {
     "within": _tuple("within"),
     "repeats": _tuple("repeats", JobIdentity),
 }
-_UNDO_FIELDS = [(each.name, each.default, _UNDO[each.name]) for each in fields(Undo)]
+_UNDO_FIELDS = [(each.name, each.default, _UNDO[each.name]) for each in fields(Undo) if each.name != "unknown"]
+_UNDO_KEYS = {key.name for key in _UNDO.values()}
 
 
 def read_undo(stored: Mapping[str, Any]) -> Undo:
@@ -92,7 +109,8 @@ def read_undo(stored: Mapping[str, Any]) -> Undo:
         for name, key in _UNDO.items()
         if (value := stored.get(key.name)) is not None
     }
-    return Undo(**found)
+    unknown = (each for key, value in stored.items() if key not in _UNDO_KEYS for each in _unknown(key, value))
+    return Undo(**found, unknown=tuple(unknown))
 
 
 def write_undo(undo: Undo) -> dict[str, Any]:
@@ -100,7 +118,7 @@ def write_undo(undo: Undo) -> dict[str, Any]:
         key.name: key.write(value) if key.write else value
         for name, default, key in _UNDO_FIELDS
         if (value := getattr(undo, name)) != default
-    }
+    } | dict(undo.unknown)
 
 
 def _read_taken(stored: Mapping[str, Any]) -> TakenUndo:

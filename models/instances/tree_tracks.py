@@ -16,12 +16,13 @@ from orchestrator.models.transaction import Transaction
 FEW_CHILDREN = 8
 
 _PARENT = f"{tracks.name} t WHERE t.tree = lineage.tree AND t.id = lineage.parent"
-_LINEAGE = "WITH RECURSIVE lineage AS (SELECT t.* FROM {} UNION SELECT t.* FROM {}) SELECT * FROM lineage"
+_SELECT = f"SELECT {lookups.columns_of(tracks)} FROM"
+_LINEAGE = f"WITH RECURSIVE lineage AS ({_SELECT} {{}} UNION {_SELECT} {{}}) SELECT * FROM lineage"
 LINEAGES = lookups.Lookup(
     tracks,
     on_postgresql=_LINEAGE.format(
         lookups.probes(tracks, ("tree", "id"), postgresql=True),
-        f"lineage, LATERAL (SELECT * FROM {_PARENT} OFFSET 0) t",
+        f"lineage, LATERAL ({_SELECT} {_PARENT} OFFSET 0) t",
     ),
     on_sqlite=_LINEAGE.format(
         lookups.probes(tracks, ("tree", "id"), postgresql=False), f"lineage CROSS JOIN {_PARENT}"

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnClause, Row, column, func, select
 
 from orchestrator.models.columns import Instant
-from orchestrator.models.db.lookups import typed
+from orchestrator.models.db.lookups import columns_of, typed
 from orchestrator.models.db.sql import among
 from orchestrator.models.messages.candidates import TWO_AT_ROUTE
 from orchestrator.models.messages.holding import LARGEST_PAYLOAD
@@ -21,6 +21,9 @@ from orchestrator.models.tables import BY_LINE, catalog, instances, messages, ro
 from orchestrator.models.transaction import Transaction
 
 _DRAIN_LOCKS = 0x6F726369  # The first half of the key of each advisory lock of `lock_group`.
+
+_MESSAGE = columns_of(messages, "m")
+_NO_MESSAGE = ", ".join(f'NULL AS "{each.name}"' for each in messages.c)
 
 # `eager` takes messages only while the first is pending.
 _SQL = f"""
@@ -44,27 +47,27 @@ _SQL = f"""
                 (SELECT min(due_at) FROM {waiters.name} WHERE kind = 'timer')
             ) AS first_other
     ), claimed AS (
-        SELECT m.whole, m.seq, m.line FROM outlook, unnest(pending) AS candidate, LATERAL (
-            SELECT whole, seq, line FROM {messages.name} whole WHERE seq = candidate AND state || '' = 'pending'
-                AND losses < {POISON_LOSSES} AND attempts = 0 AND on_many <> 'each' AND catalog = version
+        SELECT {_MESSAGE} FROM outlook, unnest(pending) AS candidate (seq), LATERAL (
+            SELECT {_MESSAGE} FROM {messages.name} m WHERE m.seq = candidate.seq AND state || '' = 'pending'
+                AND losses < {POISON_LOSSES} AND attempts = 0 AND on_many <> 'each' AND catalog = outlook.version
                 AND octet_length(payload) <= {LARGEST_PAYLOAD}
             FOR NO KEY UPDATE SKIP LOCKED
         ) m
         WHERE NOT :eager OR pending[1] = :first
         LIMIT :most
     ), matched AS (
-        SELECT whole, seq, line, ARRAY(
+        SELECT {_MESSAGE}, ARRAY(
             SELECT ARRAY[w.tree, w.id, w.track, (SELECT last_id FROM {instances.name} WHERE seq = w.tree)]
-            FROM {routes.name} r, {TWO_AT_ROUTE} w WHERE r.message = claimed.seq LIMIT 2
-        ) AS found FROM claimed
+            FROM {routes.name} r, {TWO_AT_ROUTE} w WHERE r.message = m.seq LIMIT 2
+        ) AS found FROM claimed m
         OFFSET 0
     )
-    SELECT version, any_held, pending, routed, oldest, first_other, NULL AS found, (CAST(NULL AS {messages.name})).*
+    SELECT version, any_held, pending, routed, oldest, first_other, NULL AS found, {_NO_MESSAGE}
     FROM outlook
     UNION ALL
-    SELECT NULL, NULL, NULL, NULL, NULL, NULL, found, (whole).*
-    FROM matched WHERE CASE coalesce(array_length(found, 1), 0) WHEN 0 THEN TRUE WHEN 1 THEN seq = (
-        SELECT seq FROM {messages.name} WHERE line = matched.line AND {BY_LINE}
+    SELECT NULL, NULL, NULL, NULL, NULL, NULL, found, {_MESSAGE}
+    FROM matched m WHERE CASE coalesce(array_length(found, 1), 0) WHEN 0 THEN TRUE WHEN 1 THEN seq = (
+        SELECT seq FROM {messages.name} WHERE line = m.line AND {BY_LINE}
         ORDER BY line, accepted_at, tick, seq LIMIT 1
     ) END
 """

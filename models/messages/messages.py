@@ -20,6 +20,7 @@ from orchestrator.models.db.changes import Write
 from orchestrator.models.db.sql import among, among_rows, insert_if_new
 from orchestrator.models.messages import addresses
 from orchestrator.models.messages.addresses import Address
+from orchestrator.models.newer_data import member
 from orchestrator.models.scheduling.wakeups import Deliver
 from orchestrator.models.tables import BY_LINE, messages, routes
 from orchestrator.models.transaction import Transaction
@@ -99,7 +100,8 @@ _FIRST_FEW = f"ORDER BY t.message LIMIT {HELD_PAGE}"
 def _held_at(*, postgresql: bool) -> str:
     at_routes = lookups.probes(routes, Address._fields, postgresql=postgresql, only=_IS_HELD, each=_FIRST_FEW)
     seqs = f"SELECT DISTINCT t.message FROM {at_routes} {_FIRST_FEW}"
-    return f"SELECT * FROM {messages.name} WHERE {among_rows('seq', seqs, postgresql=postgresql)}"
+    chosen = among_rows("seq", seqs, postgresql=postgresql)
+    return f"SELECT {lookups.columns_of(messages, 'found')} FROM {messages.name} found WHERE {chosen}"
 
 
 _HELD_AT = lookups.Lookup(messages, on_postgresql=_held_at(postgresql=True), on_sqlite=_held_at(postgresql=False))
@@ -119,11 +121,11 @@ def message_from(tx: Transaction, row: Row[Any], *, locked: bool = False) -> Sto
         key=row.key,
         business_key=row.business_key,
         instance_id=row.instance_id,
-        on_many=OnMany(row.on_many),
+        on_many=member(OnMany, row.on_many),
         seq=row.seq,
         tick=row.tick,
         kind=row.kind,
-        state=State(row.state),
+        state=member(State, row.state),
         reason=row.reason,
         receiver=row.receiver,
         replay_of=row.replay_of,

@@ -1,4 +1,4 @@
-"""Alembic's entry point. `schema.upgrade` passes in a connection whose transaction it commits itself."""
+"""Alembic's entry point. `upgrade.migrate` passes in a connection whose transaction it commits itself."""
 
 from alembic import context
 

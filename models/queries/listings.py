@@ -279,7 +279,7 @@ class Listing:
                 at=row.at, track_id=public_id(row.tree, track), element_id=element_id, event=event, detail=detail
             )
             for row in found
-            for track, element_id, event, detail in decode(row.entries)[:: -1 if self._newest_first else 1]
+            for track, element_id, event, detail, *_ in decode(row.entries)[:: -1 if self._newest_first else 1]
         ]
         return self._result(found, items)
 

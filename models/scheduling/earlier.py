@@ -263,7 +263,8 @@ def _unsettled_at(*, postgresql: bool) -> str:
     )
     at_routes = lookups.probes(routes, Address._fields, postgresql=postgresql, only=earlier, each="LIMIT 8")
     seqs = f"SELECT t.message FROM {at_routes}"
-    return f"SELECT * FROM {messages.name} WHERE {among_rows('seq', seqs, postgresql=postgresql)}"
+    chosen = among_rows("seq", seqs, postgresql=postgresql)
+    return f"SELECT {lookups.columns_of(messages, 'found')} FROM {messages.name} found WHERE {chosen}"
 
 
 _ROW = "(:at, :tick, :seq)"

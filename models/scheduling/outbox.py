@@ -131,6 +131,10 @@ def put_off_start(tx: Transaction, tree: int, until: datetime) -> None:
     _put_off(tx, instances, until, instances.c.seq == tree, instances.c.step_begun == 0)
 
 
+def put_off_step(tx: Transaction, tree: int, until: datetime) -> None:
+    _put_off(tx, instances, until, instances.c.seq == tree)
+
+
 def put_off_timers(tx: Transaction, tree: int, until: datetime) -> None:
     _put_off(tx, waiters, until, _w.tree == tree, _IS_TIMER, _w.due_at <= tx.now)
 

@@ -28,15 +28,16 @@ def db() -> None:
 @options.database_url
 def upgrade(database_url: str | None, as_json: bool) -> None:
     """Create the tables, or bring them up to date."""
-    from orchestrator.models.schema import HEAD
+    from orchestrator.models.schema import HEAD, is_behind
     from orchestrator.models.store import Store
 
     with closing(Store(Settings.from_environment(database_url=database_url))) as store:
         previous = store.upgrade()
+    now = HEAD if is_behind(previous) else previous
     if as_json:
-        write_json({"schema": HEAD, "previous": previous})
+        write_json({"schema": now, "previous": previous})
     else:
-        write_line(f"The database at {store.place} {'already has' if previous == HEAD else 'now has'} schema {HEAD}.")
+        write_line(f"The database at {store.place} {'already has' if previous == now else 'now has'} schema {now}.")
 
 
 @click.command()

@@ -78,6 +78,26 @@ class PoolWithReservedThread(TaskPool):
         super().on_stop()
 
 
+def request_stop() -> bool:
+    """Begin a warm shutdown of this process's worker, with the exit code 1. False if it is stopping already."""
+    if state.should_stop is not None:
+        return False
+    state.should_stop = 1  # type: ignore[assignment]
+    return True
+
+
+def hold_then(consumer: Any, seconds: float, action: Callable[[], None]) -> None:
+    """Act on a received message later. As with an ETA, the worker may fetch another one meanwhile."""
+    qos = consumer.qos
+
+    def release() -> None:
+        action()
+        qos.decrement_eventually()
+
+    qos.increment_eventually()
+    consumer.timer.call_after(seconds, consumer.call_soon, (release,))  # Without an event loop, the timer is a thread.
+
+
 def stop_worker(thread: Thread) -> None:
     """Shut down the worker that runs in a thread, as SIGTERM would, and wait until its running tasks have finished."""
     state.should_stop = 0  # type: ignore[assignment]  # The exit code of a warm shutdown.

@@ -12,7 +12,7 @@ Operations wait in lanes, and a lane runs only when those above it are empty:
 from collections import deque
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from orchestrator.engine.moments import Moment
 
@@ -57,11 +57,6 @@ class Operation(NamedTuple):
     track: int
     arguments: tuple[Any, ...] = ()
     steps: int = 0  # Elements entered on the way here since the last wait.
-
-    @classmethod
-    def restore(cls, stored: list[Any]) -> Self:
-        verb, track, arguments, steps = stored
-        return cls(Verb(verb), track, tuple(arguments), steps)
 
     def store(self) -> list[Any]:
         return [self.verb.value, self.track, self.arguments, self.steps]

@@ -105,13 +105,24 @@ def test_an_upgrade_that_cannot_read_a_deployed_file_changes_nothing(tmp_path, c
         assert list(store.iterdump()) == before
 
 
-def test_a_newer_format_is_refused_and_an_unknown_field_is_ignored():
-    text = definition_codec.write(examine(ORDER, Limits()).processes)
-    with pytest.raises(Unavailable, match=r"format 99, which is newer .* Upgrade bpmn-orchestrator"):
-        definition_codec.read(text.replace(f'"format":{definition_codec.FORMAT}', '"format":99'))
-    later = text.replace('"executable":true', '"executable":true,"from_a_later_release":1')
-    assert later != text
-    assert definition_codec.write(definition_codec.read(later)) == text
+@pytest.mark.parametrize(
+    ("old", "new", "named"),
+    [
+        (f'"format":{definition_codec.FORMAT}', '"format":99', "format 99"),
+        ('"label":', '"magic":1,"label":', r"bpmn\.\w+\.magic"),
+        ('"bpmn.Process"', '"bpmn.Case"', "bpmn.Case"),
+        ('"functions":["sum"]', '"functions":["guess"]', 'function "guess"'),
+        ('"operators":["+"]', '"operators":["<=>"]', "operator '<=>'"),
+    ],
+)
+def test_a_model_that_uses_what_a_later_release_adds_is_refused(old, new, named):
+    text = definition_codec.write([*examine(ORDER, Limits()).processes, parse_expression("=sum(a) + 1")])
+    with pytest.raises(Unavailable, match=rf"A later release has stored .*{named}.* Upgrade bpmn-orchestrator"):
+        definition_codec.read(text.replace(old, new))
+
+
+def test_a_field_that_a_model_does_not_use_is_not_stored():
+    assert '"compensation_id"' not in definition_codec.write(examine(ORDER, Limits()).processes)
 
 
 def described(value, seen):

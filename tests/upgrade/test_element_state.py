@@ -116,13 +116,13 @@ def test_every_field_has_a_stored_example_here(codec, stored):
 
 
 @STATES
-def test_unknown_keys_are_ignored(codec, stored):
-    assert codec.write(codec.read(stored | {"from_a_later_release": [1]})) == stored
+def test_unknown_keys_are_written_back(codec, stored):
+    assert codec.write(codec.read(stored | {"from_a_later_release": [1]})) == stored | {"from_a_later_release": [1]}
 
 
-def test_an_undo_record_is_written_back_as_it_was_without_unknown_keys():
+def test_an_undo_record_is_written_back_as_it_was_with_unknown_keys():
     undo = read_undo(UNDO | {"from_a_later_release": [1]})
-    assert write_undo(undo) == UNDO
+    assert write_undo(undo) == UNDO | {"from_a_later_release": [1]}
     assert [each.name for each in fields(undo) if getattr(undo, each.name) == each.default] == []
 
 

@@ -90,12 +90,13 @@ def test_of_several_upgrades_at_once_one_does_the_work(new_store):
     assert sorted(found, key=bool) == [None, schema.HEAD, schema.HEAD, schema.HEAD]
 
 
-def test_a_newer_schema_is_refused(new_store):
+def test_a_later_schema_that_shuts_this_release_out_is_refused(new_store):
     store = new_store()
     store.upgrade()
     with store.engine.connect() as connection:
         connection.exec_driver_sql(f"UPDATE {schema.VERSION_TABLE} SET version_num = '9999'")
-    with Client(store.settings.database_url) as client, pytest.raises(Unavailable, match="9999, which is newer"):
+        connection.exec_driver_sql("UPDATE orchestrator_catalog SET oldest_schema = '9998'")
+    with Client(store.settings.database_url) as client, pytest.raises(Unavailable, match="schema 9998 or later"):
         client.send("paid")
     with pytest.raises(Unavailable, match="Upgrade bpmn-orchestrator"):
         store.upgrade()

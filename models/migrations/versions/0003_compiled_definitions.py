@@ -1,4 +1,4 @@
-"""Each deployed file keeps its compiled definitions. `schema.upgrade` fills the column for older files."""
+"""Each deployed file keeps its compiled definitions. `backfill.compile_files` fills the column for older files."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 R = TypeVar("R")
 
 Rename = Callable[[str], str]  # From the id of an element, sequence flow or process to its new id.
+Unknown = tuple[tuple[str, Any], ...]  # The keys and values that a later release has stored. They are written back.
 
 
 class JobIdentity(NamedTuple):
@@ -154,6 +155,7 @@ class Undo:
     job: int | None = None  # A cancelled job that is still running, for which the handler must wait.
     within: tuple[int, ...] = ()  # The detached scopes that it comes from.
     repeats: JobIdentity | None = None  # The job of the handler's interrupted run.
+    unknown: Unknown = ()
 
     def renamed(self, new_id: Rename) -> "Undo":
         return replace(
@@ -313,6 +315,7 @@ class TrackState:
     joins = Part(JoinsState)
     outliving = Part(OutlivingState)
     compensation = Part(CompensationState)
+    unknown: Unknown = ()
 
     def rename(self, new_id: Rename) -> None:
         for record in (self.scope, self.ad_hoc, self.arrival, self.joins, self.compensation):
@@ -327,3 +330,4 @@ class WaiterState:
     timer = Part(TimerState)
     condition = Part(ConditionState)
     user_task = Part(UserTaskState)
+    unknown: Unknown = ()

@@ -9,13 +9,15 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
+from tenacity import retry, retry_if_exception_type, retry_if_not_exception_type, stop_after_delay, wait_fixed
 
 from orchestrator.engine.operations import jobs
 from orchestrator.errors import NotFound, Unavailable
 from orchestrator.logs import described
 from orchestrator.models.instances import job_loading, trees
 from orchestrator.models.instances.tree import StoredTree
+from orchestrator.models.newer_data import NewerData
+from orchestrator.models.schema import ReleaseTooOld
 from orchestrator.service.jobs.attempts import Attempt
 from orchestrator.service.jobs.next_job import Candidate, NextJobs, opened_job
 from orchestrator.service.jobs.reports import Report
@@ -45,6 +47,8 @@ def store(dispatcher: Dispatcher, finished: list[Finished], next_jobs: NextJobs)
     for each in left:
         try:
             _store_alone(dispatcher, each, go_on=True)
+        except NewerData as error:
+            log.warning("A job of tree number %s will run again when its lease ends. %s", each.attempt.id.tree, error)
         except Unavailable:
             raise
         except Exception as error:
@@ -76,7 +80,7 @@ def _store_plain(finished: list[Finished], next_jobs: NextJobs, work: UnitOfWork
 
 
 @retry(
-    retry=retry_if_exception_type(Unavailable),
+    retry=retry_if_exception_type(Unavailable) & retry_if_not_exception_type((NewerData, ReleaseTooOld)),
     stop=stop_after_delay(REPORT_TIMEOUT),
     wait=wait_fixed(0.5),
     reraise=True,

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 from orchestrator.errors import Unavailable
 from orchestrator.logs import described
+from orchestrator.models.newer_data import NewerData
 from orchestrator.models.store import Store
 from orchestrator.service.messages.deliver_batch import Result, deliver_batch
 from orchestrator.service.runtime.outcomes import Overtook, Permit
@@ -59,7 +60,7 @@ def attempt(
         return transactions.transact(
             partial(deliver_batch, first=first, last=last, most=most, eager=eager), permit=permit
         )
-    except Overtook:
+    except (Overtook, NewerData):
         return None
     except Unavailable:
         raise

@@ -1,10 +1,11 @@
 """Doing the work of a wakeup or a caller's request, and before it whatever the order of triggers puts first."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import partial
+from functools import lru_cache, partial
 from time import monotonic
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -12,6 +13,8 @@ from weakref import WeakKeyDictionary
 from orchestrator.errors import InvalidInput, NotFound, Unavailable
 from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.messages import inbox, messages
+from orchestrator.models.newer_data import NewerData
+from orchestrator.models.scheduling import outbox
 from orchestrator.models.scheduling.wakeups import (
     Advance,
     Broadcast,
@@ -32,9 +35,11 @@ from orchestrator.service.runtime import advance, failures, fire, ordering, swee
 from orchestrator.service.runtime.catching_up import CatchUp
 from orchestrator.service.runtime.outcomes import Again, Busy, First, Outcome, Overtook, Permit, Waits
 from orchestrator.service.runtime.transactions import Transactions
-from orchestrator.service.runtime.unit_of_work import UnitOfWork
+from orchestrator.service.runtime.unit_of_work import PAUSE, UnitOfWork
 
 T = TypeVar("T")
+
+log = logging.getLogger("orchestrator")
 
 TURN = 100  # Transactions after which a task goes to the back of the queue, so that others keep moving.
 LONGEST_REQUEST = 300.0  # Seconds for which a caller does the work that has to come before its own.
@@ -84,6 +89,8 @@ class Halted(InvalidInput):
 class Dispatcher(Transactions):
     """Keeps a stack of tasks, each of which waits for the one above it."""
 
+    _newer: NewerData | None = None  # Why some work was left to a later release.
+
     def perform(self, wakeup: Wakeup, *, helping: bool = False) -> None:
         """Do the work that a wakeup stands for, and before it whatever has to come first.
 
@@ -104,6 +111,8 @@ class Dispatcher(Transactions):
         task, deadline = _Task(function), monotonic() + LONGEST_REQUEST
         while (end := self._work_through(task, helping=True)) is not _End.DONE:
             self.publish()
+            if self._newer and end is _End.BLOCKED:
+                raise self._newer
             if overtaking and (end is _End.BLOCKED or monotonic() > deadline - LONGEST_REQUEST / 2):
                 task.permit.waits = Waits.NOTHING
             elif task.permit.waits is Waits.ALL:
@@ -154,7 +163,7 @@ class Dispatcher(Transactions):
         while stack:
             task = stack.pop()
             if put_off := PUT_OFF.get(type(task.what)):
-                with suppress(Locked):
+                with suppress(Locked, NewerData):
                     self.transact(partial(put_off, wakeup=task.what), outwait_locks=False)
             if task.optional:
                 stack[-1].permit.waits, stack[-1].earlier = Waits.NECESSARY, []
@@ -201,6 +210,16 @@ class Dispatcher(Transactions):
             return First(first, then=tuple(then))
         except Locked:
             return Busy(None)
+        except NewerData as error:
+            self._leave_to_later_release(task.what, error)
+            return Busy(None)
+
+    def _leave_to_later_release(self, what: object, error: NewerData) -> None:
+        """The work is put off like that of a busy tree, so that the sweep does not count it as a crash."""
+        self._newer = error
+        _warn_once(str(error))
+        if isinstance(what, Advance):  # A busy tree's step has a worker. This one has none.
+            self.transact(lambda work: outbox.put_off_step(work.tx, what.tree, work.tx.now + PAUSE))
 
     def _attempt_wakeup(self, wakeup: Wakeup, permit: Permit) -> Outcome:
         try:
@@ -244,6 +263,11 @@ class Dispatcher(Transactions):
 
         self.in_turn(run)
         return results[-1]
+
+
+@lru_cache(maxsize=100)
+def _warn_once(reason: str) -> None:
+    log.warning("Some work is left to other workers. %s", reason)
 
 
 def _is_same(one: object, other: Wakeup) -> bool:

@@ -242,7 +242,13 @@ _index(incidents, "by_id", "tree", "id", unique=True)
 
 # One row per instance and transaction, holding all its entries.
 history = _table(
-    "history", _key("tree"), _key("instance"), _key("id"), _required("at", Instant), _required("entries", Text)
+    "history",
+    _key("tree"),
+    _key("instance"),
+    _key("id"),
+    _required("at", Instant),
+    _required("entries", Text),
+    Column("batch_id", AnyText),
 )
 
 # Messages and signals
@@ -328,13 +334,51 @@ _index(signals, "pending", "accepted_at", "tick", "seq", where="pending = 1")
 # The waiters that have had a signal and stayed open.
 signal_receipts = _table("signal_receipts", _key("signal"), _key("tree"), _key("waiter"))
 
+# Batches
+
+batches = _table(
+    "batches",
+    _seq(),
+    _required("id", AnyText),
+    _required("id_digest", LargeBinary),
+    _required("operation", Text),
+    _required("filters", Text),
+    _required("arguments", Text),
+    _required("state", Text),
+    _required("total"),
+    _required("succeeded"),
+    _required("failed"),
+    Column("causes", Text),  # This and `changes` are JSON; see `batches/findings.py`.
+    Column("changes", Text),
+    _required("turn"),  # The number that its next task must have.
+    _required("cursor"),  # That task begins after the item at this position.
+    _required("created_at", Instant),
+    Column("ended_at", Instant),
+    *_outbox_columns(),
+)
+_index(batches, "by_id", "id_digest", unique=True)
+
+batch_items = _table(
+    "batch_items",
+    _key("batch"),
+    _key("position"),
+    _required("id", AnyText),
+    Column("instance_id", AnyText),
+    Column("tree", BigInteger),
+    Column("number", BigInteger),
+    _required("state", Text),
+    Column("reason", AnyText),
+    Column("result_id", AnyText),
+    Column("attempts", Integer),
+)
+
 # When beat last ticked ("beat"), and when pruning last began ("prune").
 pulses = _table("pulses", _key("name", Text), _required("at", Instant))
 
 # The workers that run, each with the names of its tasks as a JSON list.
 workers = _table("workers", _key("id", Text), _required("job_types", Text), _required("seen_at", Instant))
 
-OUTBOX_TABLES = (instances, messages, signals, waiters, start_events)
+OUTBOX_TABLES = (instances, messages, signals, waiters, start_events, batches)
 for _outbox_table in OUTBOX_TABLES:
     _index(_outbox_table, "to_wake", "wake_at", where="wake_at IS NOT NULL")
     _index(_outbox_table, "enqueued", "enqueued_at", where="enqueued_at IS NOT NULL")

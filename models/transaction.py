@@ -45,6 +45,7 @@ class Transaction:
         self.assuming = False
         self.borrowed = False  # The user's own: we can neither commit it nor roll it back.
         self.settled: list[Any] = []  # The messages that have met their fate in it.
+        self.batch_id: str | None = None  # The batch that it works for, which the history then names.
         self.changes = Changes()
         self.wakeups: list[Wakeup] = []
         self.catalog = Catalog(connection, cache, self._catalog_version)

@@ -1,15 +1,16 @@
-"""The Python API. Its changes are declared in `commands/operations.py`, and its queries are in `queries.py`."""
+"""The Python API. Its changes are declared in `commands`, and its queries are in `queries.py`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
 from orchestrator import apps
 from orchestrator.client_broker import ClientBroker
+from orchestrator.commands.batches import BatchOperations
 from orchestrator.commands.declaration import Command, Operation
-from orchestrator.commands.operations import Operations
 from orchestrator.models.store import Store
 from orchestrator.queries import Queries
+from orchestrator.service.batches import following
 from orchestrator.service.operations import execution
 from orchestrator.service.runtime.dispatcher import Dispatcher
 from orchestrator.service.runtime.transactions import Publish
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from celery import Celery
 
 
-class BaseClient(Operations, Queries):
+class BaseClient(BatchOperations, Queries):
     """A client on a given store and publisher. `Client` makes both from URLs, and the sandbox brings its own."""
 
     def __init__(self, store: Store, publish: Publish, decimals: bool) -> None:
@@ -79,6 +80,12 @@ def execute(client: BaseClient, command: Command, connection: object = None) -> 
         return execution.execute(client._dispatcher(), command, connection)
     with client._dispatcher() as dispatcher:
         return execution.execute(dispatcher, command)
+
+
+def follow(client: BaseClient, batch_id: str, *, helping: bool) -> Iterator[int]:
+    """Yields how many of a batch's items are counted, until it has ended. With `helping` it needs no worker."""
+    with client._dispatcher() as dispatcher:
+        yield from following.follow(dispatcher, batch_id, helping=helping)
 
 
 def store_of(client: BaseClient) -> Store:

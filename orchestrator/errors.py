@@ -22,7 +22,7 @@ class Unavailable(OrchestratorError):
 
 
 class StillActive(OrchestratorError, TimeoutError):
-    """`wait` ran out of time before the instance ended."""
+    """A wait ran out of time before its instance or batch ended."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,6 +30,7 @@ from orchestrator.models.scheduling.wakeups import (
     Notify,
     Prune,
     RecheckHeld,
+    RunBatch,
     RunJob,
     StartByTimer,
     Sweep,
@@ -51,6 +52,7 @@ TASK_NAMES: dict[type[Wakeup], str] = {
     RunJob: "orchestrator.run_job",
     Sweep: "orchestrator.sweep",
     Prune: "orchestrator.prune_batch",
+    RunBatch: "orchestrator.run_batch",
 }
 
 INTERNAL_HEADER = "orchestrator_internal"  # Tells a later release's task from a name that a producer has misspelt.

@@ -9,13 +9,18 @@ from time import monotonic, sleep
 from typing import Any, Generic, TypeVar
 
 from orchestrator import arguments, records
+from orchestrator.commands.argument_types import Version
 from orchestrator.commands.operations import Key, Span
 from orchestrator.engine.state.entities import InstanceState, Kind
 from orchestrator.errors import InvalidInput, NotFound, StillActive
+from orchestrator.models.batches.batches import BatchState, ItemState
 from orchestrator.models.messages.messages import State
 from orchestrator.models.queries import listings
-from orchestrator.models.queries.listings import Listing, WaiterFilter
+from orchestrator.models.queries.filters import WaiterFilter
+from orchestrator.models.queries.listings import Listing
 from orchestrator.models.store import Store
+from orchestrator.models.transaction import Transaction
+from orchestrator.service.batches import starting
 from orchestrator.service.diagnostics import explain_instance, explain_message
 from orchestrator.service.operations import repair
 
@@ -61,13 +66,9 @@ class Queries:
 
     def wait(self, instance_id: str, timeout: Span) -> records.Instance:
         """The instance, once it has ended. Raises `StillActive`, a `TimeoutError`, if it has not by then."""
-        began, now = monotonic(), datetime.now().astimezone()
-        end = arguments.shifted(now, arguments.span(timeout, "timeout"), "timeout", self._store.settings.zone)
-        deadline, instance_id = began + (end - now).total_seconds(), self._text(instance_id, "instance_id")
-        while self._store.peek(partial(listings.is_active, instance_id=instance_id)):
-            if monotonic() >= deadline:
-                raise StillActive(f'Instance "{instance_id}" is still active. {self._waits_of(instance_id)}')
-            sleep(max(0, min(0.001 + (monotonic() - began) / 10, 0.5, deadline - monotonic())))
+        instance_id = self._text(instance_id, "instance_id")
+        if not self._poll(lambda tx: not listings.is_active(tx, instance_id), timeout):
+            raise StillActive(f'Instance "{instance_id}" is still active. {self._waits_of(instance_id)}')
         return self.instance(instance_id)
 
     def instance(self, id: str) -> records.Instance:
@@ -76,10 +77,17 @@ class Queries:
         return _only(self._results(Listing.instances, instance_id=instance_id), repair.no_instance(instance_id))
 
     def instances(
-        self, process_id: str | None = None, state: str | None = None, business_key: Key | None = None
+        self,
+        process_id: str | None = None,
+        state: str | None = None,
+        business_key: Key | None = None,
+        *,
+        version: int | None = None,
     ) -> Results[records.Instance]:
         """The instances that match every filter given."""
         filters = self._filters(process_id=process_id, business_key=business_key)
+        if version is not None:
+            filters["version"] = Version().check(version, "version", self._store.settings)
         return self._results(Listing.instances, 50, state=_one_of(state, "state", InstanceState), **filters)
 
     def waiters(
@@ -124,15 +132,44 @@ class Queries:
         filters = self._filters(name=name, key=key)
         return self._results(Listing.messages, 50, state=_one_of(state, "state", State), **filters)
 
-    def incidents(self, instance_id: str | None = None, *, code: str | None = None) -> Results[records.Incident]:
+    def incidents(
+        self,
+        instance_id: str | None = None,
+        *,
+        code: str | None = None,
+        process_id: str | None = None,
+        element_id: str | None = None,
+    ) -> Results[records.Incident]:
         """The open incidents that match every filter given."""
-        return self._results(Listing.incidents, **self._filters(instance_id=instance_id, code=code))
+        filters = self._filters(instance_id=instance_id, code=code, process_id=process_id, element_id=element_id)
+        return self._results(Listing.incidents, **filters)
 
     def history(self, instance_id: str) -> Results[records.HistoryEntry]:
         """What has happened in an instance. A page holds the entries of `limit` transactions."""
         instance_id = self._text(instance_id, "instance_id")
         repair.locate(self._store, instance_id)
         return self._results(Listing.history, 50, instance_id=instance_id)
+
+    def batch(self, id: str) -> records.Batch:
+        """One batch, with its progress and its failures by cause."""
+        batch_id = self._text(id, "The batch's id")
+        return _only(self._results(Listing.batches, batch_id=batch_id), starting.no_batch(batch_id))
+
+    def batches(self, state: str | None = None) -> Results[records.Batch]:
+        """The batches, or those in one state."""
+        return self._results(Listing.batches, 20, state=_one_of(state, "state", BatchState))
+
+    def batch_items(self, batch_id: str, state: str | None = None) -> Results[records.BatchItem]:
+        """A batch's items in the order in which it takes them, or those in one state."""
+        batch = self._store.peek(partial(starting.find, batch_id=self._text(batch_id, "batch_id")))
+        return self._results(Listing.batch_items, 1000, seq=batch.seq, state=_one_of(state, "state", ItemState))
+
+    def wait_for_batch(self, batch_id: str, timeout: Span) -> records.Batch:
+        """The batch, once it is done or stopped. Raises `StillActive`, a `TimeoutError`, if it is not by then."""
+        batch_id = self._text(batch_id, "batch_id")
+        if not self._poll(lambda tx: starting.find(tx, batch_id).state is not BatchState.RUNNING, timeout):
+            raise StillActive(f'Batch "{batch_id}" is still running.')
+        return self.batch(batch_id)
 
     def processes(self) -> Results[records.Process]:
         """The latest version of each deployed process."""
@@ -161,6 +198,16 @@ class Queries:
         return self._store.read(
             lambda tx: explain_instance.explain(tx, instance_id, decimals=self._decimals, after=after, limit=limit)
         )
+
+    def _poll(self, condition: Callable[[Transaction], bool], timeout: Span) -> bool:
+        began, now = monotonic(), datetime.now().astimezone()
+        end = arguments.shifted(now, arguments.span(timeout, "timeout"), "timeout", self._store.settings.zone)
+        deadline = began + (end - now).total_seconds()
+        while not self._store.peek(condition):
+            if monotonic() >= deadline:
+                return False
+            sleep(max(0, min(0.001 + (monotonic() - began) / 10, 0.5, deadline - monotonic())))
+        return True
 
     def _results(self, query: Callable[..., listings.Page[T]], batch: int = 200, **filters: Any) -> Results[T]:
         def read(after: int, limit: int, newest_first: bool) -> listings.Page[T]:

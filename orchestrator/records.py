@@ -92,6 +92,7 @@ class HistoryEntry:
     element_id: str
     event: str
     detail: str | None
+    batch_id: str | None = None  # The batch that has made it happen.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -225,9 +226,51 @@ class Migration:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class BatchItem:
+    """One instance, incident, waiter or message of a batch. `state` is pending, succeeded or failed."""
+
+    id: str
+    instance_id: str | None  # None for a message.
+    state: str
+    reason: str | None  # Why it has failed.
+    result_id: str | None  # The id of a replayed message's copy.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BatchFinding:
+    """A cause of failure, or a migration's change, with how many items have it and the id of one of them."""
+
+    element_id: str | None
+    message: str
+    count: int
+    example_id: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Batch:
+    """One operation on everything that some filters have matched. `state` is running, done or stopped."""
+
+    id: str
+    operation: str
+    state: str
+    total: int
+    succeeded: int
+    failed: int
+    dry_run: bool
+    filters: dict[str, Any]
+    arguments: dict[str, Any]
+    created_at: datetime
+    ended_at: datetime | None
+    causes: tuple[BatchFinding, ...]  # The most frequent first.
+    changes: tuple[BatchFinding, ...]
+    failures: tuple[BatchItem, ...]  # The first 100. `batch_items` has them all.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Pruned:
     """How much `prune` deleted, or would. A tree is a root instance with all that it called."""
 
     trees: int = 0
     messages: int = 0
     signals: int = 0
+    batches: int = 0

@@ -4,9 +4,11 @@ import re
 from datetime import UTC, datetime, tzinfo
 from decimal import Decimal
 
+GONE = "It has gone since the batch began."  # The reason of a failure that leaves nothing to repair.
+
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
 
 
 def local_time(moment: datetime, zone: tzinfo) -> datetime:

@@ -11,9 +11,10 @@ from celery import Celery, Task
 from orchestrator.compat.celery_requests import UntracedTask
 from orchestrator.errors import Unavailable
 from orchestrator.logs import described
-from orchestrator.models.scheduling.wakeups import Advance, RunJob, Wakeup
+from orchestrator.models.scheduling.wakeups import Advance, RunBatch, RunJob, Wakeup
 from orchestrator.models.schema import ReleaseTooOld
 from orchestrator.publishing import TASK_NAMES, job_type_of
+from orchestrator.service.batches.running import run_batch
 from orchestrator.service.jobs import interruptions, routing
 from orchestrator.service.jobs.attempts import AttemptId
 from orchestrator.service.jobs.run_job import run_job
@@ -61,6 +62,8 @@ def _task_for(kind: type[Wakeup]) -> Callable[..., None]:
             with runtime.dispatcher() as dispatcher:
                 if isinstance(wakeup, Advance):
                     advance_and_run(dispatcher, wakeup, jobs.at_once)
+                elif isinstance(wakeup, RunBatch):
+                    run_batch(dispatcher, wakeup)
                 elif not isinstance(wakeup, RunJob):
                     dispatcher.perform(wakeup)
                 elif to_route:

@@ -397,7 +397,7 @@ class StoredTree:
         for instance, entries in self._history.items():
             text = encode([[*entry] for entry in entries])
             row = {"tree": self.id, "instance": instance, "id": self.next_id(), "at": self.tx.now, "entries": text}
-            changes.add(_INSERT_HISTORY, row)
+            changes.add(_INSERT_HISTORY, row | {"batch_id": self.tx.batch_id})
 
     def _flush_instances(self) -> None:
         changes = self.tx.changes

@@ -151,12 +151,12 @@ class Search:
 
 _unsettled = select(_m.seq, _m.state, _m.accepted_at).where(text(BY_ACCEPTANCE), _m.accepted_at <= bindparam("until"))
 _SOME_UNSETTLED = _unsettled.order_by(_m.accepted_at).limit(_FEW_MESSAGES)
-AT_ROUTE = (
-    (_w.tree == bindparam("tree"))
-    & (_w.name_hash == _r.name_hash)
+SAME_ROUTE = (
+    (_w.name_hash == _r.name_hash)
     & (_w.key_hash == _r.key_hash)
     & ((_w.pin == _r.pin) | (_w.pin - _w.pin % bindparam("pin_values", PIN_VALUES, type_=_w.pin.type) == _r.pin))
 )
+AT_ROUTE = (_w.tree == bindparam("tree")) & SAME_ROUTE
 # The condition for a subscription to stand at a route.
 ON_ROUTE = f"""key_hash = {{route}}.key_hash AND name_hash = {{route}}.name_hash AND pin BETWEEN {{route}}.pin
     AND {{route}}.pin + CASE WHEN {{route}}.pin > 0 AND {{route}}.pin / {PIN_VALUES} * {PIN_VALUES} = {{route}}.pin

@@ -92,6 +92,7 @@ _FIRST_IN_LINE = (
     .order_by(*IN_ORDER)
     .limit(1)
 )
+_FIRST_HELD = select(_m.seq).where(_m.state == State.HELD.value).order_by(_m.state, _m.seq).limit(1)
 _CHANGE = update(messages).where(_THIS, _m.state == bindparam("was"))
 _IS_HELD = f"t.message > :after AND (SELECT state FROM {messages.name} WHERE seq = t.message) = 'held'"
 _FIRST_FEW = f"ORDER BY t.message LIMIT {HELD_PAGE}"
@@ -184,6 +185,10 @@ def first_in_line(tx: Transaction, message: StoredMessage, state: State) -> int 
         _FIRST_IN_LINE, line=message.line, **message.moment._asdict(), seq=message.seq, in_state=state.value
     )
     return seq
+
+
+def any_held(tx: Transaction) -> bool:
+    return tx.first(_FIRST_HELD) is not None
 
 
 def held_at(tx: Transaction, at: Collection[Address], *, thrown: bool = False) -> Iterator[StoredMessage]:

@@ -3,29 +3,32 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any, Generic, TypeVar
 
-from sqlalchemy import ColumnElement, Row, Select, Table, bindparam, false, func, select, text
+from sqlalchemy import ColumnElement, Row, Select, bindparam, func, select
 
 from orchestrator import records
 from orchestrator.bpmn.definitions import UserTask
 from orchestrator.engine.operations.jobs import job_of
-from orchestrator.engine.state.entities import ROOT, Frame, Incident, Kind, Value, Waiter
+from orchestrator.engine.state.entities import Frame, Incident, Kind, Value, Waiter
 from orchestrator.engine.state.frames import Variables
 from orchestrator.models import tables
-from orchestrator.models.columns import digest, short_hash
+from orchestrator.models.batches.findings import Findings
+from orchestrator.models.columns import digest
 from orchestrator.models.db.sql import among
 from orchestrator.models.instances import rows, trees
 from orchestrator.models.instances.blobs import Blobs
 from orchestrator.models.instances.tree import StoredTree
-from orchestrator.models.messages import addresses
 from orchestrator.models.messages.addresses import public_id
 from orchestrator.models.messages.receipts import Receipt
+from orchestrator.models.queries import filters
+from orchestrator.models.queries.filters import WaiterFilter
 from orchestrator.models.transaction import Transaction
 from orchestrator.values import Document, decode, exported
 
 T = TypeVar("T")
+
+FIRST_FAILURES = 100
 
 _i, _w, _m, _d = tables.instances.c, tables.waiters.c, tables.messages.c, tables.definitions.c
 _STATE = select(_i.state).where(_i.id_digest == bindparam("digest"))
@@ -35,17 +38,6 @@ _STATE = select(_i.state).where(_i.id_digest == bindparam("digest"))
 class Page(Generic[T]):
     items: list[T]
     next: int | None  # The cursor to go on from, if there may be more.
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class WaiterFilter:
-    instance_id: str | None = None
-    process_id: str | None = None
-    element_id: str | None = None
-    kind: str | None = None
-    name: str | None = None
-    key: str | None = None
-    since_before: datetime | None = None
 
 
 class Listing:
@@ -59,26 +51,12 @@ class Listing:
         self._newest_first = newest_first
         self._exported: dict[Value, Any] = {}
 
-    def instances(
-        self,
-        instance_id: str | None = None,
-        process_id: str | None = None,
-        state: str | None = None,
-        business_key: str | None = None,
-    ) -> Page[records.Instance]:
+    def instances(self, **only: Any) -> Page[records.Instance]:
         tracks = tables.tracks
         query = select(tables.instances, tracks.c.state.label("track")).join(
             tracks, (tracks.c.tree == _i.tree) & (tracks.c.id == _i.number)
         )
-        if instance_id is not None:
-            query = query.where(_i.id_digest == digest(instance_id))
-        if process_id is not None:
-            query = query.where(_of_process(process_id))
-        if state is not None:
-            query = query.where(_i.state == state)
-        if business_key is not None:
-            query = query.where(_i.business_hash == short_hash(business_key), _i.business_key == business_key)
-        found = self._page(query, _i.seq)
+        found = self._page(query.where(*filters.instances(**only)), _i.seq)
         blobs = {row.tree: Blobs(self._tx, row.tree) for row in found}
         return self._result(found, [self._instance(row, blobs[row.tree]) for row in found])
 
@@ -98,9 +76,9 @@ class Listing:
         )
 
     def waiters(self, only: WaiterFilter) -> Page[records.Waiter]:
-        query = select(tables.waiters).where(*self._matching(only))
+        query = select(tables.waiters).where(*filters.waiters(self._tx, only))
         if only.process_id is not None:
-            query = query.join(tables.instances, _its_instance(tables.waiters))
+            query = query.join(tables.instances, filters.its_instance(tables.waiters))
         found = self._page(query, _w.seq)
         viewed = trees.view(self._tx, {row.tree for row in found})
         for row in found:
@@ -116,9 +94,9 @@ class Listing:
         groups = (_d.id, _w.element_id, _w.kind)
         query = (
             select(*groups, func.count().label("waiting"), func.min(_w.since).label("oldest"))
-            .join_from(tables.waiters, tables.instances, _its_instance(tables.waiters))
+            .join_from(tables.waiters, tables.instances, filters.its_instance(tables.waiters))
             .join(tables.definitions, _d.seq == _i.definition)
-            .where(*self._matching(only))
+            .where(*filters.waiters(self._tx, only))
             .group_by(*groups)
             .order_by(*groups)
         )
@@ -129,25 +107,14 @@ class Listing:
             for row in self._tx.all(query)
         ]
 
-    def _matching(self, only: WaiterFilter) -> list[Any]:
-        conditions = self._in_instance(tables.waiters, only.instance_id)
-        conditions += [
-            _w[name] == getattr(only, name) for name in ("kind", "name", "element_id") if getattr(only, name)
-        ]
-        if only.process_id is not None:
-            conditions.append(_of_process(only.process_id))
-        if only.key is not None:
-            conditions += [tables.BY_ROUTE, _w.key_hash == addresses.key_hash(only.key), _w.kind == Kind.MESSAGE.value]
-        if only.since_before is not None:
-            conditions.append(_w.since <= only.since_before)
-        return conditions
-
     def stopped_tracks(self, tree: int, instance: int) -> Page[int]:
         """The tracks that have a waiter or an incident: an instance's, or for a root the whole tree's."""
-        waiting = select(_w.track).where(*_within(tables.waiters, tree, instance), _w.track > self._after).distinct()
+        waiting = (
+            select(_w.track).where(*filters.within(tables.waiters, tree, instance), _w.track > self._after).distinct()
+        )
         incidents = tables.incidents.c
         stopped = select(incidents.track).where(
-            *_within(tables.incidents, tree, instance), incidents.track > self._after
+            *filters.within(tables.incidents, tree, instance), incidents.track > self._after
         )
         found = {
             row.track
@@ -160,7 +127,9 @@ class Listing:
     def totals(self, tree: int, instance: int) -> list[int]:
         """The numbers of their waiters and of their incidents."""
         counted = (tables.waiters, tables.incidents)
-        return [self._tx.scalar(select(func.count()).where(*_within(table, tree, instance))) for table in counted]
+        return [
+            self._tx.scalar(select(func.count()).where(*filters.within(table, tree, instance))) for table in counted
+        ]
 
     def waiter(self, tree: StoredTree, waiter: Waiter) -> records.Waiter:
         instance, job, task = tree.instance(waiter.instance), waiter.state.job, waiter.state.user_task
@@ -193,19 +162,8 @@ class Listing:
             form_key=task.form_key,
         )
 
-    def messages(
-        self, message_id: str | None = None, name: str | None = None, state: str | None = None, key: str | None = None
-    ) -> Page[records.Message]:
-        query = select(tables.messages)
-        if message_id is not None:
-            query = query.where(_m.id_digest == digest(message_id))
-        if name is not None:
-            query = query.where(_m.name == name)
-        if state is not None:
-            query = query.where(_m.state == state)
-        if key is not None:
-            query = query.where(_m.key == key)
-        found = self._page(query, _m.seq)
+    def messages(self, **only: Any) -> Page[records.Message]:
+        found = self._page(select(tables.messages).where(*filters.messages(**only)), _m.seq)
         receivers = self._receivers(row.seq for row in found if row.on_many == "each")
         items = [
             records.Message(
@@ -234,12 +192,10 @@ class Listing:
             receivers[row.message].append(row.instance_id)
         return receivers
 
-    def incidents(self, instance_id: str | None = None, code: str | None = None) -> Page[records.Incident]:
+    def incidents(self, **only: Any) -> Page[records.Incident]:
         incidents = tables.incidents
-        query = select(incidents, _i.id.label("instance_id")).join(tables.instances, _its_instance(incidents))
-        if code is not None:
-            query = query.where(incidents.c.code == code)
-        found = self._page(query.where(*self._in_instance(incidents, instance_id)), incidents.c.seq)
+        query = select(incidents, _i.id.label("instance_id")).join(tables.instances, filters.its_instance(incidents))
+        found = self._page(query.where(*filters.incidents(self._tx, **only)), incidents.c.seq)
         return self._result(found, [self.incident(row.tree, row.instance_id, rows.incident_from(row)) for row in found])
 
     def incident(self, tree: int, instance_id: str, incident: Incident) -> records.Incident:
@@ -272,22 +228,57 @@ class Listing:
     def history(self, instance_id: str) -> Page[records.HistoryEntry]:
         """A page is a number of transactions, each with all its entries."""
         history = tables.history
-        query = select(history, history.c.id.label("seq")).where(*self._in_instance(history, instance_id))
+        query = select(history, history.c.id.label("seq")).where(*filters.in_instance(self._tx, history, instance_id))
         found = self._page(query, history.c.id)
         items = [
             records.HistoryEntry(
-                at=row.at, track_id=public_id(row.tree, track), element_id=element_id, event=event, detail=detail
+                at=row.at,
+                track_id=public_id(row.tree, track),
+                element_id=element_id,
+                event=event,
+                detail=detail,
+                batch_id=row.batch_id,
             )
             for row in found
             for track, element_id, event, detail, *_ in decode(row.entries)[:: -1 if self._newest_first else 1]
         ]
         return self._result(found, items)
 
-    def _in_instance(self, table: Table, instance_id: str | None) -> list[Any]:
-        if instance_id is None:
-            return []
-        place = trees.locate(self._tx, instance_id)
-        return [*_within(table, place[0], ROOT), table.c.instance == place[1]] if place else [false()]
+    def batches(self, batch_id: str | None = None, state: str | None = None) -> Page[records.Batch]:
+        found = self._page(select(tables.batches).where(*filters.batches(batch_id, state)), tables.batches.c.seq)
+        return self._result(found, [self._batch(row) for row in found])
+
+    def _batch(self, row: Row[Any]) -> records.Batch:
+        arguments = exported(decode(row.arguments), self._decimals)
+        first = Listing(self._tx, decimals=False, limit=min(row.failed, FIRST_FAILURES))
+        return records.Batch(
+            id=row.id,
+            operation=row.operation,
+            state=row.state,
+            total=row.total,
+            succeeded=row.succeeded,
+            failed=row.failed,
+            dry_run=arguments.pop("dry_run", False),
+            filters=decode(row.filters),
+            arguments=arguments,
+            created_at=row.created_at,
+            ended_at=row.ended_at,
+            causes=Findings(row.causes).records,
+            changes=Findings(row.changes).records,
+            failures=tuple(first.batch_items(row.seq, "failed").items) if row.failed else (),
+        )
+
+    def batch_items(self, seq: int, state: str | None = None) -> Page[records.BatchItem]:
+        item = tables.batch_items.c
+        query = select(tables.batch_items, item.position.label("seq")).where(item.batch == seq)
+        found = self._page(query.where(item.state == state) if state else query, item.position)
+        items = [
+            records.BatchItem(
+                id=row.id, instance_id=row.instance_id, state=row.state, reason=row.reason, result_id=row.result_id
+            )
+            for row in found
+        ]
+        return self._result(found, items)
 
     def _page(self, query: Select[Any], order: ColumnElement[int]) -> Sequence[Row[Any]]:
         if self._newest_first:
@@ -312,19 +303,3 @@ def is_active(tx: Transaction, instance_id: str) -> bool:
 def model_of(tx: Transaction, process_id: str, version: int | None) -> bytes | None:
     deployed, resources = tx.catalog.find_process(process_id, version), tables.resources.c
     return bytes(tx.scalar(select(resources.content).where(resources.seq == deployed.resource))) if deployed else None
-
-
-def _within(table: Table, tree: int, instance: int) -> list[Any]:
-    return [
-        text(tables.by_id(table)),
-        table.c.tree == tree,
-        *([] if instance == ROOT else [table.c.instance == instance]),
-    ]
-
-
-def _its_instance(table: Table) -> ColumnElement[bool]:
-    return (_i.tree == table.c.tree) & (_i.number == table.c.instance)
-
-
-def _of_process(process_id: str) -> ColumnElement[bool]:
-    return _i.definition.in_(select(_d.seq).where(_d.id_digest == digest("process", process_id)))

@@ -15,7 +15,7 @@ from orchestrator.models.transaction import Transaction
 BATCH = 500
 ROWS_AT_ONCE = 5000
 
-_i, _m, _s = tables.instances.c, tables.messages.c, tables.signals.c
+_i, _m, _s, _b = tables.instances.c, tables.messages.c, tables.signals.c, tables.batches.c
 _OF_A_TREE = (tables.history, tables.closed_subscriptions, tables.records, tables.waiters, tables.tracks, tables.blobs)
 # Ambiguous and failed messages wait for an operator, however old they are.
 _DONE = [state.value for state in (State.DELIVERED, State.EXPIRED, State.REJECTED, State.REPLAYED)]
@@ -47,6 +47,12 @@ def old_signals(tx: Transaction, before: datetime, after: int) -> Sequence[Row[A
     return tx.all(query.where(_s.seq > after).order_by(_s.seq).limit(BATCH))
 
 
+def old_batches(tx: Transaction, before: datetime, after: int) -> Sequence[Row[Any]]:
+    prunable = _b.ended_at.is_not(None) & (_b.ended_at <= before)
+    query = select(_b.seq, prunable.label("prunable"), (_b.created_at > before).label("recent"))
+    return tx.all(query.where(_b.seq > after).order_by(_b.seq).limit(BATCH))
+
+
 def delete_trees(tx: Transaction, trees: list[int]) -> bool:
     """False if they have more rows than one transaction should take. Their roots go last, so pruning can resume."""
     if not all(_delete_some(tx, table, among(table.c.tree, "owners"), trees) for table in _OF_A_TREE):
@@ -68,6 +74,13 @@ def delete_signals(tx: Transaction, seqs: list[int]) -> bool:
     receipts = tables.signal_receipts
     return _delete_some(tx, receipts, among(receipts.c.signal, "owners"), seqs) and _delete_some(
         tx, tables.signals, among(_s.seq, "owners"), seqs
+    )
+
+
+def delete_batches(tx: Transaction, seqs: list[int]) -> bool:
+    items = tables.batch_items
+    return _delete_some(tx, items, among(items.c.batch, "owners"), seqs) and _delete_some(
+        tx, tables.batches, among(_b.seq, "owners"), seqs
     )
 
 

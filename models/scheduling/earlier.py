@@ -32,7 +32,7 @@ from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.instances.tree_waiters import is_owed
 from orchestrator.models.messages import addresses
 from orchestrator.models.messages.addresses import Address
-from orchestrator.models.messages.candidates import AT_ROUTE, TWO_AT_ROUTE
+from orchestrator.models.messages.candidates import AT_ROUTE, SAME_ROUTE, TWO_AT_ROUTE
 from orchestrator.models.messages.messages import ACCEPTED_BEFORE, IN_ORDER, StoredMessage, message_from
 from orchestrator.models.scheduling.wakeups import Advance, Broadcast, Deliver, Fire, Notify, StartByTimer, Wakeup
 from orchestrator.models.tables import (
@@ -240,6 +240,21 @@ def message_for(tx: Transaction, tree: StoredTree, group: Group, before: Moment,
             return next((each for each in listed if each in found), None)
     seq: int | None = tx.scalar(_FROM_WAITERS.limit(1), **before._asdict(), seq=message, **search)
     return seq
+
+
+_TO_TREES = (
+    select(_w.tree, _w.instance, _r.target)
+    .join_from(waiters, routes, SAME_ROUTE)
+    .where(IN_TREE, among(_w.tree, "trees"), _addressed, _IS_EARLIER > 0)
+    .distinct()
+)
+
+
+def with_message(tx: Transaction, trees: Sequence[StoredTree], before: Moment, message: int = 0) -> set[int]:
+    """Those of some narrow trees for which `message_for` would find one."""
+    targets = {tree.id: addresses.targets_of(tree.root) for tree in trees}
+    found = tx.all(_TO_TREES, trees=targets, targets=set().union(*targets.values()), **before._asdict(), seq=message)
+    return {row.tree for row in found if row.instance != ROOT or row.target in targets[row.tree]}
 
 
 _FEW_AT_ROUTE = f"""

@@ -18,6 +18,7 @@ from orchestrator.models.scheduling.wakeups import (
     Deliver,
     Fire,
     RecheckHeld,
+    RunBatch,
     RunJob,
     StartByTimer,
     Wakeup,
@@ -27,6 +28,7 @@ from orchestrator.models.tables import (
     BY_ID,
     BY_ROUTE,
     OUTBOX_TABLES,
+    batches,
     instances,
     messages,
     signals,
@@ -74,6 +76,7 @@ _SOURCES = {
         ),
     ),
     start_events: _Source((), _each(lambda row, again: StartByTimer(row.seq))),
+    batches: _Source((batches.c.turn,), _each(lambda row, again: RunBatch(row.seq, row.turn, again))),
 }
 _NEXT_WAKES = select(
     *(

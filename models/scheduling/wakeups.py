@@ -101,6 +101,26 @@ class Prune:
     after: int = 0
 
 
+@dataclass(frozen=True, slots=True)
+class RunBatch:
+    """Serve the next chunk of a batch's items, unless that turn is over."""
+
+    batch: int
+    turn: int = 0
+    again: bool = False
+
+
 Wakeup = (
-    Advance | Deliver | DeliverRange | RecheckHeld | Broadcast | Notify | Fire | StartByTimer | RunJob | Sweep | Prune
+    Advance
+    | Deliver
+    | DeliverRange
+    | RecheckHeld
+    | Broadcast
+    | Notify
+    | Fire
+    | StartByTimer
+    | RunJob
+    | Sweep
+    | Prune
+    | RunBatch
 )

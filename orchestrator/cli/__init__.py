@@ -5,11 +5,11 @@ A subcommand imports what it needs when it runs, so that `--help` loads neither 
 
 import click
 
-from orchestrator.cli import explanations, files, maintenance, migration, queries, repairs, requests, running
+from orchestrator.cli import batches, explanations, files, maintenance, migration, queries, repairs, requests, running
 from orchestrator.cli.group import SectionedGroup
 from orchestrator.cli.operations import subcommand
 from orchestrator.commands.declaration import Section
-from orchestrator.commands.operations import all_operations
+from orchestrator.commands.listing import all_operations
 
 __all__ = ["main"]
 
@@ -38,7 +38,15 @@ def build() -> click.Group:
     group.add_section(Section.MODELS, files.check, *_operations_in(Section.MODELS), files.draw)
     group.add_section(Section.REQUESTS, *_operations_in(Section.REQUESTS))
     group.add_section(
-        "Look", queries.instances, queries.show, queries.waiters, queries.messages, queries.incidents, queries.history
+        "Look",
+        queries.instances,
+        queries.show,
+        queries.waiters,
+        queries.messages,
+        queries.incidents,
+        queries.history,
+        batches.batches,
+        batches.batch,
     )
     group.add_section(Section.REPAIR, explanations.why, *_operations_in(Section.REPAIR))
     group.add_section(Section.MAINTAIN, maintenance.doctor, maintenance.db, *_operations_in(Section.MAINTAIN))

@@ -44,7 +44,7 @@ def upgrade(database_url: str | None, as_json: bool) -> None:
 @plain_parameters(operation_of(Operations.prune))
 @options.with_client
 def prune(client: "Client", as_json: bool, **given: Any) -> None:
-    """Delete old instances, messages and signals that are done with.
+    """Delete old instances, messages, signals and batches that are done with.
 
     An instance goes with its whole tree. The id of a deleted message counts as new if it is sent again.
     """
@@ -53,9 +53,10 @@ def prune(client: "Client", as_json: bool, **given: Any) -> None:
     if as_json:
         write_json(pruned)
     else:
+        counts = [counted(pruned.trees, "tree"), counted(pruned.messages, "message"), counted(pruned.signals, "signal")]
+        counts += [counted(pruned.batches, "batch")] if pruned.batches else []
         write_line(
-            f"{'Would delete' if arguments['dry_run'] else 'Deleted'} {counted(pruned.trees, 'tree')}, "
-            f"{counted(pruned.messages, 'message')} and {counted(pruned.signals, 'signal')}."
+            f"{'Would delete' if arguments['dry_run'] else 'Deleted'} {', '.join(counts[:-1])} and {counts[-1]}."
         )
 
 

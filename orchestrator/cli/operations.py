@@ -108,11 +108,13 @@ def run_bulk(operation: Operation, client: "Client", given: dict[str, Any]) -> N
     filters = {name: given.pop(name) for name in cli.bulk.filters}
     arguments = read_arguments(operation, client, given)
     BulkRepair(
+        client,
         done=cli.done or "Changed",
         noun=cli.bulk.noun,
         columns=queries.COLUMNS[cli.bulk.query],
         find=partial(getattr(client, cli.bulk.query), **cli.bulk.fixed),
         apply=lambda id: operation.call(client, {target.name: id} | arguments),
+        start=partial(getattr(client, f"{operation.name}_all"), **arguments),
     ).run(**given, **filters)
 
 

@@ -83,6 +83,7 @@ def with_client(command: Callback) -> Callback:
 # The filters of the lists and of the bulk repairs, by the name of the query's argument.
 FILTERS: dict[str, Decorator] = {
     "process_id": click.option("--process-id", help="Only of this process."),
+    "version": click.option("--version", metavar="NUMBER", help="Only of this version of the process."),
     "instance_id": click.option("--instance-id", help="Only of this instance."),
     "business_key": click.option("--business-key", help="Only with this business key."),
     "name": click.option("--name", help="Only with this name."),

@@ -26,7 +26,7 @@ WAITER_CSV_COLUMNS = (*WAITER_COLUMNS, "process_id", "track_id", "timer_definiti
 COUNT_COLUMNS = ("process_id", "element_id", "kind", "count", "oldest")
 MESSAGE_COLUMNS = ("id", "name", "key", "business_key", "state", "accepted_at", "receivers")
 INCIDENT_COLUMNS = ("id", "instance_id", "element_id", "code", "since", "message")
-HISTORY_COLUMNS = ("at", "track_id", "element_id", "event", "detail")
+HISTORY_COLUMNS = ("at", "track_id", "element_id", "event", "detail", "batch_id")
 COLUMNS = {  # By the name of the client's query.
     "instances": INSTANCE_COLUMNS,
     "waiters": WAITER_COLUMNS,
@@ -36,7 +36,7 @@ COLUMNS = {  # By the name of the client's query.
 
 
 @click.command()
-@options.filters("process_id")
+@options.filters("process_id", "version")
 @click.option("--state", help="Only active, completed or cancelled ones.")
 @options.filters("business_key")
 @options.as_json
@@ -104,7 +104,7 @@ def messages(client: "Client", as_json: bool, **filters: Any) -> None:
 
 
 @click.command()
-@options.filters("instance_id", "code")
+@options.filters("instance_id", "process_id", "element_id", "code")
 @options.as_json
 @options.with_client
 def incidents(client: "Client", as_json: bool, **filters: Any) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from heapq import merge
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
@@ -13,13 +13,14 @@ from orchestrator.cli.bulk import BulkRepair, bulk_options
 from orchestrator.cli.operations import bulk_parameters, options_of, read_arguments, run_bulk
 from orchestrator.cli.output import write_id
 from orchestrator.cli.queries import MESSAGE_COLUMNS
+from orchestrator.commands.batches import Undelivered
 from orchestrator.commands.declaration import operation_of
 from orchestrator.commands.operations import ACTIVE_INSTANCES, Operations
 
 if TYPE_CHECKING:
     from orchestrator.client import Client
 
-UNDELIVERED = ("held", "ambiguous", "expired", "failed", "rejected")
+UNDELIVERED = get_args(Undelivered)
 
 
 @click.command()
@@ -49,7 +50,11 @@ def replay(client: "Client", **given: Any) -> None:
         found = [client.messages(sent_as, each, key=sent_with) for each in states]
         return merge(*found, key=lambda message: message.accepted_at)
 
-    BulkRepair("Replayed", "message", MESSAGE_COLUMNS, find, partial(client.replay, **changes)).run(**given)
+    def start(sent_as: str | None = None, sent_with: str | None = None, **others: Any) -> str:
+        return client.replay_all(sent_as, key=sent_with, changes=changes, **others)
+
+    apply = partial(client.replay, **changes)
+    BulkRepair(client, "Replayed", "message", MESSAGE_COLUMNS, find, apply, start).run(**given)
 
 
 @click.command()

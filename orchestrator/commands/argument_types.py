@@ -160,5 +160,7 @@ class Changes(ArgumentType):
 
     send: Operation = field(kw_only=True)
 
+    json_type = dict[str, Any]
+
     def check(self, value: Mapping[str, object], label: str, settings: Settings) -> Mapping[str, object]:
         return value

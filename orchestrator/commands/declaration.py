@@ -71,7 +71,7 @@ class Http:
 
 @dataclass(frozen=True, slots=True)
 class Bulk:
-    """Lets the command line take filters in place of the first argument, and repeat the operation for each match."""
+    """Lets the command line take filters in place of the first argument, and start the operation's batch with them."""
 
     noun: str  # As in "Moved 2 timers."
     query: str  # The client's query that finds the matches.

@@ -44,8 +44,8 @@ OnMany = Literal["refuse", "oldest", "each"]
 _WAITER_FILTERS = ("instance_id", "process_id", "name", "key", "element_id", "older_than")
 SUBSCRIPTIONS = Bulk("subscription", "waiters", _WAITER_FILTERS, {"kind": "message"})
 TIMERS = Bulk("timer", "waiters", ("instance_id", "process_id", "element_id", "older_than"), {"kind": "timer"})
-INCIDENTS = Bulk("incident", "incidents", ("instance_id", "code"))
-ACTIVE_INSTANCES = Bulk("instance", "instances", ("process_id", "business_key"), {"state": "active"})
+INCIDENTS = Bulk("incident", "incidents", ("instance_id", "process_id", "element_id", "code"))
+ACTIVE_INSTANCES = Bulk("instance", "instances", ("process_id", "version", "business_key"), {"state": "active"})
 
 _VARIABLES = "The variables object"
 
@@ -299,9 +299,4 @@ class Operations:
         *,
         dry_run: Annotated[bool, Flag("Count them, and delete nothing")] = False,
     ) -> records.Pruned:
-        """Delete the trees that ended longer ago than this, and the messages and signals that are done with."""
-
-
-def all_operations() -> list[Operation]:
-    """In the order of their declarations."""
-    return [operation_of(each) for each in vars(Operations).values() if hasattr(each, "operation")]
+        """Delete the trees and batches that ended longer ago, and the messages and signals that are done with."""

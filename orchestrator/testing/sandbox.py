@@ -14,8 +14,9 @@ from orchestrator.commands.operations import Span
 from orchestrator.engine.moments import TICKS_PER_REQUEST, Moment, moment_at
 from orchestrator.errors import OrchestratorError
 from orchestrator.models.scheduling import outbox
-from orchestrator.models.scheduling.wakeups import Advance, RunJob, Wakeup
+from orchestrator.models.scheduling.wakeups import Advance, RunBatch, RunJob, Wakeup
 from orchestrator.models.store import Store
+from orchestrator.service.batches.running import run_batch
 from orchestrator.service.jobs import run_job
 from orchestrator.service.runtime import sweep
 from orchestrator.service.runtime.dispatcher import Dispatcher
@@ -85,6 +86,11 @@ class Sandbox(Client):
         self._run()
         return super().wait(instance_id, 0)
 
+    def wait_for_batch(self, batch_id: str, timeout: Span = 0) -> records.Batch:
+        """The batch, if it has ended. Outside an outage it has."""
+        self._run()
+        return super().wait_for_batch(batch_id, 0)
+
     def _read_clock(self) -> Moment:
         # Ticks are MAX_ROUNDS apart, so that all that one request causes is ordered before the next request.
         # They follow the real clock, so that a later sandbox on the same database continues the order.
@@ -128,6 +134,8 @@ class Sandbox(Client):
         with Dispatcher(self._database, self._enqueue) as dispatcher:
             if isinstance(wakeup, RunJob):
                 self._run_job(dispatcher, wakeup)
+            elif isinstance(wakeup, RunBatch):
+                run_batch(dispatcher, wakeup, timed=False)
             else:
                 dispatcher.perform(wakeup, helping=True)
             # An unfinished step goes first: a job that found its tree busy would wait until the clock moves.

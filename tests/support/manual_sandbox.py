@@ -3,7 +3,8 @@
 from contextlib import contextmanager
 
 from orchestrator.models import hooks
-from orchestrator.models.scheduling.wakeups import Advance, RunJob
+from orchestrator.models.scheduling.wakeups import Advance, RunBatch, RunJob
+from orchestrator.service.batches.running import run_batch
 from orchestrator.service.jobs import run_job, starts
 from orchestrator.service.runtime import sweep
 from orchestrator.service.runtime.dispatcher import Dispatcher
@@ -59,6 +60,8 @@ class ManualSandbox(Sandbox):
             run_job.run_job(dispatcher, wakeup, function and handler_for(function), self._handler_at_once)
         elif isinstance(wakeup, Advance):
             starts.advance_and_run(dispatcher, wakeup, self._handler_at_once)
+        elif isinstance(wakeup, RunBatch):
+            run_batch(dispatcher, wakeup, timed=False)
         else:
             dispatcher.perform(wakeup)
         dispatcher.publish()

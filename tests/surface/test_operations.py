@@ -10,7 +10,8 @@ from click.testing import CliRunner
 
 from orchestrator import Client
 from orchestrator.cli import main
-from orchestrator.commands.operations import all_operations, operation
+from orchestrator.commands.listing import all_operations
+from orchestrator.commands.operations import operation
 from orchestrator.service.operations import execution
 from orchestrator.tasks import install
 from orchestrator.tasks.runtime import runtime_of

@@ -1,4 +1,4 @@
-"""Retention: deleting whole trees that have ended, and the messages and signals that are done with."""
+"""Retention: deleting whole trees that have ended, and the messages, signals and batches that are done with."""
 
 from collections import Counter
 from dataclasses import replace
@@ -22,6 +22,7 @@ STAGES = {
     "trees": (retention.old_trees, retention.delete_trees),
     "messages": (retention.old_messages, retention.delete_messages),
     "signals": (retention.old_signals, retention.delete_signals),
+    "batches": (retention.old_batches, retention.delete_batches),
 }
 
 

@@ -13,7 +13,7 @@ from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.messages import addresses
 from orchestrator.models.store import Store
 from orchestrator.service.runtime import ordering
-from orchestrator.service.runtime.dispatcher import Dispatcher
+from orchestrator.service.runtime.dispatcher import Dispatcher, Halted
 from orchestrator.service.runtime.outcomes import Outcome
 from orchestrator.service.runtime.unit_of_work import UnitOfWork
 from orchestrator.values import Document
@@ -87,16 +87,19 @@ def retry(dispatcher: Dispatcher, incident_id: object) -> None:
             raise NotFound(missing)
         work.step(tree, lambda run: repairs.retry(run, incident))
 
-    def resume(work: UnitOfWork) -> bool:
+    def resume(halted: Halted, work: UnitOfWork) -> None:
         tree = work.lock(tree_id)
-        if not (tree and tree.halted and (incident := tree.incident(number)) and incident.code is Code.STEP_CRASHED):
-            return False
+        if not (tree and (incident := tree.incident(number))):
+            raise NotFound(missing)
+        if not (tree.halted and incident.code is Code.STEP_CRASHED):
+            raise halted
         work.budget = 0  # What has crashed workers is left to a worker.
         apply(work, tree)
-        return True
 
-    if not dispatcher.transact(resume):
+    try:
         dispatcher.on_tree(tree_id, apply, missing)
+    except Halted as halted:
+        dispatcher.in_turn(partial(resume, halted))
 
 
 def reschedule(dispatcher: Dispatcher, waiter_id: object, due_at: datetime) -> None:

@@ -60,7 +60,8 @@ def _send_copy(work: UnitOfWork, message_id: str, changes: Mapping[str, object])
     }
     request = envelopes.request_of(copied | dict(changes), tx.settings)
     failed = original.state is State.FAILED
-    if not messages.settle(tx, original, State.REPLAYED, reason=f'It was replayed as "{request.message_id}".'):
+    by = f' by batch "{tx.batch_id}"' if tx.batch_id else ""
+    if not messages.settle(tx, original, State.REPLAYED, reason=f'It was replayed as "{request.message_id}"{by}.'):
         raise Conflict
     [copy] = inbox.add(tx, [envelopes.seal(tx, request)], replay_of=original.id)
     if copy is None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import lru_cache, partial
+from math import inf
 from time import monotonic
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -120,7 +121,16 @@ class Dispatcher(Transactions):
             if monotonic() > deadline:
                 raise Unavailable("Workers are far behind with what came before this request. Nothing of it was done.")
 
-    def _work_through(self, first: _Task, helping: bool) -> _End:
+    def soon(self, function: Callable[[UnitOfWork], Outcome], seconds: float, *, overtaking: bool = False) -> bool:
+        """As `in_turn`, for a task that can come back. False if the earlier work takes more than about `seconds`."""
+        task = _Task(function)
+        if (end := self._work_through(task, True, monotonic() + seconds / 2)) is _End.DONE:
+            return True
+        task.permit.waits = Waits.NOTHING if overtaking and end is _End.BLOCKED else Waits.NECESSARY
+        task.earlier = []
+        return self._work_through(task, True, monotonic() + seconds / 2) is _End.DONE
+
+    def _work_through(self, first: _Task, helping: bool, deadline: float = inf) -> _End:
         stack = [first]
         with CatchUp(self) as catch_up:
             for _ in range(TURN):
@@ -147,6 +157,8 @@ class Dispatcher(Transactions):
                         self.publish()
                         catch_up.drain_ahead(backlog)
                     return _End.DONE
+                if monotonic() > deadline:
+                    break
         return _End.OUT_OF_TURN
 
     def _put_first(self, stack: list[_Task], first: First) -> None:

@@ -126,6 +126,20 @@ class Earlier:
             return First(Deliver(seq, if_pending=True), moment) if seq else None
         return None
 
+    def without_any(self, trees: list[StoredTree]) -> list[StoredTree]:
+        """Those that rule 1 does not hold up, of trees that are locked, have no step and have all waiters loaded."""
+        tx, (moment, message) = self._work.tx, self._position
+        held_up = set()
+        if any(isinstance(each.wakeup, Broadcast | Notify) for each in self.triggers):
+            held_up |= signals.on_their_way_to(tx, [tree.id for tree in trees], moment.at)
+        if any(each.message for each in self.triggers):
+            held_up |= earlier.with_message(tx, trees, moment, message)
+        for tree in trees:
+            timers = (each.due_at for each in tree.waiters.loaded.values() if each.kind is Kind.TIMER)
+            if any(due_at and due_at <= moment.at for due_at in timers):
+                held_up.add(tree.id)
+        return [tree for tree in trees if tree.id not in held_up]
+
     @cached_property
     def _ready(self) -> list[Trigger]:
         return self._find(ready_only=True)

@@ -11,7 +11,7 @@ from starlette.routing import compile_path
 from orchestrator import records
 from orchestrator.commands.argument_types import Choice, Duration, Flag, NewId
 from orchestrator.commands.declaration import Operation, Parameter, Section
-from orchestrator.commands.operations import all_operations
+from orchestrator.commands.listing import all_operations
 from orchestrator.errors import InvalidInput
 from orchestrator.service.deployment import checking
 from orchestrator.web.api import bodies

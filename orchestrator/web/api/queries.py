@@ -1,7 +1,9 @@
-"""Reading: instances, waiters, messages, incidents, processes and explanations."""
+"""Reading: instances, waiters, messages, incidents, batches, processes and explanations."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
 from typing import Annotated, Any
 
@@ -20,7 +22,7 @@ router = APIRouter(tags=["Queries"])
 LONGEST_WAIT = 60
 
 Version = Annotated[int | None, Query(ge=1, lt=2**31, description="By default the latest.")]
-Wait = Annotated[float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait for the instance to end.")]
+Wait = Annotated[float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait for it to end.")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,21 +48,26 @@ def instances(
     process_id: str | None = None,
     state: str | None = None,
     business_key: str | None = None,
+    version: int | None = None,
 ) -> Response:
     """The instances that match every filter given."""
-    return JsonResponse(paging.of(client.instances(process_id, state, business_key)))
+    return JsonResponse(paging.of(client.instances(process_id, state, business_key, version=version)))
 
 
 @router.get("/instances/{instance_id}", response_model=records.Instance)
 async def instance(client: ClientDep, instance_id: Segment, wait: Wait = 0) -> Response:
     """One instance. With `wait`, the answer comes once it has ended or the time is up: see its `state`."""
+    return await _once_ended(partial(client.wait, instance_id, 0), partial(client.instance, instance_id), wait)
+
+
+async def _once_ended(if_ended: Callable[[], object], anyway: Callable[[], object], wait: float) -> Response:
     began = monotonic()
     while (waited := monotonic() - began) < wait:  # Between polls it holds neither a thread nor a connection.
         try:
-            return JsonResponse(await run_in_threadpool(client.wait, instance_id, 0))
+            return JsonResponse(await run_in_threadpool(if_ended))
         except StillActive:
             await asyncio.sleep(min(0.01 + waited / 10, 0.5, wait - waited))
-    return JsonResponse(await run_in_threadpool(client.instance, instance_id))
+    return JsonResponse(await run_in_threadpool(anyway))
 
 
 @router.get("/instances/{instance_id}/history", response_model=Page[records.HistoryEntry])
@@ -114,9 +121,36 @@ def explain(client: ClientDep, message_id: Segment) -> Response:
 
 
 @router.get("/incidents", response_model=Page[records.Incident])
-def incidents(client: ClientDep, paging: Paging, instance_id: str | None = None, code: str | None = None) -> Response:
+def incidents(
+    client: ClientDep,
+    paging: Paging,
+    instance_id: str | None = None,
+    code: str | None = None,
+    process_id: str | None = None,
+    element_id: str | None = None,
+) -> Response:
     """The open incidents that match every filter given."""
-    return JsonResponse(paging.of(client.incidents(instance_id, code=code)))
+    return JsonResponse(
+        paging.of(client.incidents(instance_id, code=code, process_id=process_id, element_id=element_id))
+    )
+
+
+@router.get("/batches", response_model=Page[records.Batch])
+def batches(client: ClientDep, paging: Paging, state: str | None = None) -> Response:
+    """The batches, or those in one state."""
+    return JsonResponse(paging.of(client.batches(state)))
+
+
+@router.get("/batches/{batch_id}", response_model=records.Batch)
+async def batch(client: ClientDep, batch_id: Segment, wait: Wait = 0) -> Response:
+    """One batch. With `wait`, the answer comes once it has ended or the time is up: see its `state`."""
+    return await _once_ended(partial(client.wait_for_batch, batch_id, 0), partial(client.batch, batch_id), wait)
+
+
+@router.get("/batches/{batch_id}/items", response_model=Page[records.BatchItem])
+def batch_items(client: ClientDep, batch_id: Segment, paging: Paging, state: str | None = None) -> Response:
+    """A batch's items, or those in one state, each with the reason why it has failed."""
+    return JsonResponse(paging.of(client.batch_items(batch_id, state)))
 
 
 @router.get("/processes", response_model=Page[records.Process])

@@ -3,7 +3,9 @@ import subprocess
 from datetime import UTC, datetime
 
 import pytest
+from click.testing import CliRunner
 
+from orchestrator.cli import main
 from tests.support.drawing import bpmn, process, receive, row
 
 
@@ -132,7 +134,7 @@ def test_prune_deletes_what_its_dry_run_counts(cli, box):
     box.start("invoice", {"id": 1})
     box.send("paid", key=1)
     box.start("listener")
-    assert cli.json("prune", "--older-than", "P1D") == {"trees": 0, "messages": 0, "signals": 0}
+    assert cli.json("prune", "--older-than", "P1D") == {"trees": 0, "messages": 0, "signals": 0, "batches": 0}
     assert cli("prune", "--older-than", "0", "--dry-run") == "Would delete 1 tree, 1 message and 0 signals.\n"
     assert states(box) == ["completed", "active"]
     assert cli("prune", "--older-than", "0") == "Deleted 1 tree, 1 message and 0 signals.\n"
@@ -153,3 +155,26 @@ def test_a_dry_run_of_a_migration_fails_until_a_mapping_mends_it(cli, box):
     assert (cli.json("migrate", instance, *mapping, "--dry-run")["ok"], box.instance(instance).version) == (True, 1)
     assert cli("migrate", instance, *mapping).startswith(f"Migrated {instance} from version 1 to 2.")
     assert [each.element_id for each in box.waiters(instance)] == ["await_go"]
+
+
+def test_a_migration_of_many_groups_its_problems_and_needs_no_worker(cli, box):
+    box.deploy(bpmn(process("p", row(receive("wait", "go")))))
+    instances = [box.start("p") for _ in range(3)]
+    box.deploy(bpmn(process("p", row(receive("await_go", "go")))))
+    planned = cli.run("migrate", "--process-id", "p", "--dry-run")
+    assert (planned.exit_code, planned.stdout.splitlines()[0]) == (1, "Would migrate 0 of 3 instances to version 2.")
+    assert (planned.stdout.count('map "wait" to it'), '  3  Receive task "wait"' in planned.stdout) == (1, True)
+    assert [each["id"] for each in cli.json(*shlex.split(planned.stdout.splitlines()[-1])[4:])] == instances
+    done = cli("migrate", "--process-id", "p", "--from-version", "1", "--mapping", '{"wait": "await_go"}')
+    assert done.startswith("Migrated 3 of 3 instances to version 2.")
+    assert [each["id"] for each in cli.json("instances", "--process-id", "p", "--version", "2")] == instances
+
+
+def test_a_detached_batch_is_watched_or_stopped(cli, box):
+    box.start("listener")
+    stopped = CliRunner().invoke(main, ["cancel", "--all", "--detach"]).stdout.strip()
+    assert cli("stop-batch", stopped) == f"Stopped batch {stopped}.\n"
+    assert (cli.run("batch", stopped, "--watch").exit_code, states(box)) == (1, ["active"])
+    done = cli("cancel", "--all", "--detach").strip()
+    assert (cli.json("batch", done, "--watch")["succeeded"], states(box)) == (1, ["cancelled"])
+    assert [each["state"] for each in cli.json("batches")] == ["stopped", "done"]

@@ -60,17 +60,14 @@ def test_python_checks_its_arguments(napping):
         napping.snooze(timer.id)
 
 
-def test_the_command_line_has_it_for_one_timer_and_for_many(napping, database_url):
+def test_the_command_line_has_it(napping, database_url):
     def run(*words):
         return CliRunner().invoke(cli.build(), words, env={"ORCHESTRATOR_DATABASE_URL": database_url}).output
 
     [timer] = napping.waiters()
     assert "Make a timer fire after a delay." in run("--help")
-    assert run("snooze", timer.id, "P100Y") == f"Snoozed timer {timer.id}.\n"
-    [first] = napping.waiters()
-    assert run("snooze", "--process-id", "nap", "--delay", "P200Y") == "Snoozed 1 timer.\n"
-    [second] = napping.waiters()
-    assert timer.due_at < first.due_at < second.due_at
+    assert run("snooze", timer.id, "P100Y") == f"Snoozed {timer.id}.\n"
+    assert timer.due_at < next(napping.waiters()).due_at
 
 
 def test_http_and_openapi_have_it(napping):

@@ -248,8 +248,23 @@ def test_waiting_ends_with_the_instance_or_with_the_time(shop, http):
 def test_the_openapi_document_has_every_call_of_the_client(http):
     document = http.get("/api/openapi.json").json()
     operations = {each["operationId"]: each for path in document["paths"].values() for each in path.values()}
-    calls = {name for name in dir(Client) if not name.startswith("_")} - {"close", "wait"}
+    calls = {name for name in dir(Client) if not name.startswith("_")} - {"close", "wait", "wait_for_batch"}
     assert calls <= set(operations)
     assert all("4XX" in each["responses"] and "422" not in each["responses"] for each in operations.values())
     assert "timer_definition_id" in document["components"]["schemas"]["Waiter"]["properties"]
     assert [http.get(path).status_code for path in ("/docs", "/redoc")] == [404, 404]
+
+
+def test_a_batch_is_started_once_and_read(shop, http):
+    orders = [place(shop, f"A-{n}", "a") for n in range(2)]
+    assert refusal(http.post("/api/batches/cancel")) == (400, "invalid_input")
+    for _ in range(2):
+        started = http.post("/api/batches/cancel", json={"process_id": "order"}, headers={"Idempotency-Key": "b/1"})
+        assert (started.status_code, started.json()) == (202, {"id": "b/1"})
+    batch = http.get("/api/batches/b%2F1?wait=5").json()
+    assert (batch["state"], batch["succeeded"], items(http, "batches", state="done")) == ("done", 2, [batch])
+    assert [each["id"] for each in items(http, "batches/b%2F1/items", state="succeeded")] == orders
+    assert http.post("/api/batches/b%2F1/stop").status_code == 204
+    assert http.post("/api/batches/migrate", json={"process_id": "order", "dry_run": True}).status_code == 202
+    assert http.post("/api/batches/replay", json={"name": "a", "changes": {"ttl": 1.5}}).status_code == 202
+    assert refusal(http.get("/api/batches/other")) == (404, "not_found")

@@ -1,0 +1,106 @@
+"""The filters of the lists as SQL conditions. A batch uses the same ones, so it takes what a list shows."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Table, false, select, text
+
+from orchestrator.engine.state.entities import ROOT, Kind
+from orchestrator.models import tables
+from orchestrator.models.columns import digest, short_hash
+from orchestrator.models.instances import trees
+from orchestrator.models.messages import addresses
+from orchestrator.models.transaction import Transaction
+
+_i, _w, _d = tables.instances.c, tables.waiters.c, tables.definitions.c
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WaiterFilter:
+    instance_id: str | None = None
+    process_id: str | None = None
+    element_id: str | None = None
+    kind: str | None = None
+    name: str | None = None
+    key: str | None = None
+    since_before: datetime | None = None
+
+
+def instances(
+    instance_id: str | None = None,
+    process_id: str | None = None,
+    version: int | None = None,
+    state: str | None = None,
+    business_key: str | None = None,
+) -> list[Any]:
+    conditions = [*_of_process(process_id, version), *_equal(tables.instances, state=state, business_key=business_key)]
+    if instance_id is not None:
+        conditions.append(_i.id_digest == digest(instance_id))
+    if business_key is not None:
+        conditions.append(_i.business_hash == short_hash(business_key))
+    return conditions
+
+
+def waiters(tx: Transaction, only: WaiterFilter) -> list[Any]:
+    """With `process_id`, the query has to join the instances."""
+    conditions = [*in_instance(tx, tables.waiters, only.instance_id), *_of_process(only.process_id)]
+    conditions += _equal(tables.waiters, kind=only.kind, name=only.name, element_id=only.element_id)
+    if only.key is not None:
+        conditions += [tables.BY_ROUTE, _w.key_hash == addresses.key_hash(only.key), _w.kind == Kind.MESSAGE.value]
+    if only.since_before is not None:
+        conditions.append(_w.since <= only.since_before)
+    return conditions
+
+
+def messages(
+    message_id: str | None = None, name: str | None = None, state: str | None = None, key: str | None = None
+) -> list[Any]:
+    id_digest = None if message_id is None else digest(message_id)
+    return _equal(tables.messages, id_digest=id_digest, name=name, state=state, key=key)
+
+
+def incidents(
+    tx: Transaction,
+    instance_id: str | None = None,
+    process_id: str | None = None,
+    element_id: str | None = None,
+    code: str | None = None,
+) -> list[Any]:
+    """The query has to join the instances."""
+    own = _equal(tables.incidents, element_id=element_id, code=code)
+    return [*own, *in_instance(tx, tables.incidents, instance_id), *_of_process(process_id)]
+
+
+def batches(batch_id: str | None = None, state: str | None = None) -> list[Any]:
+    return _equal(tables.batches, id_digest=None if batch_id is None else digest(batch_id), state=state)
+
+
+def in_instance(tx: Transaction, table: Table, instance_id: str | None) -> list[Any]:
+    if instance_id is None:
+        return []
+    place = trees.locate(tx, instance_id)
+    return [*within(table, place[0], ROOT), table.c.instance == place[1]] if place else [false()]
+
+
+def within(table: Table, tree: int, instance: int) -> list[Any]:
+    """The rows of an instance, or for a root those of the whole tree."""
+    return [
+        text(tables.by_id(table)),
+        table.c.tree == tree,
+        *([] if instance == ROOT else [table.c.instance == instance]),
+    ]
+
+
+def its_instance(table: Table) -> ColumnElement[bool]:
+    return (_i.tree == table.c.tree) & (_i.number == table.c.instance)
+
+
+def _of_process(process_id: str | None, version: int | None = None) -> list[Any]:
+    id_digest = None if process_id is None else digest("process", process_id)
+    conditions = _equal(tables.definitions, id_digest=id_digest, version=version)
+    return [_i.definition.in_(select(_d.seq).where(*conditions))] if conditions else []
+
+
+def _equal(table: Table, **values: object) -> list[Any]:
+    return [table.c[name] == value for name, value in values.items() if value is not None]

@@ -1,0 +1,11 @@
+"""All declarations, for the ways in that are derived from them."""
+
+from orchestrator.commands.batches import BatchOperations
+from orchestrator.commands.declaration import Operation, operation_of
+from orchestrator.commands.operations import Operations
+
+
+def all_operations() -> list[Operation]:
+    """In the order of their declarations."""
+    methods = (*vars(Operations).values(), *vars(BatchOperations).values())
+    return [operation_of(each) for each in methods if hasattr(each, "operation")]

@@ -2,7 +2,7 @@
 
 The rows that have work waiting are the outbox. Each has `wake_at`, when beat should enqueue its Celery task, or else
 `enqueued_at`, when that was done. If the work stays undone, the sweep enqueues it again. Only a job that
-is withheld has neither; see `instances/job_window.py`.
+is withheld has neither, and what is kept for a suspended tree; see `instances/job_window.py` and `suspensions.py`.
 
 A tree is known by the `seq` of its root instance, and all its rows are written under that row's lock and deleted
 together. So there are no foreign keys, which would only slow each write. JSON is stored as text, because `jsonb`
@@ -140,7 +140,11 @@ instances = _table(
     Column("step_tick", BigInteger),
     Column("step_begun", Integer),
     Column("keeps_messages", Integer),  # 1 if some message's `kept_for` may be this tree.
+    Column("suspended_at", Instant),  # While it is suspended.
+    Column("resumed_at", Instant),
+    Column("has_deferred", Integer),  # 1 if it may have operations that wait for it to be resumed.
 )
+_index(instances, "suspended", "definition", "has_deferred", "seq", where="suspended_at IS NOT NULL")
 _index(instances, "steps", "step_at", "step_tick", "seq", where="step_at IS NOT NULL")
 _index(instances, "by_id", "id_digest", unique=True)
 _index(instances, "in_tree", "tree", "number", unique=True)
@@ -184,6 +188,7 @@ waiters = _table(
     *_outbox_columns(),
     Column("process", BigInteger),  # For a timer, the first definition of its root's process.
     Column("route", Text),  # Where a router function has sent a job. Its sweep goes the same way.
+    Column("suspended_due_at", Instant),  # A timer's `due_at`, while its tree is suspended.
 )
 # Statistics cannot tell the planner that one tree, or one key, has 100,000 waiters where all others have one. So these
 # three indexes each have a condition that is always true, and a query names the one it means by repeating it.
@@ -285,7 +290,11 @@ messages = _table(
     Column("turn_tick", BigInteger),
     Column("default_ttl", Integer),  # 1 if the sender gave no ttl.
     Column("kept_for", BigInteger),  # The tree of the active instance for which it is held past `expires_at`.
+    Column("suspended_for", BigInteger),  # The suspended tree until whose resumption it is held.
+    Column("suspended_line", BigInteger),  # Its `line`, while it is reserved for that tree.
 )
+_index(messages, "suspended", "suspended_for", "seq", where="suspended_for IS NOT NULL")
+_index(messages, "reserved", "suspended_line", "suspended_for", where="suspended_line IS NOT NULL")
 _index(messages, "by_id", "id_digest", unique=True)
 _index(messages, "by_state", "state", "seq")
 # As for waiters. Otherwise old statistics can send a search for pending messages through all the held ones.
@@ -310,6 +319,7 @@ receipts = _table(
     _required("shared_key", Integer),
     _required("tick"),
 )
+_index(receipts, "suspended", "tree", "message", where="outcome = 'suspended'")
 
 signals = _table(
     "signals",

@@ -83,9 +83,12 @@ class Queries:
         business_key: Key | None = None,
         *,
         version: int | None = None,
+        suspended: bool | None = None,
     ) -> Results[records.Instance]:
         """The instances that match every filter given."""
-        filters = self._filters(process_id=process_id, business_key=business_key)
+        if not isinstance(suspended, bool | None):
+            raise InvalidInput("suspended must be True, False or None.")
+        filters = self._filters(process_id=process_id, business_key=business_key) | {"suspended": suspended}
         if version is not None:
             filters["version"] = Version().check(version, "version", self._store.settings)
         return self._results(Listing.instances, 50, state=_one_of(state, "state", InstanceState), **filters)
@@ -244,6 +247,8 @@ class Queries:
         return arguments.shifted(self._store.peek(lambda tx: tx.now), span, what, self._store.settings.zone, -1)
 
     def _waits_of(self, instance_id: str) -> str:
+        if self.instance(instance_id).suspended:
+            return "It is suspended."
         stops = [f"incident {each.code} at {each.element_id}" for each in islice(self.incidents(instance_id), 5)]
         stops += [f"{each.kind} waiter at {each.element_id}" for each in islice(self.waiters(instance_id), 5)]
         return f"It has: {', '.join(stops)}." if stops else "Is a worker running?"

@@ -21,6 +21,7 @@ class Instance:
     caller_id: str | None  # The instance whose call activity started this one.
     conversation: dict[str, str]  # The conversation keys that it has learned.
     variables: dict[str, Any]
+    suspended: bool = False  # It is active, and its tree is held still until `resume`.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

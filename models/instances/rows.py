@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import Row
 
-from orchestrator.engine.agenda import Agenda, Lane, Operation, Verb
+from orchestrator.engine.agenda import Agenda, Lane
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.state.entities import (
     Code,
@@ -55,7 +55,7 @@ _TRACK_KEYS = frozenset(
 )
 _WAITER_KEYS = frozenset(["event", "pin", "frame", "notes"])
 _RECORD_KEYS = frozenset(["frame", "notes"])
-_STEP_KEYS = frozenset(["began", "lanes", "unoffered", "offering", "unreleased", "halted"])
+_STEP_KEYS = frozenset(["began", "lanes", "unoffered", "offering", "unreleased", "halted", "suspended_at"])
 
 
 def _compact(**fields: Any) -> str:
@@ -147,7 +147,7 @@ def waiter_from(row: Row[Any], unpack: Unpack) -> Waiter:
         name=row.name,
         key=row.key,
         pin=Pin(*state["pin"]) if "pin" in state else None,
-        due_at=row.due_at,
+        due_at=row.due_at or row.suspended_due_at,
         frame=unpack(state.get("frame", {})),
         state=state_codec.WAITER.read(state.get("notes", {})),
     )
@@ -220,13 +220,8 @@ def incident_row(tree: int, incident: Incident) -> Values:
     }
 
 
-def _operation_from(stored: list[Any]) -> Operation:
-    verb, track, arguments, steps = stored
-    return Operation(member(Verb, verb), track, tuple(arguments), steps)
-
-
 def incident_from(row: Row[Any]) -> Incident:
-    operation = _operation_from(decode(row.operation))
+    operation = state_codec.read_operation(decode(row.operation))
     return Incident(row.id, row.instance, row.element_id, member(Code, row.code), row.message, row.since, operation)
 
 
@@ -238,6 +233,7 @@ def step_text(step: Agenda) -> str:
         offering=step.offering,
         unreleased=step.withholds_jobs,
         halted=step.halted,
+        suspended_at=step.suspended_at and step.suspended_at.isoformat(),
     )
 
 
@@ -246,9 +242,10 @@ def step_from(text: str) -> Agenda:
     began, lanes = state.get("began"), {member(Lane, name): each for name, each in state.get("lanes", {}).items()}
     return Agenda(
         began=began and Moment(datetime.fromisoformat(began[0]), began[1]),
-        lanes={lane: deque(map(_operation_from, lanes.get(lane, ()))) for lane in Lane},
+        lanes={lane: deque(map(state_codec.read_operation, lanes.get(lane, ()))) for lane in Lane},
         unoffered=state.get("unoffered", []),
         offering=state.get("offering"),
         withholds_jobs="unreleased" in state,
         halted=state.get("halted", False),
+        suspended_at=datetime.fromisoformat(state["suspended_at"]) if "suspended_at" in state else None,
     )

@@ -12,6 +12,7 @@ from dataclasses import fields
 from datetime import datetime
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from orchestrator.engine.agenda import Operation, Verb
 from orchestrator.engine.state.element_state import (
     Cycle,
     JobIdentity,
@@ -26,7 +27,7 @@ from orchestrator.engine.state.element_state import (
     Unknown,
     WaiterState,
 )
-from orchestrator.models.newer_data import NewerData
+from orchestrator.models.newer_data import NewerData, member
 
 ESSENTIAL = "!"
 
@@ -129,6 +130,15 @@ def _write_taken(taken: TakenUndo) -> dict[str, Any]:
     return {"owner": taken.owner, "position": taken.position, "notes": write_undo(taken.undo)}
 
 
+def read_operation(stored: list[Any]) -> Operation:
+    verb, track, arguments, steps = stored
+    return Operation(member(Verb, verb), track, tuple(arguments), steps)
+
+
+def _read_operations(stored: list[list[Any]]) -> tuple[Operation, ...]:
+    return tuple(map(read_operation, stored))
+
+
 def _read_cycle(stored: list[str]) -> Cycle:
     return Cycle(stored[0], datetime.fromisoformat(stored[1]))
 
@@ -177,6 +187,7 @@ TRACK = StateCodec(
             "queued_in": Key("listed_in"),
             "taken": Key("undoes", _read_taken, _write_taken),
         },
+        "deferred": {"operations": Key("!deferred", _read_operations, lambda listed: [*map(Operation.store, listed)])},
     },
 )
 
@@ -202,6 +213,7 @@ WAITER = StateCodec(
             "planned": _time("planned"),
             "if_offered": Key("if_offered", _read_schedule, _write_schedule),
         },
+        "subscription": {"suspended_at": _time("suspended_at")},
         "condition": {"holds": Key("holds")},
         "user_task": {
             "assignee": Key("assignee"),

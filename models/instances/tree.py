@@ -35,12 +35,12 @@ from orchestrator.models import tables
 from orchestrator.models.db import lookups
 from orchestrator.models.db.changes import Values, Write, inserting
 from orchestrator.models.deployments.groups import Group
-from orchestrator.models.instances import job_window, rows
+from orchestrator.models.instances import job_window, rows, suspensions
 from orchestrator.models.instances.blobs import Blobs
 from orchestrator.models.instances.tree_records import TreeRecords
 from orchestrator.models.instances.tree_tracks import TreeTracks
 from orchestrator.models.instances.tree_waiters import TreeWaiters
-from orchestrator.models.messages import addresses, messages, signals
+from orchestrator.models.messages import addresses, keeping, messages, signals
 from orchestrator.models.messages.addresses import Address
 from orchestrator.models.scheduling.wakeups import Advance
 from orchestrator.models.transaction import Transaction
@@ -51,7 +51,8 @@ INSTANCES = lookups.by(_instances, "tree", "number")
 _INCIDENT = select(_incidents).where(_incidents.c.tree == bindparam("tree"), _incidents.c.id == bindparam("id"))
 _CHANGING = ("definition", "state", "start_slot", "conversation", "ended_at")
 _OF_STEP = ("step", "step_at", "step_tick", "step_begun")
-_OF_TREE = (*_OF_STEP, "last_id", "earliest_due", "attempts", "attempted_at", "keeps_messages")
+_OF_SUSPENSION = ("suspended_at", "resumed_at", "has_deferred")
+_OF_TREE = (*_OF_STEP, "last_id", "earliest_due", "attempts", "attempted_at", "keeps_messages", *_OF_SUSPENSION)
 _UPDATE_ROOT = Write("update", _instances, ("seq",), ("tree", *_CHANGING, *_OF_TREE, "wake_at", "enqueued_at"))
 _UPDATE_INSTANCE = Write("update", _instances, ("tree", "number"), _CHANGING)
 _INSERT_INSTANCE = inserting(_instances)
@@ -90,6 +91,9 @@ class StoredTree:
         self.earliest_due: datetime | None = row.earliest_due if row else None
         self.attempts: int = (row and row.attempts) or 0
         self.attempted_at: datetime | None = row.attempted_at if row else None
+        self.suspended_at: datetime | None = row.suspended_at if row else None
+        self.resumed_at: datetime | None = row.resumed_at if row else None
+        self.has_deferred = bool(row and row.has_deferred)
         self.takes_held_messages = True
         self.stepped = False  # A chunk of its step has run, even if that has left its root's row as it was.
         self.offered: list[Waiter] = []  # The subscriptions that have looked for held messages.
@@ -120,6 +124,10 @@ class StoredTree:
     @property
     def halted(self) -> bool:
         return self.step is not None and self.step.halted
+
+    @property
+    def suspended(self) -> bool:
+        return self.suspended_at is not None
 
     @property
     def last_id(self) -> int:
@@ -314,7 +322,7 @@ class StoredTree:
 
     def held_for(self, subscriptions: Sequence[Waiter]) -> Iterator[Envelope]:
         self.offered += subscriptions
-        if subscriptions and self.takes_held_messages:
+        if subscriptions and self.takes_held_messages and not self.suspended:
             yield from messages.held_at(self.tx, self.addresses_to(subscriptions), thrown=self.group.throws_to_itself)
 
     def addresses_to(self, subscriptions: Sequence[Waiter]) -> set[Address]:
@@ -331,6 +339,22 @@ class StoredTree:
             entry = Entry(receiver.number, receiver.deployed.process.id, "replayed", envelope.replay_of)
             self.log(receiver.number, entry)
         return claimed
+
+    def leave_held(self, envelope: Envelope) -> None:
+        """One that was held only because this tree was suspended must not be overtaken by the tree's later triggers."""
+        assert isinstance(envelope, messages.StoredMessage)
+        if self.resumed_at and envelope.accepted_at <= self.resumed_at:
+            keeping.make_pending(self.tx, envelope)
+
+    def apply_suspension(self, after: int, since: datetime) -> int | None:
+        following = suspensions.rewrite_waiters(self.tx, self.id, after, self._last_id, suspended=self.suspended)
+        if following is not None or self.suspended:
+            return following
+        if keeping.release(self.tx, self.id):
+            return self._last_id
+        signals.make_pending(self.tx, self.group, since)
+        self._withheld_jobs = True
+        return None
 
     def send_message(self, name: str, key: str | None, payload: Document) -> None:
         self.messages.append(Thrown(name, payload, self._began.following, key=key))
@@ -359,9 +383,10 @@ class StoredTree:
     def flush(self) -> None:
         """Hand everything that has changed to the transaction."""
         self.tracks.flush(self._pack)
-        if self._withheld_jobs and not self.step:  # The jobs of earlier chunks go before those of the last.
+        # The jobs of earlier chunks go before those of the last.
+        if self._withheld_jobs and not (self.step or self.suspended):
             self.waiters.job_window.fill({*self.waiters.loaded, *self.waiters.gone}, all_types=True)
-        written = self.waiters.flush(self._pack, self._process, in_step=self.step is not None)
+        written = self.waiters.flush(self._pack, self._process, in_step=self.step is not None, suspended=self.suspended)
         for waiter in written:
             if waiter.kind is Kind.TIMER and waiter.due_at:
                 self.earliest_due = min(waiter.due_at, self.earliest_due or waiter.due_at)
@@ -373,6 +398,8 @@ class StoredTree:
 
     def _fill_job_window(self, written: list[Waiter]) -> None:
         window = self.waiters.job_window
+        if self.suspended:
+            return
         if self.step:
             self.step.withholds_jobs = self._withheld_jobs or window.has_work
         elif self._withheld_jobs or (window.has_work and self._last_id > job_window.WINDOW):
@@ -416,6 +443,8 @@ class StoredTree:
             of_step = (step, *self.moment, int(self.step.began is not None))
         keeps = 1 if self.keeps_messages else None
         of_tree = (*of_step, self._last_id, self.earliest_due, self.attempts or None, self.attempted_at, keeps)
+        deferred = int(self.has_deferred) if self.suspended or self.has_deferred else None
+        of_tree += (self.suspended_at, self.resumed_at, deferred)
         row = rows.instance_changes(self.id, self.root) | dict(zip(_OF_TREE, of_tree, strict=True))
         if row != self._stored_root or (step and self.stepped):
             changes.add(_UPDATE_ROOT, row | {"seq": self.id} | self._outbox_columns())

@@ -24,7 +24,7 @@ from orchestrator.engine.state.tree import PAGE
 from orchestrator.models.columns import Instant
 from orchestrator.models.db import lookups
 from orchestrator.models.db.changes import Values, Write, inserting
-from orchestrator.models.instances import rows
+from orchestrator.models.instances import rows, suspensions
 from orchestrator.models.instances.job_window import JobWindow
 from orchestrator.models.messages import addresses
 from orchestrator.models.scheduling.wakeups import Fire
@@ -83,9 +83,8 @@ _NEXT_DUE = (
     .limit(1)
 )
 _INSERT = inserting(waiters)
-_UPDATE = Write(
-    "update", waiters, ("tree", "id"), ("kind", "pin", "due_at", "lease", "state", "wake_at", "enqueued_at")
-)
+_CHANGING = ("kind", "pin", "due_at", "suspended_due_at", "lease", "state", "wake_at", "enqueued_at")
+_UPDATE = Write("update", waiters, ("tree", "id"), _CHANGING)
 _RENAME = Write("update", waiters, _UPDATE.keys, (*_UPDATE.columns, "element_id", "name", "name_hash", "rank"))
 _DELETE = Write("delete", waiters, ("tree", "id"))
 _ANY_KEY = object()
@@ -206,18 +205,20 @@ class TreeWaiters:
     def adopt(self, found: Iterable[Row[Any]]) -> None:
         for row in found:
             if row.id not in self._stored:
-                self._stored[row.id] = (row.state, row.kind, row.due_at)
+                self._stored[row.id] = (row.state, row.kind, row.due_at or row.suspended_due_at)
                 self._seqs[row.id] = row.seq
                 self.job_window.note_loaded(row)
                 self.loaded[row.id] = rows.waiter_from(row, self._unpack)
 
-    def flush(self, pack: rows.Pack, process: Callable[[], int], *, in_step: bool) -> list[Waiter]:
+    def flush(self, pack: rows.Pack, process: Callable[[], int], *, in_step: bool, suspended: bool) -> list[Waiter]:
         """Returns the waiters that are new or changed."""
         written = []
         for waiter in self.loaded.values():
             state = rows.waiter_state(waiter, pack)
             if (state, waiter.kind, waiter.due_at) != self._stored.get(waiter.id) or waiter.id in self._renamed:
-                row = rows.waiter_row(self._tree, waiter, state) | self._outbox_columns(waiter, in_step)
+                row = rows.waiter_row(self._tree, waiter, state)
+                set_aside = suspended and not waiter.state.job.running
+                row = suspensions.aside(row) if set_aside else row | self._outbox_columns(waiter, in_step)
                 row["process"] = process() if waiter.kind is Kind.TIMER else None
                 change = _RENAME if waiter.id in self._renamed else _UPDATE
                 self._tx.changes.add(change if waiter.id in self._stored else _INSERT, row)

@@ -37,6 +37,7 @@ class Found(Candidate):
     pin: int
     busy: bool
     halted: bool
+    suspended: bool
     last_id: int  # Its tree's, which every step raises.
 
 
@@ -146,7 +147,8 @@ class Search:
         subscription = rows.waiter_from(row, lambda stored: {})
         busy = root_row.step is not None
         halted = busy and rows.step_from(root_row.step).halted
-        return Found(row.tree, row.seq, subscription, instance, root, row.pin, busy, halted, root_row.last_id)
+        states = (busy, halted, root_row.suspended_at is not None)
+        return Found(row.tree, row.seq, subscription, instance, root, row.pin, *states, root_row.last_id)
 
 
 _unsettled = select(_m.seq, _m.state, _m.accepted_at).where(text(BY_ACCEPTANCE), _m.accepted_at <= bindparam("until"))

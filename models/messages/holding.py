@@ -9,7 +9,7 @@ from orchestrator.models.columns import Instant
 from orchestrator.models.db.changes import Write
 from orchestrator.models.db.sql import among
 from orchestrator.models.messages.candidates import ON_ROUTE
-from orchestrator.models.messages.messages import State, StoredMessage, message_from
+from orchestrator.models.messages.messages import UNSETTLED, State, StoredMessage, message_from
 from orchestrator.models.tables import BY_ROUTE, messages, routes, waiters
 from orchestrator.models.transaction import Transaction
 
@@ -23,7 +23,7 @@ _HOLD = _HOLD.values(
     state=State.HELD.value, held_at=bindparam("now", type_=Instant), enqueued_at=None, queued=0, losses=0
 )
 _LOCK = select(messages).where(_THESE, _m.state + "" == State.HELD.value, func.length(_m.payload) <= LARGEST_PAYLOAD)
-_LOCK = _LOCK.with_for_update(key_share=True, skip_locked=True)
+_LOCK = _LOCK.where(UNSETTLED).with_for_update(key_share=True, skip_locked=True)
 _one_there = select(waiters.c.id).where(BY_ROUTE, text(ON_ROUTE.format(route=routes.name))).limit(1)
 _NEAR = select(_r.message).where(among(_r.message, "messages"), _one_there.scalar_subquery() > 0)
 _PUT_OFF = Write("update", messages, ("seq",), ("wake_at", "enqueued_at", "losses"))

@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import BigInteger, Row, bindparam, select, text, tuple_, update
+from sqlalchemy import BigInteger, Boolean, Row, bindparam, select, text, tuple_, update
 
 from orchestrator.engine.events.envelope import Envelope, OnMany
 from orchestrator.engine.events.routing import routes_of
@@ -56,6 +56,7 @@ class StoredMessage(Envelope):
     held_at: datetime | None
     turn: Moment | None  # When a start event became free for it.
     queued: bool
+    suspended_for: int | None  # The suspended tree that it is kept for.
     was_lost: bool  # Often enough that it may be a poison message.
     attempts: int
     locked: bool  # By this transaction, so its state cannot change under it.
@@ -93,8 +94,10 @@ _FIRST_IN_LINE = (
     .limit(1)
 )
 _FIRST_HELD = select(_m.seq).where(_m.state == State.HELD.value).order_by(_m.state, _m.seq).limit(1)
-_CHANGE = update(messages).where(_THIS, _m.state == bindparam("was"))
-_IS_HELD = f"t.message > :after AND (SELECT state FROM {messages.name} WHERE seq = t.message) = 'held'"
+_STILL_IN_LINE = bindparam("in_line", type_=Boolean) == UNSETTLED  # A held one leaves its line when it is reserved.
+_CHANGE = update(messages).where(_THIS, _m.state == bindparam("was"), _STILL_IN_LINE)
+_STATE_IN_LINE = f"SELECT state FROM {messages.name} WHERE seq = t.message AND line + 0 IS NOT NULL"
+_IS_HELD = f"t.message > :after AND ({_STATE_IN_LINE}) = 'held'"
 _FIRST_FEW = f"ORDER BY t.message LIMIT {HELD_PAGE}"
 
 
@@ -137,6 +140,7 @@ def message_from(tx: Transaction, row: Row[Any], *, locked: bool = False) -> Sto
         default_ttl=bool(row.default_ttl),
         kept=row.kept_for is not None,
         queued=bool(row.queued),
+        suspended_for=row.suspended_for,
         was_lost=row.losses >= POISON_LOSSES,
         attempts=row.attempts,
         locked=locked,
@@ -231,7 +235,8 @@ def enqueue_singly(tx: Transaction, first: int, last: int) -> None:
 
 def change(tx: Transaction, message: StoredMessage, **columns: Any) -> bool:
     """Only if its state is still the one that was read. This is what keeps two trees from taking one message."""
-    return bool(tx.change(_CHANGE, message=message.seq, was=message.state.value, **columns))
+    as_read = {"was": message.state.value, "in_line": message.line is not None}
+    return bool(tx.change(_CHANGE, message=message.seq, **as_read, **columns))
 
 
 def count_lost_attempt(tx: Transaction, message: StoredMessage) -> None:
@@ -290,7 +295,7 @@ def outdated(tx: Transaction, names: Iterable[str], after: int, limit: int) -> l
     query = (
         select(messages)
         .where(_m.state.in_([State.PENDING.value, State.HELD.value]), among(_m.name_hash, "names"))
-        .where(_m.catalog < tx.catalog.version, _m.seq > after)
+        .where(_m.catalog < tx.catalog.version, _m.seq > after, UNSETTLED)
         .order_by(_m.seq)
         .limit(limit)
     )

@@ -15,6 +15,7 @@ _r = receipts.c
 class Receipt(StrEnum):
     SERVED = "served"
     HALTED = "halted"  # Passed over, and left to a replay.
+    SUSPENDED = "suspended"  # Passed over until the tree is resumed.
     INHERITED = "inherited"  # Served by the message that this one replays.
 
 
@@ -36,7 +37,7 @@ def hand_down(tx: Transaction, original: int, copy: int) -> bool:
     """Keep a copy from the trees that have had the original. False if there are none."""
     kept = [_r.tree, _r.instance_id, _r.shared_key, _r.tick]
     served = select(literal(copy, _r.message.type), literal(Receipt.INHERITED.value), *kept).where(
-        _r.message == original, _r.outcome != Receipt.HALTED.value
+        _r.message == original, _r.outcome.not_in([Receipt.HALTED.value, Receipt.SUSPENDED.value])
     )
     tx.change(insert(receipts).from_select([_r.message, _r.outcome, *kept], served))
     return first(tx, copy) is not None

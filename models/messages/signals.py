@@ -175,6 +175,18 @@ def watch_again(tx: Transaction, opened: Sequence[Waiter]) -> None:
     tx.change(since.values(wake_at=tx.now), names={name_hash(Kind.SIGNAL, each.name) for each in opened})
 
 
+def make_pending(tx: Transaction, group: Group, since: datetime) -> None:
+    """A resumed tree may be owed any of its group's signals since then. Those who have had one do not get it again."""
+    if group.isolated:
+        return
+    # A worker that was behind may have thrown one, as of an earlier moment, after the tree was suspended.
+    first = deadline(since - WATCHED_FOR)
+    named = [] if Kind.SIGNAL in group.any_name else [among(_s.name_hash, "names")]
+    missed = select(_s.seq).where(*named, _s.tick > first.tick, _s.accepted_at >= first.at).order_by(_s.seq)
+    again = update(signals).where(among_selected(_s.seq, missed.with_for_update(key_share=True)))
+    tx.change(again.values(pending=1, wake_at=tx.now, enqueued_at=None), **({"names": group.awaited} if named else {}))
+
+
 def schedule(
     tx: Transaction, seq: int, *, pending: bool, wake_at: datetime | None, enqueued_at: datetime | None
 ) -> None:

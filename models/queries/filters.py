@@ -9,11 +9,12 @@ from sqlalchemy import ColumnElement, Table, false, select, text
 from orchestrator.engine.state.entities import ROOT, Kind
 from orchestrator.models import tables
 from orchestrator.models.columns import digest, short_hash
-from orchestrator.models.instances import trees
+from orchestrator.models.instances import suspensions, trees
 from orchestrator.models.messages import addresses
 from orchestrator.models.transaction import Transaction
 
 _i, _w, _d = tables.instances.c, tables.waiters.c, tables.definitions.c
+IS_SUSPENDED = (_i.state == "active") & suspensions.is_suspended(_i.tree)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -33,12 +34,15 @@ def instances(
     version: int | None = None,
     state: str | None = None,
     business_key: str | None = None,
+    suspended: bool | None = None,
 ) -> list[Any]:
     conditions = [*_of_process(process_id, version), *_equal(tables.instances, state=state, business_key=business_key)]
     if instance_id is not None:
         conditions.append(_i.id_digest == digest(instance_id))
     if business_key is not None:
         conditions.append(_i.business_hash == short_hash(business_key))
+    if suspended is not None:
+        conditions.append(IS_SUSPENDED if suspended else ~IS_SUSPENDED)
     return conditions
 
 

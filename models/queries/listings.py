@@ -22,7 +22,7 @@ from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.messages.addresses import public_id
 from orchestrator.models.messages.receipts import Receipt
 from orchestrator.models.queries import filters
-from orchestrator.models.queries.filters import WaiterFilter
+from orchestrator.models.queries.filters import IS_SUSPENDED, WaiterFilter
 from orchestrator.models.transaction import Transaction
 from orchestrator.values import Document, decode, exported
 
@@ -53,7 +53,7 @@ class Listing:
 
     def instances(self, **only: Any) -> Page[records.Instance]:
         tracks = tables.tracks
-        query = select(tables.instances, tracks.c.state.label("track")).join(
+        query = select(tables.instances, tracks.c.state.label("track"), IS_SUSPENDED.label("suspended")).join(
             tracks, (tracks.c.tree == _i.tree) & (tracks.c.id == _i.number)
         )
         found = self._page(query.where(*filters.instances(**only)), _i.seq)
@@ -68,6 +68,7 @@ class Listing:
             version=instance.deployed.version,
             business_key=instance.business_key,
             state=instance.state.value,
+            suspended=bool(row.suspended),
             started_at=instance.started_at,
             ended_at=instance.ended_at,
             caller_id=instance.caller_id,

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Row, Table, delete, exists, select, text, tuple_
+from sqlalchemy import Row, Table, delete, exists, func, select, text, true, tuple_
 
 from orchestrator.engine.state.entities import ROOT
 from orchestrator.models import tables
 from orchestrator.models.db.sql import among
+from orchestrator.models.instances.suspensions import FIRST_SUSPENDED_AT
 from orchestrator.models.messages.messages import State
 from orchestrator.models.transaction import Transaction
 
@@ -43,6 +44,7 @@ def old_messages(tx: Transaction, before: datetime, after: int) -> Sequence[Row[
 
 def old_signals(tx: Transaction, before: datetime, after: int) -> Sequence[Row[Any]]:
     prunable = _s.wake_at.is_(None) & _s.enqueued_at.is_(None) & (_s.accepted_at <= before)
+    prunable &= func.coalesce(_s.accepted_at < FIRST_SUSPENDED_AT, true())  # A suspended tree may be owed it.
     query = select(_s.seq, prunable.label("prunable"), (_s.accepted_at > before).label("recent"))
     return tx.all(query.where(_s.seq > after).order_by(_s.seq).limit(BATCH))
 

@@ -13,6 +13,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from orchestrator.engine.state.entities import Kind
 from orchestrator.models import tables
+from orchestrator.models.instances.suspensions import is_suspended
 from orchestrator.models.scheduling import pulses
 from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
@@ -82,7 +83,7 @@ def overdue_timers(tx: Transaction) -> Pile:
 
 
 def ready_jobs(tx: Transaction) -> list[ReadyJobs]:
-    ready = (_IS_JOB, _w.lease.is_(None), _w.due_at.is_(None) | (_w.due_at <= tx.now))
+    ready = (_IS_JOB, _w.lease.is_(None), _w.due_at.is_(None) | (_w.due_at <= tx.now), ~is_suspended(_w.tree))
     put_off = func.max(case((_w.wake_at > tx.now, 1), else_=0))
     query = select(_w.name, func.count(), func.min(_w.since), put_off).where(*ready).group_by(_w.name)
     found = tx.connection.execute(query.order_by(_w.name))

@@ -52,7 +52,7 @@ def _each(wakeup: Callable[[Row[Any], bool], Wakeup]) -> Callable[[Sequence[Row[
     return lambda rows, again: [wakeup(row, again) for row in rows]
 
 
-def _for_messages(rows: Sequence[Row[Any]], again: bool) -> list[Wakeup]:
+def tasks_for_messages(rows: Sequence[Row[Any]], again: bool) -> list[Wakeup]:
     """Many share a task, unless their last was lost: one of them may have killed its worker."""
     if again or len(rows) == 1:
         return [Deliver(row.seq, again, row.state == State.PENDING) for row in rows]
@@ -65,7 +65,7 @@ def _for_messages(rows: Sequence[Row[Any]], again: bool) -> list[Wakeup]:
 
 _SOURCES = {
     instances: _Source((), _each(lambda row, again: Advance(row.seq, again))),
-    messages: _Source((messages.c.state,), _for_messages),
+    messages: _Source((messages.c.state,), tasks_for_messages),
     signals: _Source((), _each(lambda row, again: Broadcast(row.seq))),
     waiters: _Source(
         (_w.tree, _w.id, _w.kind, _w.name, _w.due_at, _w.route),

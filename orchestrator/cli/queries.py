@@ -20,7 +20,7 @@ from orchestrator.cli.output import (
 if TYPE_CHECKING:
     from orchestrator.client import Client
 
-INSTANCE_COLUMNS = ("id", "process_id", "version", "business_key", "state", "started_at", "ended_at")
+INSTANCE_COLUMNS = ("id", "process_id", "version", "business_key", "state", "suspended", "started_at", "ended_at")
 WAITER_COLUMNS = ("id", "instance_id", "element_id", "kind", "name", "key", "since", "due_at")
 WAITER_CSV_COLUMNS = (*WAITER_COLUMNS, "process_id", "track_id", "timer_definition_id", "attempt", "assignee")
 COUNT_COLUMNS = ("process_id", "element_id", "kind", "count", "oldest")
@@ -39,6 +39,7 @@ COLUMNS = {  # By the name of the client's query.
 @options.filters("process_id", "version")
 @click.option("--state", help="Only active, completed or cancelled ones.")
 @options.filters("business_key")
+@click.option("--suspended/--not-suspended", default=None, help="Only those that are suspended, or are not.")
 @options.as_json
 @options.with_client
 def instances(client: "Client", as_json: bool, **filters: Any) -> None:

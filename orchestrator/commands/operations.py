@@ -271,6 +271,24 @@ class Operations:
         """Cancel the multi-instance iteration that a track is in. It publishes nothing, and the others go on."""
 
     @operation(
+        "orchestrator.service.operations.suspend:suspend",
+        Section.REPAIR,
+        Http("POST", "/instances/{instance_id}/suspend"),
+        Cli("Suspended instance {instance_id}."),
+    )
+    def suspend(self, instance_id: Annotated[str, Text()]) -> None:
+        """Hold an instance still, with its callers and all that it has called. Its messages and timers are kept."""
+
+    @operation(
+        "orchestrator.service.operations.suspend:resume",
+        Section.REPAIR,
+        Http("POST", "/instances/{instance_id}/resume"),
+        Cli("Resumed instance {instance_id}."),
+    )
+    def resume(self, instance_id: Annotated[str, Text()]) -> None:
+        """Let a suspended instance go on. What was kept for it is served in order, as after an outage."""
+
+    @operation(
         "orchestrator.service.operations.migrate:migrate",
         Section.REPAIR,
         Http("POST", "/instances/{instance_id}/migrate"),

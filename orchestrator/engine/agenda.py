@@ -11,6 +11,7 @@ Operations wait in lanes, and a lane runs only when those above it are empty:
 
 from collections import deque
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
@@ -50,6 +51,8 @@ class Verb(StrEnum):
     TEST = auto()
     RETEST = auto()
     RESUME = auto()
+    SET_ASIDE = auto()
+    TAKE_UP = auto()
 
 
 class Operation(NamedTuple):
@@ -59,7 +62,7 @@ class Operation(NamedTuple):
     steps: int = 0  # Elements entered on the way here since the last wait.
 
     def store(self) -> list[Any]:
-        return [self.verb.value, self.track, self.arguments, self.steps]
+        return [self.verb.value, self.track, list(self.arguments), self.steps]
 
 
 class Lane(StrEnum):
@@ -80,6 +83,7 @@ class Agenda:
     offering: list[int] | None = None  # The range that is being served now.
     withholds_jobs: bool = False  # The store has jobs to enqueue when the step ends.
     halted: bool = False  # It keeps crashing, and waits for an operator.
+    suspended_at: datetime | None = None  # If it began while its tree was suspended: since when that was.
 
     def add(self, lane: Lane, operation: Operation) -> None:
         if lane is Lane.NOW or lane is Lane.SPAWNS:

@@ -6,6 +6,7 @@ from orchestrator.engine.agenda import Operation, Verb
 from orchestrator.engine.elements import events
 from orchestrator.engine.events import conditions, held, signals, subscriptions
 from orchestrator.engine.flow import compensation, joins, lifecycle, loops, termination
+from orchestrator.engine.operations import suspension
 from orchestrator.engine.run import Run
 from orchestrator.engine.state.entities import Fault, Role
 
@@ -40,6 +41,8 @@ OPERATIONS: dict[Verb, Callable[..., None]] = {
     Verb.TEST: conditions.test,
     Verb.RETEST: conditions.retest,
     Verb.RESUME: lambda run, track: None,  # It only keeps the step open, for a worker to take up.
+    Verb.SET_ASIDE: suspension.set_aside,
+    Verb.TAKE_UP: suspension.take_up,
 }
 
 
@@ -68,6 +71,8 @@ def advance(run: Run, has_time: Callable[[], bool]) -> None:
 def _perform(run: Run, operation: Operation) -> None:
     track = run.tree.track(operation.track)
     if track is None or track.role is Role.ENDED:  # Cancelled since the operation was listed.
+        return
+    if suspension.defers(run, track, operation):
         return
     run.steps = operation.steps
     try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from enum import StrEnum, auto
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from orchestrator.bpmn.definitions import (
     SendTask,
     Signal,
     StartEvent,
+    SubProcess,
     ThrowEvent,
     Transaction,
     events_of,
@@ -66,6 +68,33 @@ def waits_once(process: Process) -> bool:
     except CycleError:
         return False
     return True
+
+
+@lru_cache(maxsize=1000)
+def may_subscribe_later(process: Process, message_name: str) -> bool:
+    """Whether a message, signal or timer can lead to a new subscription to this name. In doubt the answer is yes."""
+    nodes = process.nodes
+    if any(_may_repeat(each) or isinstance(each, CallActivity) for each in nodes.values()):
+        return True
+    catches = (each for each in nodes.values() if events_of(each) and _use(process, each) is Use.AWAITS)
+    entered, frontier = set(), [target for each in catches for target in _following(process, each)]
+    while frontier:
+        if (node := nodes[frontier.pop()]).id not in entered:
+            entered.add(node.id)
+            frontier += _following(process, node)
+            frontier += node.boundary_ids if isinstance(node, Activity) else ()
+            frontier += node.contents.node_ids if isinstance(node, SubProcess) else ()
+    wanted = {Link(Use.AWAITS, Kind.MESSAGE, name) for name in (message_name, None)}
+    return any(link in wanted for each in entered for link in _links_of(process, nodes[each]))
+
+
+def _following(process: Process, node: Node) -> list[str]:
+    """The elements behind a node, and behind the sub-processes around it."""
+    targets = [flow.target_id for flow in node.outgoing]
+    while node.scope_id:
+        node = process.nodes[node.scope_id]
+        targets += [flow.target_id for flow in node.outgoing]
+    return targets
 
 
 def _may_repeat(node: Node) -> bool:

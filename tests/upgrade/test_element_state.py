@@ -68,6 +68,7 @@ OF_TRACK = {
     "before": 11,
     "listed_in": 1,
     "undoes": {"owner": 1, "position": 3, "notes": UNDO},
+    "!deferred": [["enter", 3, ["old_flow"], 0]],
 }
 NOON = "2030-03-04T12:00:00+00:00"
 OF_WAITER = {
@@ -87,6 +88,7 @@ OF_WAITER = {
     "cycle": ["R/PT1H", NOON],
     "planned": NOON,
     "if_offered": [NOON, {"cycle": ["R/PT1H", NOON]}],
+    "suspended_at": NOON,
     "holds": True,
     "assignee": "clerk",
     "form_key": "approval",

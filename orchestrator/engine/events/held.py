@@ -41,6 +41,8 @@ def offer(run: Run) -> Iterator[bool]:
         # A message that came after this step's trigger, a deadline or a signal is routed again after the commit.
         if winner and (envelope.moment > run.began or tree.has_trigger_before(envelope)):
             run.left_held = True
+            if envelope.moment > run.began:
+                tree.leave_held(envelope)
         elif winner and tree.claim(envelope, winner.instance):
             run.steps, around = 0, list(run.lineage(run.track(winner.subscription.track)))
             moved_inside.update(each.id for each in around[run.is_guard(winner.subscription) :])

@@ -103,6 +103,8 @@ def in_time(envelope: Envelope, candidate: Candidate) -> bool:
     opened = moments.opening(candidate.subscription)
     if envelope.kept or opened <= envelope.moment or opened < expiry(envelope):
         return True
+    if (suspended_at := candidate.subscription.state.subscription.suspended_at) and suspended_at < envelope.expires_at:
+        return True
     # At its expiry a worker keeps it for the active instance that it belongs to. No worker may have done that yet.
     declarations = [candidate.instance.deployed.keys_of(envelope.name)]
     return (

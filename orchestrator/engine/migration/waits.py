@@ -19,7 +19,7 @@ from orchestrator.bpmn.definitions import (
     events_of,
 )
 from orchestrator.engine import evaluation
-from orchestrator.engine.agenda import Verb
+from orchestrator.engine.agenda import Operation, Verb
 from orchestrator.engine.events import arming, subscriptions
 from orchestrator.engine.events.routing import pin_of
 from orchestrator.engine.migration import timers, work
@@ -38,9 +38,7 @@ Place = tuple[str, int]  # An element, and which of its events.
 
 def catches_of(run: Run, track: Track, incidents: Sequence[Incident]) -> list[Node]:
     """The elements whose events the track has armed, in the version that its instance has at the moment."""
-    stopped = {
-        each.operation.verb for each in incidents if each.operation.verb is not Verb.ARM or not each.operation.arguments
-    }
+    stopped = {each.verb for each in _undone(track, incidents) if each.verb is not Verb.ARM or not each.arguments}
     if not track.active or stopped & {*_BEFORE_ARMING, Verb.ARM, *_AFTER_ARMING}:
         return []
     guards = arming.boundary_events(run, track) + arming.event_sub_process_starts(run, track)
@@ -50,6 +48,11 @@ def catches_of(run: Run, track: Track, incidents: Sequence[Incident]) -> list[No
     if isinstance(node, EventGateway):
         return [run.node(track, flow.target_id) for flow in node.outgoing]
     return [*guards, node] if isinstance(node, CatchEvent | ReceiveTask | StartEvent) else guards
+
+
+def _undone(track: Track, incidents: Sequence[Incident]) -> list[Operation]:
+    """What the track does when it is retried, or its tree is resumed."""
+    return [*(each.operation for each in incidents), *track.state.deferred.operations]
 
 
 def carry_over(
@@ -177,7 +180,7 @@ def changed_inputs(old: Node, new: Node) -> list[Assignment]:
 
 
 def has_evaluated_inputs(run: Run, track: Track, incidents: Sequence[Incident]) -> bool:
-    stopped = any(each.operation.verb in (Verb.ENTER, Verb.PREPARE) for each in incidents)
+    stopped = any(each.verb in (Verb.ENTER, Verb.PREPARE) for each in _undone(track, incidents))
     return track.active and not stopped and not run.is_loop(track)
 
 

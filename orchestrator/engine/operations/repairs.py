@@ -5,6 +5,7 @@ from datetime import datetime
 from orchestrator.bpmn.definitions import Activity, Message, MultiInstance, events_of
 from orchestrator.engine.agenda import Lane, Operation, Verb
 from orchestrator.engine.events import subscriptions
+from orchestrator.engine.operations import suspension
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import frames, waiters
 from orchestrator.engine.state.entities import ROOT, Code, Frame, Incident, Role, Track, Waiter
@@ -13,16 +14,19 @@ OPERATOR = "an operator"
 
 
 def cancel(run: Run) -> None:
-    """Cancel the whole tree. An unfinished step is dropped, except for its moves of undo records."""
+    """Cancel the whole tree. An unfinished step is dropped, except for what it has to finish moving."""
     agenda = run.agenda
-    hand_overs = [operation for operation in agenda.lanes[Lane.NOW] if operation.verb is Verb.HAND_OVER]
+    kept = [each for each in agenda.lanes[Lane.NOW] if each.verb in (Verb.HAND_OVER, Verb.SET_ASIDE)]
+    if run.tree.suspended_at:
+        kept.append(suspension.lift(run.tree, run.now))
+    suspension.drop_deferred(run.tree)
     for operations in agenda.lanes.values():
         operations.clear()
     agenda.unoffered, agenda.offering, agenda.halted = [], None, False
     root = run.track(ROOT)
     root.active = True  # Even if no worker has started it yet, its history must show the cancellation.
     run.then(Verb.TERMINATE, root, OPERATOR)
-    agenda.lanes[Lane.NOW].extendleft(reversed(hand_overs))
+    agenda.lanes[Lane.NOW].extendleft(reversed(kept))
 
 
 def cancel_iteration(run: Run, track: Track) -> bool:

@@ -12,6 +12,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
+from orchestrator.engine.agenda import Operation, Verb
+
 R = TypeVar("R")
 
 Rename = Callable[[str], str]  # From the id of an element, sequence flow or process to its new id.
@@ -141,6 +143,19 @@ class OutlivingState:
     children: int | None = None  # How many of its children outlive it. None if it never had one.
 
 
+@dataclass(slots=True)
+class DeferredState:
+    operations: tuple[Operation, ...] = ()  # What the track does when its tree is resumed; see `suspension.py`.
+
+    def rename(self, new_id: Rename) -> None:
+        self.operations = tuple(
+            each._replace(arguments=tuple(name and new_id(name) for name in each.arguments))
+            if each.verb in (Verb.ENTER, Verb.ARM)
+            else each
+            for each in self.operations
+        )
+
+
 @dataclass(frozen=True, slots=True)
 class Undo:
     """How to compensate one completed activity. See `compensation.py`."""
@@ -266,6 +281,11 @@ class TimerState:
 
 
 @dataclass(slots=True)
+class SubscriptionState:
+    suspended_at: datetime | None = None  # Of the suspension in which it was opened. No message has expired since.
+
+
+@dataclass(slots=True)
 class ConditionState:
     holds: bool = False  # At its last test.
 
@@ -315,10 +335,11 @@ class TrackState:
     joins = Part(JoinsState)
     outliving = Part(OutlivingState)
     compensation = Part(CompensationState)
+    deferred = Part(DeferredState)
     unknown: Unknown = ()
 
     def rename(self, new_id: Rename) -> None:
-        for record in (self.scope, self.ad_hoc, self.arrival, self.joins, self.compensation):
+        for record in (self.scope, self.ad_hoc, self.arrival, self.joins, self.compensation, self.deferred):
             record.rename(new_id)
 
 
@@ -328,6 +349,7 @@ class WaiterState:
     job = Part(JobState)
     cancelled_job = Part(CancelledJobState)
     timer = Part(TimerState)
+    subscription = Part(SubscriptionState)
     condition = Part(ConditionState)
     user_task = Part(UserTaskState)
     unknown: Unknown = ()

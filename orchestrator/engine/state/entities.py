@@ -130,6 +130,7 @@ class Shelf(StrEnum):
     OUTPUTS = "outputs"  # One element of a loop's output collection.
     RESULTS = "results"  # What finished iterations will publish.
     UNDO = "undo"  # A completed activity that can be compensated.
+    DEFERRED = "deferred"  # A track that has operations to do when its tree is resumed.
 
 
 @dataclass(slots=True, eq=False)

@@ -21,6 +21,9 @@ PAGE = 200  # How many rows an operation handles before the driver checks whethe
 class Tree(Protocol):
     id: int
     step: Agenda | None  # What is left of its unfinished step.
+    suspended_at: datetime | None
+    resumed_at: datetime | None
+    has_deferred: bool
 
     def next_id(self) -> int: ...
 
@@ -110,6 +113,12 @@ class Tree(Protocol):
 
     def claim(self, envelope: Envelope, receiver: Instance) -> bool:
         """Mark a held message as delivered, unless another tree has just done so."""
+
+    def leave_held(self, envelope: Envelope) -> None:
+        """A held message has a subscription now, but came after this step's trigger."""
+
+    def apply_suspension(self, after: int, since: datetime) -> int | None:
+        """Set a page of waiters aside, or bring it back with all that was kept. Returns the next page's `after`."""
 
     def send_message(self, name: str, key: str | None, payload: Document) -> None: ...
 

@@ -16,6 +16,7 @@ def add(run: Run, track: Track, waiter: Waiter) -> None:
     track.waiters.append(waiter.id)
     run.tree.add_waiter(waiter)
     if waiter.kind is Kind.MESSAGE:
+        waiter.state.subscription.suspended_at = run.agenda.suspended_at
         run.agenda.offer_later(waiter.id)
 
 

@@ -1,5 +1,6 @@
 """Why an instance is where it is: each track that waits or has stopped, and what looks wrong about it."""
 
+import shlex
 from collections.abc import Iterator
 
 from orchestrator import records
@@ -43,6 +44,9 @@ def explain(
         reason = f"{subject} {fate} at {when(instance.ended_at)}."
     elif step and step.halted:
         reason = f"{subject} is halted, because a step keeps crashing. Retry its step_crashed incident, or cancel it."
+    elif tree.suspended_at:
+        command = shlex.join(["orchestrator", "resume", tree.root.id])
+        reason = f"{subject} has been suspended since {when(tree.suspended_at)}. Let it go on with: {command}"
     elif step:
         reason = f"{subject} waits for a worker to {'finish a long step' if tracks else 'run its next step'}."
     else:
@@ -92,6 +96,8 @@ def _findings(run: Run, track: Track, waiter: Waiter) -> Iterator[str]:
         ]
         if missing:
             yield f"The join has no token yet on {', '.join(missing)}."
+    elif run.tree.suspended_at and job.error is None:  # No job begins, and no timer fires.
+        return
     elif waiter.kind is Kind.JOB and not job.attempt:
         yield f'No worker has begun this job. It needs one on its queue that has a task named "{waiter.name}".'
     elif waiter.kind is Kind.JOB and job.error is not None and not job.running:

@@ -16,6 +16,7 @@ from orchestrator.service.operations import replay
 def explain(tx: Transaction, message_id: str) -> Explanation:
     message = replay.find(tx, message_id)
     missed = message.state in (State.HELD, State.EXPIRED, State.AMBIGUOUS)
+    missed = missed and not (message.state is State.HELD and message.suspended_for and not message.held_at)
     misses = near_misses_of(tx, message) if missed else ()
     return Explanation(
         message_id=message.id,
@@ -35,6 +36,9 @@ def _reason(tx: Transaction, message: StoredMessage) -> str:
         return f"{subject} was delivered to {receiver}."
     if message.state is State.AMBIGUOUS:
         return f"{subject} could have gone to more than one receiver, so none was guessed."
+    if message.state is State.HELD and message.suspended_for:
+        root = trees.view(tx, [message.suspended_for])[message.suspended_for].root
+        return f'{subject} is held until the suspended instance "{root.id}" is resumed, which may then take it.'
     if message.state is State.HELD:
         until = "the instance that it belongs to ends" if message.kept else when(message.expires_at)
         return f"{subject} is held until {until}, because {_obstacle(tx, message)}."

@@ -77,7 +77,7 @@ class NextJobs:
         for candidate in candidates:
             tree, job = candidate
             fits = min(self.batch_size(candidate), size or self.batch_size(candidate))
-            if len(chosen) >= fits or tree.step or job.id not in tree.waiters.loaded:
+            if len(chosen) >= fits or tree.step or tree.suspended or job.id not in tree.waiters.loaded:
                 continue
             if (handler := self._at_once(job.name or "")) and not _may_have_earlier_trigger(work, tree):
                 chosen.append((candidate, handler))

@@ -39,6 +39,8 @@ def _claim(wakeup: RunJob, handler: Handler | None, next_jobs: NextJobs, work: U
     waiter = tree.waiter(wakeup.waiter)
     if waiter is None or (waiter.due_at and waiter.due_at > tx.now):  # Ended, leased, or backing off.
         return None
+    if tree.suspended and not waiter.state.job.running:  # It is enqueued again when the tree is resumed.
+        return None
     if tree.step:
         outbox.put_off_job(tx, tree.id, waiter.id, next_recheck(waiter.since, tx.now, 0.1, 2))
     elif waiter.state.job.running:

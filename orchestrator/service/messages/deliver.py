@@ -16,7 +16,7 @@ from orchestrator.models.messages.receipts import Receipt
 from orchestrator.models.scheduling.earlier import Source, Trigger
 from orchestrator.models.scheduling.wakeups import Deliver, Fire
 from orchestrator.models.transaction import Transaction, require
-from orchestrator.service.messages import matching, start_or_hold
+from orchestrator.service.messages import matching, start_or_hold, suspended
 from orchestrator.service.runtime import failures
 from orchestrator.service.runtime.ordering import Earlier
 from orchestrator.service.runtime.outcomes import Again, Busy, First, Outcome, Waits
@@ -33,14 +33,15 @@ def deliver(work: UnitOfWork, wakeup: Deliver) -> Outcome:
     if earlier := messages.first_in_line(tx, message, State.PENDING):
         return First(Deliver(earlier, if_pending=True))
     group = tx.catalog.group_of_name(Kind.MESSAGE, message.name)
+    keeper = suspended.keeper_of(tx, message)
     before = Earlier(work, group, *message.position)
     if message.on_many is OnMany.EACH and message.state is State.PENDING:
-        return _deliver_to_each(work, message, before)
+        return _deliver_to_each(work, message, before, keeper)
 
     near = matching.may_have_receiver(tx, message)
-    winners = matching.Match(tx, message).winners() if near else []
+    winners = suspended.without_served(tx, message, matching.Match(tx, message).winners()) if near else []
     if not winners:
-        return _without_receiver(work, message, before, near=near)
+        return _without_receiver(work, message, before, keeper, near=near)
     strict = message.state is State.PENDING and not (len(winners) == 1 and routing.names(message, winners[0]))
     if waiting := _earlier_work(tx, message, winners, before, strict=strict):
         return waiting
@@ -51,7 +52,9 @@ def deliver(work: UnitOfWork, wakeup: Deliver) -> Outcome:
     return _serve(work, message, winners[0], before, last=True)
 
 
-def _without_receiver(work: UnitOfWork, message: StoredMessage, before: Earlier, *, near: bool = True) -> Outcome:
+def _without_receiver(
+    work: UnitOfWork, message: StoredMessage, before: Earlier, keeper: int | None, *, near: bool = True
+) -> Outcome:
     """`near` says that some subscription stands at one of its routes."""
     tx = work.tx
     group, moment = tx.catalog.group_of_name(Kind.MESSAGE, message.name), start_or_hold.moment_of(tx, message)
@@ -79,7 +82,7 @@ def _without_receiver(work: UnitOfWork, message: StoredMessage, before: Earlier,
         as_held = replace(message, state=State.HELD)
         if late := matching.Match(tx, as_held).winners():
             return _earlier_work(tx, message, late[:1], before) or _serve(work, message, late[0], before, last=True)
-    start_or_hold.hold(work, message, occupied, moment)
+    start_or_hold.hold(work, message, occupied, moment, keeper)
     return None
 
 
@@ -97,7 +100,7 @@ def _earlier_work(
 
     if waiting := before.in_group(strict=strict, but=is_beaten):
         return waiting
-    earlier = messages.first_in_line(tx, message, State.HELD)
+    earlier = None if winners[0].suspended else messages.first_in_line(tx, message, State.HELD)
     held_one = messages.load_unsettled(tx, earlier) if earlier else None
     wanted = held_one and routing.in_time(held_one, winners[0]) and routing.judge(held_one, winners[0]).accepts
     return First(Deliver(held_one.seq)) if held_one and wanted else None
@@ -120,6 +123,14 @@ def _older_held(tx: Transaction, tree: StoredTree, message: StoredMessage, subsc
 def _serve(work: UnitOfWork, message: StoredMessage, winner: Found, before: Earlier, *, last: bool) -> Outcome:
     tx, tree = work.tx, work.lock(winner.tree)
     if tree is None:
+        return Again()
+    if tree.suspended and last:
+        suspended.keep(tx, message, tree)
+        return None
+    if tree.suspended:
+        _add_receipt(tx, message, winner, Receipt.SUSPENDED, routing.judge(message, winner))
+        return Again()
+    if winner.suspended:  # The checks so far have not counted its earlier triggers.
         return Again()
     if tree.halted:
         return _pass_over(tx, message, winner, last=last)
@@ -185,7 +196,7 @@ def _fail_at(tx: Transaction, message: StoredMessage, instance_id: str) -> None:
     require(messages.settle(tx, message, State.FAILED, reason=reason))
 
 
-def _deliver_to_each(work: UnitOfWork, message: StoredMessage, before: Earlier) -> Outcome:
+def _deliver_to_each(work: UnitOfWork, message: StoredMessage, before: Earlier, keeper: int | None) -> Outcome:
     """One tree per transaction, out of those that were waiting when the first was served."""
     tx = work.tx
     first = receipts.first(tx, message.seq)
@@ -197,8 +208,18 @@ def _deliver_to_each(work: UnitOfWork, message: StoredMessage, before: Earlier) 
     if first is None:
         # Another worker may have served the only tree just now. Once the row is locked, its receipt can be seen.
         require(messages.change(tx, message, attempts=message.attempts) and not receipts.first(tx, message.seq))
-        return _without_receiver(work, message, before)
-    if missed := receipts.first(tx, message.seq, Receipt.HALTED):
+        return _without_receiver(work, message, before, keeper)
+    owed = receipts.first(tx, message.seq, Receipt.SUSPENDED)
+    tree = work.lock(owed.tree) if owed else None
+    # A tree that is being resumed locks the row too. So once we have that lock, its subscription can be seen.
+    require(messages.change(tx, message, attempts=message.attempts))
+    if match.further(bool(first.shared_key)) or owed != receipts.first(tx, message.seq, Receipt.SUSPENDED):
+        return Again()
+    if tree and tree.step and not tree.suspended:
+        return Busy(tree.id)
+    if tree:
+        suspended.keep(tx, message, tree, reserved=True)
+    elif missed := receipts.first(tx, message.seq, Receipt.HALTED):
         _fail_at(tx, message, missed.instance_id)
     else:
         require(messages.settle(tx, message, State.DELIVERED))

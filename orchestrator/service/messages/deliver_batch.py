@@ -52,7 +52,7 @@ def deliver_batch(work: UnitOfWork, first: int, last: int, most: int, *, eager: 
     signalling = locked and any(each.signalling for each in orders)
     signalled = signals.on_their_way_to(tx, locked, found.matches[-1].message.accepted_at) if signalling else set()
     unchanged = {match.tree for match in ready if match.tree in locked and locked[match.tree].last_id == match.last_id}
-    free = {tree for tree in unchanged if not locked[tree].step} - signalled
+    free = {tree for tree in unchanged if not (locked[tree].step or locked[tree].suspended)} - signalled
     trees.load_waiting(tx, [(locked[match.tree], match.track) for match in ready if match.tree in free])
     work.none_held = not found.any_held  # The look after the commit finds any that is held meanwhile.
     served, holding = [], HeldTogether(work)

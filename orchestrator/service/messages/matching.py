@@ -1,6 +1,6 @@
 """Routing across trees. The store narrows the candidates, and the engine's rules choose among them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from orchestrator.engine.events import routing
 from orchestrator.engine.events.envelope import OnMany
@@ -23,23 +23,26 @@ class Match:
         self._addresses = messages.addresses_of(tx, message)
         self._search = Search(tx, message, until_tick)
 
-    def winners(self) -> list[Found]:
-        """Oldest first. Where there are many, only enough of them to tell that, and to know the oldest."""
+    def winners(self, but: Collection[int] = ()) -> list[Found]:
+        """Oldest first. Where there are many, only enough of them to tell that, and to know the oldest.
+
+        The trees in `but` are left out.
+        """
         hooks.reach(hooks.Before.MATCH)
         message, found = self._message, []
         if message.addressed:
             for tree, instance in self._search.addressees():
-                found += self.in_tree(tree, instance)
+                found += [] if tree in but else self.in_tree(tree, instance)
             return routing.winners(message, found)
 
         crowded = False
         for address in self._addresses:
-            trees: set[int] = set()
+            trees = set(but)
             for page in self._search.anywhere(address, trees, oldest_first=message.on_many is OnMany.OLDEST):
                 found += (accepting := self._accepting(page))
                 trees.update(each.tree for each in accepting)
                 crowded = crowded or len(page) == candidates.PAGE
-                if len(trees) > 1:
+                if len(trees) > len(but) + 1:
                     break
         if crowded:  # A tree's best subscription may lie beyond the pages that were read.
             for winner in routing.winners(message, found)[:2]:

@@ -3,6 +3,7 @@
 from orchestrator.engine.events import routing
 from orchestrator.engine.state.entities import Kind
 from orchestrator.models.deployments.groups import Group
+from orchestrator.models.instances import suspensions
 from orchestrator.models.messages import holding, messages
 from orchestrator.models.messages.messages import State, StoredMessage
 from orchestrator.models.scheduling import earlier
@@ -17,6 +18,7 @@ def recheck_held(work: UnitOfWork, wakeup: RecheckHeld) -> Outcome:
     """Any message that needs more than that gets a task of its own."""
     tx = work.tx
     plain = [each for each in holding.lock(tx, wakeup.messages) if _is_plain(tx, each)]
+    plain = _without_kept(tx, plain)
     # Asked before the subscriptions are: an earlier trigger that is done by now has opened its own.
     groups = {_group(tx, each) for each in plain if each.expires_at <= tx.now}
     undone = {group: earlier.oldest(tx, group, tx.moment)[:1] for group in groups}
@@ -37,6 +39,15 @@ def recheck_held(work: UnitOfWork, wakeup: RecheckHeld) -> Outcome:
 
 def _group(tx: Transaction, message: StoredMessage) -> Group:
     return tx.catalog.group_of_name(Kind.MESSAGE, message.name)
+
+
+def _without_kept(tx: Transaction, held: list[StoredMessage]) -> list[StoredMessage]:
+    """Leaves out those that would expire in a group that has a suspended tree."""
+    groups = {_group(tx, each) for each in held if each.expires_at <= tx.now}
+    keeping = {
+        group for group in groups if group.definitions and suspensions.one_of_each(tx, group.definitions, tx.now)
+    }
+    return [each for each in held if each.expires_at > tx.now or _group(tx, each) not in keeping]
 
 
 def _is_plain(tx: Transaction, message: StoredMessage) -> bool:

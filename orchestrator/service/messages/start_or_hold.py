@@ -76,7 +76,7 @@ def _earlier(tx: Transaction, message: StoredMessage, free: list[StartPoint], mo
             return int(first.seq)
     seq = messages.first_in_line(tx, message, State.HELD)
     older = messages.load_unsettled(tx, seq) if seq else None
-    return seq if older and start_points(tx, older, moment_of(tx, older))[0] else None
+    return seq if older and not older.suspended_for and start_points(tx, older, moment_of(tx, older))[0] else None
 
 
 def _start_instances(work: UnitOfWork, message: StoredMessage, chosen: list[StartPoint], moment: Moment) -> None:
@@ -98,24 +98,32 @@ def _start_instances(work: UnitOfWork, message: StoredMessage, chosen: list[Star
         work.step(tree, lambda run: instances.start_by_message(run, message), moment, message.seq)
 
 
-def hold(work: UnitOfWork, message: StoredMessage, occupied: list[Address], moment: Moment) -> None:
-    """`moment` is how far the message's group is known to have come, so it expires only if that is far enough."""
-    tx, kept_for = work.tx, None
+def hold(work: UnitOfWork, message: StoredMessage, occupied: list[Address], moment: Moment, keeper: int | None) -> None:
+    """`moment` is how far the message's group is known to have come, so it expires only if that is far enough.
+
+    Nor does it expire before the suspended tree `keeper` is resumed.
+    """
+    tx, kept_for, suspended_for = work.tx, None, None
     if message.expires_at <= moment.at:
         kept_for = _owner(work, message)
-        if kept_for is None:
+        if kept_for is None and keeper:
+            tree, suspended_for = work.lock(keeper), keeper
+            require(tree is not None and tree.suspended)
+        elif kept_for is None:
             require(messages.settle(tx, message, State.EXPIRED))
             return
     # If something has been deployed since, or its time is over, it is routed again as of that moment.
     turn = _next_deployment(tx, message, moment)
-    unfinished = turn is not None or (kept_for is None and message.expires_at <= tx.now)
+    unfinished = turn is not None or (not (kept_for or suspended_for) and message.expires_at <= tx.now)
     held_at, wake_at = message.held_at or tx.now, next_look(tx, message)
     later = {"wake_at": wake_at if kept_for else min(message.expires_at, wake_at), "enqueued_at": None}
+    later |= {"wake_at": None} if suspended_for else {}
     times = {"held_at": held_at, "turn_at": turn and turn.at, "turn_tick": turn and turn.tick}
     times |= tx.enqueue(Deliver(message.seq)) if unfinished else later
     counts = {"queued": len(occupied), "losses": 0, "attempts": 0}
     hooks.reach(hooks.Before.HOLD)
-    require(messages.change(tx, message, state=State.HELD.value, kept_for=kept_for, **times, **counts))
+    keepers = {"kept_for": kept_for, "suspended_for": suspended_for}
+    require(messages.change(tx, message, state=State.HELD.value, **keepers, **times, **counts))
     start_queues.move(tx, message, moment, occupied)
     held = replace(message, state=State.HELD, turn=None, kept=kept_for is not None)
 

@@ -185,7 +185,7 @@ class _Drain:
 
     def _is_free(self, tree_id: int) -> bool:
         tree = self._trees.get(tree_id)
-        return tree is not None and tree.step is None and not tree.attempts
+        return tree is not None and tree.step is None and not (tree.attempts or tree.suspended)
 
     def _step(self, tree: StoredTree, step: Callable[[], None]) -> None:
         self._before_step()

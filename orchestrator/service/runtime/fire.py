@@ -29,7 +29,7 @@ LOOK_AHEAD = timedelta(seconds=10)
 def fire(work: UnitOfWork, wakeup: Fire) -> Outcome:
     """Each due clone is a step of its own, and they fire in due order."""
     tx, tree = work.tx, work.lock(wakeup.tree)
-    if tree is None or tree.step:  # The end of the step will ask for this again.
+    if tree is None or tree.step or tree.suspended:  # The end of either will ask for this again.
         return None
     if tree.root.state is not InstanceState.ACTIVE or tree.earliest_due is None or tree.earliest_due > tx.now:
         return None

@@ -110,7 +110,7 @@ class Earlier:
     def in_tree(self, tree: StoredTree, *, timers: bool = True) -> Outcome:
         """Rule 1, for a tree that is locked and has no step."""
         tx, (moment, message) = self._work.tx, self._position
-        if self._work.permit.waits is Waits.NOTHING:
+        if self._work.permit.waits is Waits.NOTHING or tree.suspended:
             return None
         if timers and tree.may_have_timer_by(moment.at):
             if tree.timer_before(moment, message=bool(message)):

@@ -11,6 +11,7 @@ from orchestrator.engine import driver
 from orchestrator.engine.events import held, routing
 from orchestrator.engine.events.routing import Candidate
 from orchestrator.engine.moments import Moment
+from orchestrator.engine.operations import suspension
 from orchestrator.engine.run import Run
 from orchestrator.engine.state.entities import InstanceState, Kind
 from orchestrator.models.instances import trees
@@ -87,11 +88,21 @@ class UnitOfWork:
         tree.takes_held_messages, tree.stepped = not (self.cautious or self.none_held), True
         run = Run(tree, moment, tx.settings, self.budget, tx.now)
         tree.moment = run.began
+        run.agenda.suspended_at = tree.suspended_at or run.agenda.suspended_at
         if trigger:
             trigger(run)
         driver.advance(run, lambda: monotonic() < self._deadline)
+        if tree.has_deferred and not (tree.step or tree.suspended):
+            self._take_up_deferred(tree)
         self.budget = run.budget - 1
         self.left_held = self.left_held or run.left_held or self.cautious
+
+    def _take_up_deferred(self, tree: StoredTree) -> None:
+        """A resumed tree stays busy until it has finished the steps that it had to defer."""
+        if tree.root.state is not InstanceState.ACTIVE:
+            suspension.drop_deferred(tree)
+        elif step := suspension.deferred_step(tree):
+            tree.step, tree.moment = step, step.began
 
     def finish(self) -> None:
         self._recheck_messages()

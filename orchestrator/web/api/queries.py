@@ -49,9 +49,12 @@ def instances(
     state: str | None = None,
     business_key: str | None = None,
     version: int | None = None,
+    suspended: bool | None = None,
 ) -> Response:
     """The instances that match every filter given."""
-    return JsonResponse(paging.of(client.instances(process_id, state, business_key, version=version)))
+    return JsonResponse(
+        paging.of(client.instances(process_id, state, business_key, version=version, suspended=suspended))
+    )
 
 
 @router.get("/instances/{instance_id}", response_model=records.Instance)

@@ -39,6 +39,8 @@ def repair(view: ViewDep) -> Response:
     return view.run_action(
         {
             "cancel": lambda _: client.cancel(view.id),
+            "suspend": lambda _: client.suspend(view.id),
+            "resume": lambda _: client.resume(view.id),
             "cancel_iteration": lambda _: client.cancel_iteration(target),
             "retry": lambda _: client.retry(target),
             "rekey": lambda _: client.rekey(target),

@@ -42,6 +42,8 @@ _NOTICES = {
     "replay": "The message was replayed. This is its copy.",
     "retry": "The track was resumed.",
     "cancel": "The instance was cancelled.",
+    "suspend": "The instance was suspended.",
+    "resume": "The instance was resumed.",
     "cancel_iteration": "The iteration was cancelled.",
     "set_variables": "The variables were set.",
     "reschedule": "The timer was moved.",

@@ -1,16 +1,17 @@
-"""An outage or a backlog changes when things happen, never what happens."""
+"""An outage, a backlog or a suspension changes when things happen, never what happens."""
 
 import json
 import os
 from collections import deque
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from random import Random
 
 import pytest
 
+from orchestrator import InvalidInput
 from orchestrator.service.runtime import ordering
 from orchestrator.testing import Sandbox
-from tests.behaviour.properties.exchanges import Scenario
+from tests.behaviour.properties.exchanges import KEYLESS, Scenario
 from tests.conftest import NOW
 
 SCALE = int(os.environ.get("PROPERTY_SCALE", "1"))
@@ -30,6 +31,38 @@ class Shuffling(Sandbox):
         self._random.shuffle(waiting)
         self._queue = deque(waiting[1:])
         super()._perform(waiting[0][0])
+
+
+class Suspending(Sandbox):
+    """Suspends and resumes instances at random, and resumes the rest before the last half minute."""
+
+    def __init__(self, seed, **options):
+        self._random = Random(seed)
+        super().__init__(NOW, **options)
+
+    def advance(self, duration):
+        for each in list(self.instances(state="active")):
+            if duration == 30 or self._random.random() < 0.15:
+                self.resume(each.id)
+            elif self._random.random() < 0.5:
+                with suppress(InvalidInput):  # In an outage, the triggers that go first may end it.
+                    self.suspend(each.id)
+        super().advance(duration)
+
+    def cancel(self, instance_id):
+        self.resume(instance_id)  # Or else it would be cancelled without what was kept for it.
+        super().cancel(instance_id)
+
+
+def apart(seed):
+    """A scenario whose instances do not compete, since one that is suspended lets the others go ahead."""
+    scenario, random = Scenario(seed, ties=False, rivals=False), Random(seed)
+    for name, arguments, options in scenario.requests:
+        if name == "send":
+            options["ttl"] = random.choice([None, 0, 30.5, 200.5])
+            if arguments[0] in KEYLESS and not {"business_key", "instance_id"} & set(options):
+                options["instance_id"] = "i0"
+    return scenario
 
 
 def outcome(box, scenario, down=lambda: False):
@@ -101,6 +134,19 @@ def test_on_postgresql_where_workers_take_tasks_side_by_side(seed, postgres_url,
     expected = outcome(Sandbox(NOW), scenario)
     monkeypatch.setattr(ordering, "side_by_side", lambda tx: True)
     assert outcome(Shuffling(seed, database_url=postgres_url), scenario, outages(seed)) == expected
+
+
+@seeds(6)
+def test_suspensions_change_no_outcome(seed):
+    scenario = apart(4000 + seed)
+    assert outcome(Suspending(seed), scenario) == outcome(Sandbox(NOW), scenario)
+
+
+@seeds(2)
+def test_nor_do_they_on_postgresql_or_between_outages(seed, postgres_url):
+    scenario = apart(5000 + seed)
+    suspending = Suspending(seed, database_url=postgres_url)
+    assert outcome(suspending, scenario, outages(2 * seed + 1)) == outcome(Sandbox(NOW), scenario)
 
 
 def test_the_scenarios_meet_every_fate_and_would_show_a_wrong_order(monkeypatch):

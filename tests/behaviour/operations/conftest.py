@@ -1,0 +1,3 @@
+from tests.behaviour.engine.conftest import box, lite, sandboxes
+
+__all__ = ["box", "lite", "sandboxes"]

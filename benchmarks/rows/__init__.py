@@ -1,6 +1,6 @@
 """The rows of the table, by the names that `--only` takes. Each docstring is that row's method."""
 
-from benchmarks.rows import backlogs, fan_outs, jobs, lateness, orders, populations, siblings
+from benchmarks.rows import backlogs, fan_outs, jobs, lateness, migration, orders, populations, siblings
 
 ROWS = {
     "drain": orders.drain,
@@ -20,5 +20,6 @@ ROWS = {
     "mixed": backlogs.mixed,
     "bystanders": backlogs.bystanders,
     "signals": backlogs.signals,
+    "migration": migration.migration,
 }
 NEED_PEERS = {"drain", "send", "send-many", "three-jobs", "one-process", "siblings"}

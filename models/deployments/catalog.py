@@ -160,11 +160,13 @@ class Catalog:
 
     def is_built(self, deployed: DeployedProcess) -> bool:
         """Whether the builder wrote its file, which shows in the target namespace."""
-        content = select(resources.c.content).where(resources.c.seq == deployed.resource)
-        mark = f'targetNamespace="{BUILDER_NAMESPACE}{deployed.process.id}"'.encode()
-        return self._answer(
-            ("built", deployed.key), lambda: mark in bytes(self._connection.execute(content).scalar_one())
-        )
+
+        def find() -> bool:
+            content = select(resources.c.content).where(resources.c.seq == deployed.resource)
+            mark = f'targetNamespace="{BUILDER_NAMESPACE}{deployed.process.id}"'.encode()
+            return mark in bytes(self._connection.execute(content).scalar_one())
+
+        return self._answer(("built", deployed.key), find)
 
     def deployment_of(self, deployed: DeployedProcess) -> Moment:
         return next(moment for moment, resource in self._deployments if resource == deployed.resource)

@@ -12,11 +12,15 @@ _CHOOSING = frozenset({"exclusiveGateway", "inclusiveGateway", "complexGateway",
 
 @dataclass(frozen=True, slots=True)
 class Marks:
-    """By element id: the path taken, the number of waiters and the number of incidents."""
+    """By element id: the path taken, the number of waiters and the number of incidents.
+
+    With `of_instances`, both numbers count the instances of a process, and no path is drawn between them.
+    """
 
     visited: Collection[str] = ()
     waiting: Mapping[str, int] = field(default_factory=dict)
     incidents: Mapping[str, int] = field(default_factory=dict)
+    of_instances: bool = False
 
 
 def as_shown(marks: Marks, elements: Elements, shown: Collection[Element]) -> Marks:
@@ -24,9 +28,10 @@ def as_shown(marks: Marks, elements: Elements, shown: Collection[Element]) -> Ma
     standing = {key for counts in (marks.waiting, marks.incidents) for key, count in counts.items() if count > 0}
     reached = {*marks.visited, *standing}
     return Marks(
-        reached | _flows_taken(elements, reached, standing),
+        marks.visited if marks.of_instances else reached | _flows_taken(elements, reached, standing),
         _counts_as_shown(marks.waiting, elements, shown),
         _counts_as_shown(marks.incidents, elements, shown),
+        marks.of_instances,
     )
 
 

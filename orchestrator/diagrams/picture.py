@@ -138,7 +138,8 @@ def _group_for(pen: Pen, element: Element, elements: Elements, marks: Marks) -> 
     pen = pen.inner(data_element=element_id, stroke="currentColor", **looks)
     noun = " ".join([*elements.triggers(element), noun_of(element)]).capitalize()
     facts = [f"{noun}: {' '.join(elements.label(element).split()) or element_id}"]
-    for what, counts in (("waiter", marks.waiting), ("incident", marks.incidents)):
+    nouns = ("waiting instance", "stopped instance") if marks.of_instances else ("waiter", "incident")
+    for what, counts in zip(nouns, (marks.waiting, marks.incidents), strict=True):
         if count := counts.get(element_id):
             facts.append(f"{count:,} {what}{'' if count == 1 else 's'}")
     pen.add("title").text = ", ".join([*facts, "visited"] if state == "visited" else facts)

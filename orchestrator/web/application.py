@@ -20,7 +20,7 @@ from orchestrator.web import guards, monitoring
 from orchestrator.web.api import operations, queries
 from orchestrator.web.api.parameters import reject_unknown_parameters
 from orchestrator.web.backend import Backend
-from orchestrator.web.console import instance, lists, message, overview, sign_in
+from orchestrator.web.console import batches, bulk, instance, lists, message, migration, overview, processes, sign_in
 from orchestrator.web.console.pages import SCRIPT_SOURCE, STYLE_SOURCE
 from orchestrator.web.credentials import Credentials
 from orchestrator.web.errors import Error, HttpError, http_error_for
@@ -63,7 +63,7 @@ def application(client: Client, token: str | None = None) -> FastAPI:
     for router in (operations.router(), queries.router):
         checks = [Depends(reject_unknown_parameters)]
         app.include_router(router, prefix="/api", dependencies=checks, responses=_ERROR_RESPONSES)
-    for part in (monitoring, sign_in, overview, lists, instance, message):
+    for part in (monitoring, sign_in, overview, lists, instance, message, processes, migration, bulk, batches):
         app.include_router(part.router, include_in_schema=False)
     app.add_middleware(_Middleware, backend=backend)
     document = app.openapi

@@ -1,15 +1,19 @@
 """What the routes share: the client, the credentials and the settings."""
 
+from collections.abc import Callable
 from datetime import datetime
 from threading import Lock
 from time import monotonic
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
 
 from orchestrator.client import Client, store_of, with_decimals
+from orchestrator.models.transaction import Transaction
 from orchestrator.service.diagnostics import health
 from orchestrator.web.credentials import Credentials
+
+T = TypeVar("T")
 
 # Counting a large store is slow. A count that took 1 s is reused for 20 s, and a quick one is not reused.
 SLOW_COUNT_SECONDS = 0.1
@@ -25,6 +29,9 @@ class Backend:
         self._census_lock = Lock()
         self._census: health.Census | None = None
         self._census_expires = 0.0
+
+    def read(self, query: Callable[[Transaction], T]) -> T:
+        return self._store.read(query)
 
     def now(self) -> datetime:
         """The store's time. Raises `Unavailable` unless the store can be used."""

@@ -46,10 +46,14 @@ reschedule_all = partial(start, "reschedule")
 replay_all = partial(start, "replay")
 
 
-def count(tx: Transaction, operation: str, given: Mapping[str, Any]) -> int:
-    """How many items a batch with these checked arguments would have now."""
-    own = {name: value for name, value in given.items() if name not in ("batch_id", "everything")}
-    return selections.count(tx, _resolved(tx, operation, *_split(operation, own, tx.settings))[2])
+def count(tx: Transaction, operation: str, filters: Mapping[str, Any], arguments: Document) -> int:
+    """How many items a batch with these checked filters would have now. Only a migration's depend on its arguments."""
+    return selections.count(tx, _resolved(tx, operation, filters, arguments)[2])
+
+
+def require_process_of_version(filters: Mapping[str, Any]) -> None:
+    if "version" in filters and "process_id" not in filters:
+        raise InvalidInput("version needs the process_id that it is a version of.")
 
 
 def stop_batch(dispatcher: Dispatcher, batch_id: str) -> None:
@@ -78,8 +82,7 @@ def _split(operation: str, given: Mapping[str, Any], settings: Settings) -> tupl
     single = operation_named(operation).parameters
     filters = {name: value for name, value in given.items() if value is not None and name not in single}
     arguments = {name: value for name, value in given.items() if value is not None and name in single}
-    if "version" in filters and "process_id" not in filters:
-        raise InvalidInput("version needs the process_id that it is a version of.")
+    require_process_of_version(filters)
     if operation == "replay":
         arguments["changes"] = _changes(arguments.get("changes", {}), filters, settings)
     return filters, {name: each.isoformat() if isinstance(each, datetime) else each for name, each in arguments.items()}

@@ -5,6 +5,8 @@ from fastapi import APIRouter, Response
 from orchestrator.engine.state.entities import InstanceState, Kind
 from orchestrator.models.messages.messages import State
 from orchestrator.web.api.parameters import span
+from orchestrator.web.console import bulk
+from orchestrator.web.console.formatting import link
 from orchestrator.web.console.pages import View, ViewDep
 
 router = APIRouter()
@@ -12,31 +14,45 @@ router = APIRouter()
 
 @router.get("/instances")
 def instances(view: ViewDep) -> Response:
-    client, filters = view.backend.client, view.filters("process_id", "state", "business_key")
+    client, filters = view.backend.client, view.filters("process_id", "version", "state", "business_key")
     page = view.page_of(lambda: client.instances(**filters), newest_first=True)
-    return view.show("instances.html", page=page, states=list(InstanceState), processes=_process_ids(view))
+    repairs = bulk.offered(view, filters)
+    if repairs and (process_id := filters["process_id"]):
+        versions = {"from": filters["version"] or min((each.version for each in page.items), default=None)}
+        migration = link("/migration", id=process_id, **versions, business_key=filters["business_key"])
+        repairs.insert(0, ("Migrate instances", migration))
+    return view.show(
+        "instances.html", page=page, repairs=repairs, states=list(InstanceState), processes=_process_ids(view)
+    )
 
 
 @router.get("/waiters")
 def waiters(view: ViewDep) -> Response:
-    filters = view.filters("instance_id", "process_id", "kind", "name", "key")
+    filters = view.filters("instance_id", "process_id", "element_id", "kind", "name", "key")
     older_than = span(view.query.get("older_than"))
     page = view.page_of(lambda: view.backend.client.waiters(**filters, older_than=older_than), newest_first=False)
-    return view.show("waiters.html", page=page, kinds=list(Kind), processes=_process_ids(view))
+    repairs = bulk.offered(view, filters | view.filters("older_than"))
+    return view.show("waiters.html", page=page, repairs=repairs, kinds=list(Kind), processes=_process_ids(view))
 
 
 @router.get("/messages")
 def messages(view: ViewDep) -> Response:
     filters = view.filters("name", "state", "key")
     page = view.page_of(lambda: view.backend.client.messages(**filters), newest_first=True)
-    return view.show("messages.html", page=page, states=list(State))
+    return view.show("messages.html", page=page, repairs=bulk.offered(view, filters), states=list(State))
 
 
 @router.get("/incidents")
 def incidents(view: ViewDep) -> Response:
-    filters = view.filters("instance_id", "code")
+    filters = view.filters("instance_id", "process_id", "element_id", "code")
     page = view.page_of(lambda: view.backend.client.incidents(**filters), newest_first=True)
-    return view.show("incidents.html", page=page, codes=list(view.backend.census().incidents))
+    return view.show(
+        "incidents.html",
+        page=page,
+        repairs=bulk.offered(view, filters),
+        processes=_process_ids(view),
+        codes=list(view.backend.census().incidents),
+    )
 
 
 @router.post("/incidents")

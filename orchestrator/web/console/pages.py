@@ -7,6 +7,7 @@ from hashlib import sha256
 from importlib.resources import files
 from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qsl
+from uuid import UUID, uuid4, uuid5
 
 from fastapi import Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -28,6 +29,7 @@ from orchestrator.wording import counted
 T = TypeVar("T")
 
 PAGE_SIZE = 50
+_FORMS = UUID(int=0)  # The namespace of their ids. The field `form_id` makes the content of each form unique.
 
 # Both are part of every page, so that the sign-in page loads no file that needs the token.
 _STATIC = files("orchestrator.web.console") / "static"
@@ -49,6 +51,7 @@ _NOTICES = {
     "reschedule": "The timer was moved.",
     "fire": "The timer was made due.",
     "rekey": "The key was evaluated again.",
+    "stop_batch": "The batch has ended.",
     "complete": "The task was completed.",
 }
 
@@ -61,7 +64,7 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.filters.update({each.__name__: each for each in formatting.FILTERS})
-_templates.globals.update(link=link, counted=counted, style=Markup(_STYLE), script=Markup(_SCRIPT))
+_templates.globals.update(link=link, counted=counted, new_id=uuid4, style=Markup(_STYLE), script=Markup(_SCRIPT))
 
 
 @dataclass
@@ -86,6 +89,13 @@ class View:
 
     def filters(self, *names: str) -> dict[str, Any]:
         return {name: self.query.get(name) for name in names}
+
+    def fields(self, *names: str) -> dict[str, Any]:
+        return {name: self.form.get(name) for name in names}
+
+    def form_id(self) -> str:
+        """The id for what a form starts. It is the same if the form is sent twice with the same content."""
+        return str(uuid5(_FORMS, ascii((self.query, self.form))))
 
     def page_of(self, query: Callable[[], Results[T]], *, newest_first: bool) -> Page[T]:
         """A filter that cannot be used is shown with its reason, above no rows."""

@@ -49,6 +49,7 @@ _ORDER = process(
     ),
 )
 ORDER = bpmn(_named(_ORDER, "Order"), message("confirm", "=item"))
+RENAMED = ORDER.replace(b"await_item", b"await_stock")
 
 
 def charge(card=None):

@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.conftest import available
 from tests.e2e.web.conftest import TOKEN
-from tests.e2e.web.shop import ORDER, place
+from tests.e2e.web.shop import ORDER, RENAMED, place
 from tests.support.servers import find_program
 from tests.support.waiting import eventually
 
@@ -88,3 +88,21 @@ def test_a_key_that_a_text_field_cannot_hold_survives_the_replay_form(page, shop
     page.get_by_role("button", name="Replay").click()
     expect(page.locator("#state .badge")).to_have_text("delivered")
     assert shop.instance(order).state == "completed"
+
+
+def test_an_operator_previews_a_migration_maps_an_element_and_watches_the_batch(page, dev):
+    client, url = dev
+    client.deploy(ORDER)
+    order = place(client, "A-1", "a")
+    eventually(lambda: any(client.waiters(kind="message")), "the order to wait")
+    client.deploy(RENAMED)
+
+    page.goto(f"{url}/process?id=order")
+    page.get_by_role("link", name="Migrate").click()
+    page.get_by_role("button", name="Dry run").click()
+    expect(page.locator("#dry-run")).to_contain_text('map "await_item" to it')
+    expect(page.locator(".bpmn-incident[data-element=await_item]")).to_be_visible()
+    page.get_by_label("Counterpart of await_item").select_option("await_stock")
+    page.get_by_role("button", name="Migrate 1 instance").click()
+    expect(page.locator("#state .badge")).to_have_text("done")
+    assert client.instance(order).version == 2

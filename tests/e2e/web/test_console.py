@@ -1,14 +1,15 @@
 from datetime import timedelta
 from decimal import Decimal
+from xml.sax.saxutils import quoteattr
 
 from orchestrator.web.console.pages import PAGE_SIZE
 from tests.conftest import NOW
 from tests.e2e.web.conftest import served
 from tests.e2e.web.pages import parsed, submit, text_of
-from tests.e2e.web.shop import place
+from tests.e2e.web.shop import ORDER, place
 from tests.support.drawing import bpmn, call, node, process, row
 
-LISTS = ("/instances", "/waiters", "/messages", "/incidents", "/tasks")
+LISTS = ("/processes", "/batches", "/instances", "/waiters", "/messages", "/incidents", "/tasks")
 
 
 def visit(http, path, status=200, **query):
@@ -138,11 +139,15 @@ def test_search_finds_ids_business_keys_and_keys(shop, http):
 def test_names_keys_and_payloads_stay_text_on_every_page(shop, http):
     odd = "\"'></textarea></title><blink>{{ 7 * 7 }}"
     shop.deploy(bpmn(process("odd", row(node("userTask", "look", name=odd)))))
+    shop.deploy(ORDER.replace(b'name="Order"', f"name={quoteattr(odd)}".encode()))
     task = shop.start("odd", {odd: odd, "half": "\ud800"}, business_key=odd, instance_id="..")
     order = place(shop, odd, odd)
     shop.send("confirm", {odd: odd}, key=f"{odd} ", message_id=odd)
     shop.send(odd, message_id="\ud800")
+    batch = shop.set_variables_all({odd: odd}, business_key=odd, batch_id=odd)
     pages = [visit(http, path) for path in ("/", *LISTS) if path != "/incidents"]
+    pages += [visit(http, "/batch", id=batch), visit(http, "/bulk", repair="cancel", business_key=odd)]
+    pages += [visit(http, path, id="order") for path in ("/process", "/migration")]
     pages += [visit(http, "/instance", id=each) for each in (task, order)]
     pages += [visit(http, "/message", id=odd), visit(http, "/search", q=odd), visit(http, "/instance", 404, id=odd)]
     pages += [visit(http, link) for link in visit(http, "/messages").xpath("//tbody//a/@href")]

@@ -76,6 +76,30 @@ class BatchOperations(Operations):
     ) -> str:
         """Start a batch that cancels the active instances that match, and return its id."""
 
+    @_batch_of("suspend")
+    def suspend_all(
+        self,
+        process_id: OfProcess = None,
+        *,
+        version: OfVersion = None,
+        business_key: WithBusinessKey = None,
+        everything: Everything = False,
+        batch_id: BatchId = None,
+    ) -> str:
+        """Start a batch that suspends the active instances that match, and return its id."""
+
+    @_batch_of("resume")
+    def resume_all(
+        self,
+        process_id: OfProcess = None,
+        *,
+        version: OfVersion = None,
+        business_key: WithBusinessKey = None,
+        everything: Everything = False,
+        batch_id: BatchId = None,
+    ) -> str:
+        """Start a batch that resumes the suspended instances that match, and return its id."""
+
     @_batch_of("set_variables")
     def set_variables_all(
         self,

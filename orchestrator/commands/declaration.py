@@ -76,7 +76,7 @@ class Bulk:
     noun: str  # As in "Moved 2 timers."
     query: str  # The client's query that finds the matches.
     filters: tuple[str, ...]  # The arguments of that query that become options.
-    fixed: Mapping[str, str] = field(default_factory=dict)  # The arguments that it always gets.
+    fixed: Mapping[str, str | bool] = field(default_factory=dict)  # The arguments that it always gets.
 
 
 @dataclass(frozen=True, slots=True)

@@ -46,6 +46,8 @@ SUBSCRIPTIONS = Bulk("subscription", "waiters", _WAITER_FILTERS, {"kind": "messa
 TIMERS = Bulk("timer", "waiters", ("instance_id", "process_id", "element_id", "older_than"), {"kind": "timer"})
 INCIDENTS = Bulk("incident", "incidents", ("instance_id", "process_id", "element_id", "code"))
 ACTIVE_INSTANCES = Bulk("instance", "instances", ("process_id", "version", "business_key"), {"state": "active"})
+UNSUSPENDED = Bulk("instance", "instances", ACTIVE_INSTANCES.filters, {"state": "active", "suspended": False})
+SUSPENDED = Bulk("instance", "instances", ACTIVE_INSTANCES.filters, {"suspended": True})
 
 _VARIABLES = "The variables object"
 
@@ -274,7 +276,7 @@ class Operations:
         "orchestrator.service.operations.suspend:suspend",
         Section.REPAIR,
         Http("POST", "/instances/{instance_id}/suspend"),
-        Cli("Suspended instance {instance_id}."),
+        Cli("Suspended", bulk=UNSUSPENDED),
     )
     def suspend(self, instance_id: Annotated[str, Text()]) -> None:
         """Hold an instance still, with its callers and all that it has called. Its messages and timers are kept."""
@@ -283,7 +285,7 @@ class Operations:
         "orchestrator.service.operations.suspend:resume",
         Section.REPAIR,
         Http("POST", "/instances/{instance_id}/resume"),
-        Cli("Resumed instance {instance_id}."),
+        Cli("Resumed", bulk=SUSPENDED),
     )
     def resume(self, instance_id: Annotated[str, Text()]) -> None:
         """Let a suspended instance go on. What was kept for it is served in order, as after an outage."""

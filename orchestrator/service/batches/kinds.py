@@ -13,6 +13,7 @@ from orchestrator.models.batches.batches import Item, Result, StoredBatch
 from orchestrator.models.batches.selections import Selection
 from orchestrator.models.instances.tree import StoredTree
 from orchestrator.service.batches import migrating
+from orchestrator.service.operations.suspend import resume_locked, suspend_locked
 from orchestrator.service.runtime.unit_of_work import UnitOfWork
 
 # Acts on a locked tree that has no step and no earlier trigger. It returns None, before it has changed anything, for
@@ -36,6 +37,20 @@ def _cancel(work: UnitOfWork, batch: StoredBatch, tree: StoredTree, item: Item) 
     return Result(item)
 
 
+def _suspend(work: UnitOfWork, batch: StoredBatch, tree: StoredTree, item: Item) -> Result | None:
+    if tree.root.state is not InstanceState.ACTIVE:
+        return None
+    suspend_locked(work, tree)
+    return Result(item)
+
+
+def _resume(work: UnitOfWork, batch: StoredBatch, tree: StoredTree, item: Item) -> Result | None:
+    if not tree.suspended:
+        return None
+    resume_locked(work, tree)
+    return Result(item)
+
+
 def _retry(work: UnitOfWork, batch: StoredBatch, tree: StoredTree, item: Item) -> Result | None:
     if (incident := tree.incident(item.number)) is None:
         return None
@@ -46,6 +61,8 @@ def _retry(work: UnitOfWork, batch: StoredBatch, tree: StoredTree, item: Item) -
 KINDS = {  # By the name of the operation.
     "migrate": Kind("instance", migrating.select, migrating.migrate),
     "cancel": Kind("instance", selections.active_instances, _cancel),
+    "suspend": Kind("instance", partial(selections.active_instances, suspended=False), _suspend),
+    "resume": Kind("instance", partial(selections.active_instances, suspended=True), _resume),
     "set_variables": Kind("instance", selections.active_instances),
     "retry": Kind("incident", selections.incidents, _retry),
     "rekey": Kind("subscription", partial(selections.waiters, kind="message")),

@@ -39,6 +39,8 @@ def start(operation: str, dispatcher: Dispatcher, /, batch_id: str, everything: 
 
 migrate_all = partial(start, "migrate")
 cancel_all = partial(start, "cancel")
+suspend_all = partial(start, "suspend")
+resume_all = partial(start, "resume")
 set_variables_all = partial(start, "set_variables")
 retry_all = partial(start, "retry")
 rekey_all = partial(start, "rekey")

@@ -138,7 +138,7 @@ class Earlier:
             timers = (each.due_at for each in tree.waiters.loaded.values() if each.kind is Kind.TIMER)
             if any(due_at and due_at <= moment.at for due_at in timers):
                 held_up.add(tree.id)
-        return [tree for tree in trees if tree.id not in held_up]
+        return [tree for tree in trees if tree.suspended or tree.id not in held_up]
 
     @cached_property
     def _ready(self) -> list[Trigger]:

@@ -39,6 +39,20 @@ _ACTIVE = {"state": "active"}
 REPAIRS = {
     each.name: each
     for each in (
+        Repair(
+            "suspend",
+            "Suspend",
+            "Each stands still with its whole tree, and its messages are kept.",
+            "/instances",
+            _ACTIVE | {"suspended": "no"},
+        ),
+        Repair(
+            "resume",
+            "Resume",
+            "What was kept for each is served in order.",
+            "/instances",
+            _ACTIVE | {"suspended": "yes"},
+        ),
         Repair("set_variables", "Set variables of", "Other variables stay as they are.", "/instances", _ACTIVE),
         Repair(
             "cancel", "Cancel", "Each ends with all that it has called. That cannot be undone.", "/instances", _ACTIVE

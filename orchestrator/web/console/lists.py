@@ -15,9 +15,11 @@ router = APIRouter()
 @router.get("/instances")
 def instances(view: ViewDep) -> Response:
     client, filters = view.backend.client, view.filters("process_id", "version", "state", "business_key")
-    page = view.page_of(lambda: client.instances(**filters), newest_first=True)
-    repairs = bulk.offered(view, filters)
-    if repairs and (process_id := filters["process_id"]):
+    given = view.filters("suspended")
+    suspended = {"yes": True, "no": False}.get(given["suspended"], given["suspended"])
+    page = view.page_of(lambda: client.instances(**filters, suspended=suspended), newest_first=True)
+    repairs = bulk.offered(view, filters | given)
+    if repairs and suspended is None and (process_id := filters["process_id"]):
         versions = {"from": filters["version"] or min((each.version for each in page.items), default=None)}
         migration = link("/migration", id=process_id, **versions, business_key=filters["business_key"])
         repairs.insert(0, ("Migrate instances", migration))

@@ -108,6 +108,28 @@ def test_each_repair_takes_what_its_filters_match(box):
     assert counts(box, box.cancel_all("order", version=1)) == ("done", 0, 0, 0)
 
 
+def test_suspended_instances_migrate_and_lose_nothing_when_they_are_resumed(box):
+    deploy(box, more=deadline("P9D"))
+    working, finished, paid, late = ids = orders(box, 1, 2, 3, 4)
+    box.send_many([{"name": "paid", "key": key} for key in (1, 2)])
+    box.suspend(late)
+    assert counts(box, box.suspend_all("order")) == ("done", 3, 3, 0)
+    box.complete(next(box.waiters(finished)).id)
+    box.send("paid", key=3, ttl="PT1H")
+    shipped = []
+    box.handlers["ship"] = lambda id: shipped.append(id)
+    box.advance("P2D")
+    deploy(box, more=deadline("P1D"))
+    assert counts(box, box.migrate_all("order")) == ("done", 4, 4, 0)
+    assert ([each.id for each in box.instances(suspended=True)], shipped) == (ids, [])
+
+    assert counts(box, box.resume_all(everything=True)) == ("done", 4, 4, 0)
+    assert ([box.instance(each).state for each in (working, finished, paid, late)], shipped) == (
+        ["completed"] * 4,
+        [1, 3],
+    )
+
+
 def test_a_retry_that_fails_again_is_not_taken_again(box):
     deploy(box)
     mended, *others = (box.start("order") for _ in range(3))

@@ -170,6 +170,14 @@ def test_a_migration_of_many_groups_its_problems_and_needs_no_worker(cli, box):
     assert [each["id"] for each in cli.json("instances", "--process-id", "p", "--version", "2")] == instances
 
 
+def test_suspend_and_resume_take_only_those_that_they_change(cli, box):
+    first, second = (box.start("invoice", {"id": key}) for key in (1, 2))
+    assert cli("suspend", first) == f"Suspended instance {first}.\n"
+    assert [each["id"] for each in cli.json("suspend", "--all", "--dry-run")] == [second]
+    assert cli("suspend", "--process-id", "invoice") == "Suspended 1 instance.\n"
+    assert (cli("resume", "--all"), list(box.instances(suspended=True))) == ("Resumed 2 instances.\n", [])
+
+
 def test_a_detached_batch_is_watched_or_stopped(cli, box):
     box.start("listener")
     stopped = CliRunner().invoke(main, ["cancel", "--all", "--detach"]).stdout.strip()

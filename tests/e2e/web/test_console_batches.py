@@ -75,6 +75,7 @@ def test_a_list_offers_only_the_repairs_that_honour_all_its_filters(shop, http):
     assert offers(http, "/instances", state="cancelled") == offers(http, "/instances", version=1) == []
     assert offers(http, "/waiters", older_than=0) == ["Rekey subscriptions", "Reschedule timers"]
     assert offers(http, "/waiters", key="c") == ["Rekey subscriptions"]
+    assert offers(http, "/instances", process_id="order", suspended="no") == ["Suspend instances"]
     assert offers(http, "/messages", state="delivered") == []
     for query in ({"process": "order"}, {"everything": "1"}, {"version": "x", "process_id": "order"}):
         visit(http, "/bulk", 400, repair="cancel", **query)
@@ -91,6 +92,7 @@ def test_a_list_offers_only_the_repairs_that_honour_all_its_filters(shop, http):
             {"variables": '{"rush": true}'},
             lambda box: [each for each in box.instances() if each.variables.get("rush")],
         ),
+        ("/instances", {"business_key": "<b>&"}, "Suspend", {}, lambda box: box.instances(suspended=True)),
         ("/waiters", {"kind": "timer"}, "Reschedule", {}, lambda box: box.instances(state="completed")),
         ("/messages", {"name": "Confirm"}, "Replay", {"name": "confirm"}, lambda box: box.messages(state="delivered")),
         (

@@ -170,3 +170,15 @@ def test_a_chunk_costs_as_many_statements_for_twenty_instances_as_for_two(stack,
     migrated, many = statements(1)
     assert migrated == 20
     assert 0 < many <= few
+
+
+def test_a_batch_that_resumes_offers_the_withheld_jobs_without_beat(either_stack):
+    stack = either_stack
+    stack.deploy(d.bpmn(d.process("work", d.row(d.job("do")))))
+    ids = [stack.started("work") for _ in range(3)]
+    stack.suspend_all("work")
+    stack.work()
+    stack.handlers["do"] = lambda: None
+    stack.resume_all("work")
+    stack.work()
+    assert [stack.state(each) for each in ids] == ["completed"] * 3

@@ -60,6 +60,9 @@ def print_figures(outcome):
     print(f"Messages   {_counted(each.state for each in found.messages)}")
     print(f"Instances  {_counted(each.state for each in found.instances.values())}")
     print(f"Signals    {len(ledger.signals):,}")
+    in_batches = sum(each.succeeded for each in found.batches.values())
+    print(f"Migrated   {len(ledger.migrations):,} singly, and {in_batches:,} in {len(found.batches):,} batches")
+    print(f"Suspended  {len(ledger.suspensions):,}")
     print(f"Duplicates {ledger.duplicates:,}")
     print(f"Jobs       {len({each.instance_id for each in found.attempts}):,}, in {len(found.attempts):,} attempts")
     late = [

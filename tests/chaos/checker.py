@@ -18,13 +18,14 @@ class Findings:
     incidents: list[records.Incident]
     histories: dict[str, list[records.HistoryEntry]]
     attempts: list[Attempt]
+    batches: dict[str, records.Batch]
 
     @classmethod
     def gather(cls, client, journal):
         instances = {each.id: each for each in client.instances()}
         histories = {instance_id: list(client.history(instance_id)) for instance_id in instances}
         lists = (list(query()) for query in (client.messages, client.waiters, client.incidents))
-        return cls(instances, *lists, histories, journal.read())
+        return cls(instances, *lists, histories, journal.read(), {each.id: each for each in client.batches()})
 
     def times(self, instance_id, element_id, event):
         history = self.histories[instance_id]
@@ -193,6 +194,33 @@ def no_waiter_sits_beside_its_message(ledger, found):
             yield f"{sent.id} is held while {sent.instance_id} waits for it"
 
 
+def each_migration_took_effect(ledger, found):
+    for instance_id, versions in ledger.migrations.items():
+        if (version := found.instances[instance_id].version) not in versions:
+            yield f"{instance_id} ended on version {version}, after a migration to {versions[0]}"
+
+
+def each_batch_counted_each_instance_once(ledger, found):
+    for batch_id in ledger.batches:
+        batch = found.batches.get(batch_id)
+        if batch is None or batch.state != "done" or batch.succeeded + batch.failed != batch.total:
+            yield f"{batch_id} is {batch}"
+    for process_id in ("listener", "offer"):
+        histories = (found.histories[each.id] for each in found.instances.values() if each.process_id == process_id)
+        migrated = sum(
+            each.event == "migrated" and each.element_id == process_id for all_ in histories for each in all_
+        )
+        counted = sum(each.succeeded for each in found.batches.values() if each.filters["process_id"] == process_id)
+        if migrated > counted:
+            yield f"{process_id} was migrated {migrated} times, and its batches counted {counted}"
+
+
+def suspended_instances_stood_still(ledger, found):
+    for each in ledger.suspensions:
+        if ended := each.first - each.last:
+            yield f"{len(ended)} waits of {each.instance_id} ended while it was suspended"
+
+
 CHECKS = (
     every_instance_ended,
     every_message_has_one_fate,
@@ -204,6 +232,9 @@ CHECKS = (
     each_signal_woke_those_who_waited,
     each_jobs_result_counted_once,
     no_waiter_sits_beside_its_message,
+    each_migration_took_effect,
+    each_batch_counted_each_instance_once,
+    suspended_instances_stood_still,
 )
 
 

@@ -25,6 +25,15 @@ class Started:
     variables: dict
 
 
+@dataclass(frozen=True)
+class Suspension:
+    """The ids of an instance's waiters, just after it was suspended and just before it was resumed."""
+
+    instance_id: str
+    first: frozenset[str]
+    last: frozenset[str]
+
+
 @dataclass
 class Ledger:
     """Each dict is by id, in the order of acceptance."""
@@ -33,6 +42,10 @@ class Ledger:
     messages: dict[str, Sent] = field(default_factory=dict)
     signals: dict[str, Sent] = field(default_factory=dict)
     cancelled: set[str] = field(default_factory=set)
+    # The last version that `migrate` confirmed, and the last that was planned, whose answer may have been lost.
+    migrations: dict[str, tuple[int, int]] = field(default_factory=dict)
+    batches: list[str] = field(default_factory=list)
+    suspensions: list[Suspension] = field(default_factory=list)
     duplicates: int = 0
 
 

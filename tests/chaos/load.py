@@ -11,25 +11,15 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
-from orchestrator import Unavailable
+from tests.chaos.changes import Changes
 from tests.chaos.ledger import Sent, Started
 from tests.chaos.processes import RIVALS
+from tests.chaos.retrying import insist
 
 SMALL_ORDERS, LARGE_ORDERS, RACES, OFFERS, LISTENERS, SIGNALS = 0.5, 0.4, 0.8, 0.5, 0.3, 0.3  # Per second.
 SMALL, LARGE = (2, 7), (60, 85)  # Items in an order.
-LONGEST_OUTAGE = 120
-
-
-def insist(call):
-    """Repeat a call through a database outage, as a user would: with the same ids."""
-    deadline = time.monotonic() + LONGEST_OUTAGE
-    while True:
-        try:
-            return call()
-        except Unavailable:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.2)
+MIGRATED, SUSPENDED = 0.25, 0.2  # Shares of the orders, races, offers and listeners.
+BATCHES = 0.15  # Per second.
 
 
 def _skus(items):
@@ -59,6 +49,7 @@ class Load:
         self._client, self._ledger, self._random = client, ledger, random
         impatient = {"socket_timeout": 0.3, "socket_connect_timeout": 0.3, "max_retries": 0}
         self._producer = Celery(broker=broker_url, broker_transport_options=impatient, set_as_current=False)
+        self._changes = Changes(client, ledger)
         self._signals = count()
         self._plan = []
         for rate, plan in (
@@ -67,6 +58,7 @@ class Load:
             (RACES, self._race),
             (OFFERS, self._offers),
             (LISTENERS, self._listener),
+            (BATCHES, self._batch),
         ):
             for number in range(round(rate * seconds)):
                 plan(number, number / rate)
@@ -76,21 +68,33 @@ class Load:
 
     def run(self, stopped):
         """After an outage it catches up, so the faults never lessen the load."""
-        began, cancellations = time.monotonic(), []
-        # A cancellation waits for its tree's lock, which a paused worker may have.
-        with self._producer, ThreadPoolExecutor(4) as aside:
+        began, changes = time.monotonic(), []
+        with self._producer, ThreadPoolExecutor(16) as aside:
             for at, action in self._plan:
                 if stopped.wait(began + at - time.monotonic()):
                     break
-                if action.func == self._cancel:
-                    cancellations.append(aside.submit(action))
+                if action.func.__self__ is self._changes:
+                    changes.append(aside.submit(action))
                 else:
                     action()
-        for each in cancellations:
+        for each in changes:
             each.result()
 
     def _at(self, at, action, *arguments):
         self._plan.append((at, partial(action, *arguments)))
+
+    def _plan_changes(self, instance_id, at, within, *, migrate=True):
+        """Listeners and offers are migrated by batches instead."""
+        random = self._random
+        if random.random() < SUSPENDED:
+            self._at(at + random.uniform(0, within), self._changes.suspend_for, instance_id, random.uniform(0.5, 3))
+        elif random.random() < MIGRATED and migrate:
+            versions = random.choice([[1], [1, 2]])
+            self._at(at + random.uniform(0, within), self._changes.migrate, instance_id, versions)
+
+    def _batch(self, number, at):
+        process_id, version = ("listener", "offer")[number // 2 % 2], 1 + number % 2
+        self._at(at + 0.5, self._changes.migrate_all, process_id, version, f"batch-{number}")
 
     def _small_order(self, number, at):
         """Two messages per item, sent one by one."""
@@ -117,9 +121,10 @@ class Load:
         lines = [[_Envelope(f"{order}/{sku}/{n}", "confirm", order, sku) for n in range(turns)] for sku in skus]
         if random.random() < 0.1:
             lines[-1].pop()  # So it cannot complete first.
-            self._at(at + random.uniform(0, 4), self._cancel, order)
+            self._at(at + random.uniform(0, 4), self._changes.cancel, order)
         else:
             self._at(at + 3.5, self._send, [_Envelope(f"{order}/late", "confirm", order, skus[0], stray=True)])
+            self._plan_changes(order, at, within=3)
         return lines
 
     def _plan_sending(self, at, envelopes):
@@ -135,12 +140,14 @@ class Load:
         self._at(at, self.start, "race", race, {"seconds": seconds})
         delay = seconds + self._random.gauss(0, 0.3) + self._random.choice([0, 0, 0, 1])
         self._at(at + delay, self._send, [_Envelope(f"{race}/1", "answer", race, race)])
+        self._plan_changes(race, at, within=seconds)
 
     def _offers(self, number, at):
         """Each gets two messages of different names, one right after the other: singly, or in a batch for each name."""
         offers = [f"offer-{number}-{each}" for each in range(self._random.choice([1, 1, 6]))]
         for offer in offers:
             self._at(at, self.start, "offer", offer, {})
+            self._plan_changes(offer, at, within=1, migrate=False)
         sent_at, large = at + self._random.choice([0, 1]), self._random.random() < 0.2
         for place, name in enumerate(self._random.sample(RIVALS, 2)):
             padding = 70_000 * (large and place == 0)  # Too large for a batch.
@@ -149,7 +156,9 @@ class Load:
             )
 
     def _listener(self, number, at):
-        self._at(at + self._random.random(), self.start, "listener", f"listener-{number}", {})
+        listener, at = f"listener-{number}", at + self._random.random()
+        self._at(at, self.start, "listener", listener, {})
+        self._plan_changes(listener, at, within=5, migrate=False)
 
     def start(self, process_id, instance_id, variables):
         variables = variables | {"number": instance_id}
@@ -184,7 +193,3 @@ class Load:
         with suppress(OperationalError, RedisError):
             self._producer.send_task("orchestrator.deliver_message", kwargs=envelope.arguments(), retry=False)
             self._ledger.duplicates += 1
-
-    def _cancel(self, instance_id):
-        insist(lambda: self._client.cancel(instance_id))
-        self._ledger.cancelled.add(instance_id)

@@ -9,7 +9,8 @@ from threading import Event
 
 from tests.chaos import checker, faults
 from tests.chaos.ledger import Ledger
-from tests.chaos.load import Load, insist
+from tests.chaos.load import Load
+from tests.chaos.retrying import insist
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ def _let_finish(client, load, ledger, patience):
             *(each.id for each in client.messages(state="pending")),
             *(each for each in held if each in ledger.messages and ledger.messages[each].stray),
             *(each.id for each in client.waiters()),
+            *(each.id for each in client.batches(state="running")),
         }
 
     before, deadline = None, 0

@@ -7,7 +7,7 @@ from subprocess import TimeoutExpired
 
 from orchestrator.settings import Settings
 from tests.chaos.ledger import Journal
-from tests.chaos.processes import MODEL
+from tests.chaos.processes import VERSIONS
 from tests.support.servers import Postgres, Redis
 from tests.support.workers import CeleryProcess, Stack
 
@@ -55,7 +55,8 @@ def open_site(folder, app, workers, beats, settings):
         Redis() as redis,
         Stack(postgres.new_database(), redis.url, folder, app, **settings) as stack,
     ):
-        stack.client.deploy(MODEL)
+        for model in VERSIONS:
+            stack.client.deploy(model)
         pools = [{"pool": "prefork", "concurrency": 2} if number % 2 else {} for number in range(workers)]
         site = Site(
             postgres,

@@ -22,19 +22,17 @@ def _servers_are_installed():
     available(Redis)
 
 
-@pytest.fixture(scope="module")
-def outcome(tmp_path_factory):
-    with open_site(tmp_path_factory.mktemp("chaos"), "tests.chaos.app", 4, 2, QUICK) as site:
+def test_a_short_run_with_every_kind_of_fault_shows_no_violation_and_would_show_any(tmp_path):
+    with open_site(tmp_path, "tests.chaos.app", 4, 2, QUICK) as site:
         outcome = run(site, Plan(seconds=12, fault_interval=1.5))
         site.shut_down()
     assert site.died == []
-    return outcome
-
-
-def test_a_short_run_with_every_kind_of_fault_shows_no_violation(outcome):
     assert outcome.violations == {}
     assert len(outcome.ledger.messages) > 300
+    assert outcome.ledger.migrations
+    assert outcome.ledger.suspensions
     assert outcome.faults.keys() >= set(faults.KINDS) - {"pause_worker"}  # A kill may take a pause's worker first.
+    _assert_that_each_check_notices_its_own_kind_of_damage(outcome)
 
 
 def test_the_checker_fails_without_the_sweep(tmp_path):
@@ -115,7 +113,20 @@ def _leave_a_waiter_beside_its_message(ledger, found):
     found.waiters.append(records.Waiter(**blank | waiter))
 
 
-def test_each_check_notices_its_own_kind_of_damage(outcome):
+def _undo_a_migration(ledger, found):
+    ledger.migrations[_of_an_order(found).id] = (3, 3)
+
+
+def _count_an_instance_twice(ledger, found):
+    batch = found.batches[ledger.batches[0]]
+    found.batches[batch.id] = replace(batch, succeeded=batch.succeeded + 1)
+
+
+def _end_a_suspended_wait(ledger, found):
+    ledger.suspensions[0] = replace(ledger.suspensions[0], first=ledger.suspensions[0].first | {"1_1"})
+
+
+def _assert_that_each_check_notices_its_own_kind_of_damage(outcome):
     for damage, check in [
         (_lose_a_message, checker.every_message_has_one_fate),
         (_deliver_a_message_twice, checker.every_message_has_one_fate),
@@ -128,6 +139,9 @@ def test_each_check_notices_its_own_kind_of_damage(outcome):
         (_hear_a_signal_twice, checker.each_signal_woke_those_who_waited),
         (_run_an_attempt_twice, checker.each_jobs_result_counted_once),
         (_leave_a_waiter_beside_its_message, checker.no_waiter_sits_beside_its_message),
+        (_undo_a_migration, checker.each_migration_took_effect),
+        (_count_an_instance_twice, checker.each_batch_counted_each_instance_once),
+        (_end_a_suspended_wait, checker.suspended_instances_stood_still),
     ]:
         ledger, found = deepcopy((outcome.ledger, outcome.findings))
         damage(ledger, found)

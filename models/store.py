@@ -113,7 +113,9 @@ class Store:
                 raise InvalidInput("connection is closed, or its transaction has to be rolled back first.") from None
             if is_autocommit(theirs):
                 raise InvalidInput("connection is in autocommit mode, so it has no transaction to join. Leave it out.")
-            tx = self._transaction(theirs, silent=True)
+            # On SQLite a canvas is deployed in their transaction. That may roll back, so nothing of it is cached.
+            cache = CatalogCache() if self.sqlite else self._cache
+            tx = Transaction(theirs, self.settings, cache, self._clock, silent=True)
             tx.borrowed = True
             self._check_release(tx)
             result = work(tx)

@@ -11,6 +11,7 @@ from orchestrator.errors import (
     OrchestratorError,
     Problem,
     StillActive,
+    TaskFailed,
     Unavailable,
 )
 
@@ -32,6 +33,7 @@ __all__ = [
     "Problem",
     "Results",
     "StillActive",
+    "TaskFailed",
     "Unavailable",
     "check",
     "current_job",

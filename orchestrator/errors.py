@@ -25,6 +25,14 @@ class StillActive(OrchestratorError, TimeoutError):
     """A wait ran out of time before its instance or batch ended."""
 
 
+class TaskFailed(OrchestratorError):
+    """`result` found the instance stopped by `incident`, or cancelled. After a `retry` it may yet have a result."""
+
+    def __init__(self, message: str, incident: Any = None) -> None:
+        super().__init__(message)
+        self.incident = incident  # A `records.Incident`, or None.
+
+
 @dataclass(frozen=True, slots=True)
 class Problem:
     """One finding in a model file. An error cannot run; a warning can, but perhaps not as it was meant to."""

@@ -36,7 +36,7 @@ from orchestrator.models.scheduling.wakeups import (
     Sweep,
     Wakeup,
 )
-from orchestrator.routes import ENGINE_QUEUE, Placement
+from orchestrator.routes import ENGINE_QUEUE, JOB_QUEUE, Placement, options_in
 
 log = logging.getLogger("orchestrator")
 
@@ -75,7 +75,7 @@ class Publisher:
     """Safe across threads and forks. `place` finds the queue of a job type; without it, jobs go to the job queue."""
 
     def __init__(
-        self, template: Connection, place: Callable[[str], Placement] | None = None, serializer: str = "json"
+        self, template: Connection, place: Callable[..., Placement] | None = None, serializer: str = "json"
     ) -> None:
         self._template: Any = template
         self._serializer = serializer
@@ -154,5 +154,9 @@ class Publisher:
         if job_type is None:
             return Placement(ENGINE_QUEUE)
         if isinstance(wakeup, RunJob | Sweep) and wakeup.route:
-            return Placement.of_route(wakeup.route)
+            if (options := options_in(wakeup.route)) is None:
+                return Placement.of_route(wakeup.route)
+            if self._place:
+                return self._place(job_type, options)
+            return Placement(options.get("queue", JOB_QUEUE), priority=options.get("priority"))
         return self._place(job_type) if self._place else Placement()

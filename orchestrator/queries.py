@@ -21,12 +21,14 @@ from orchestrator.models.queries.listings import Listing
 from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
 from orchestrator.service.batches import starting
-from orchestrator.service.diagnostics import explain_instance, explain_message
+from orchestrator.service.diagnostics import explain_instance, explain_message, results
 from orchestrator.service.operations import repair
+from orchestrator.values import exported
 
 T = TypeVar("T")
 
 LARGEST_PAGE = 1000
+LONGEST_WAIT = "P100Y"
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +72,25 @@ class Queries:
         if not self._poll(lambda tx: not listings.is_active(tx, instance_id), timeout):
             raise StillActive(f'Instance "{instance_id}" is still active. {self._waits_of(instance_id)}')
         return self.instance(instance_id)
+
+    def result(self, instance_id: str, timeout: Span | None = None) -> Any:
+        """What a canvas gives, as `get` would in Celery. For any other process it is the variables that it ended with.
+
+        Raises `TaskFailed` while an incident stops the instance, or if it was cancelled, and `StillActive` on timeout.
+        """
+        value, of_canvas = self._stored_result(instance_id, timeout)
+        if not of_canvas:
+            return exported(value, self._decimals)
+        from orchestrator.canvas.encoding import restored  # It imports Celery, which takes a while.
+
+        return restored(value)
+
+    def _stored_result(self, instance_id: str, timeout: Span | None) -> results.Result:
+        instance_id = self._text(instance_id, "instance_id")
+        look = partial(results.result_of, instance_id=instance_id)
+        if result := self._poll(look, LONGEST_WAIT if timeout is None else timeout):
+            return result
+        raise StillActive(f'Instance "{instance_id}" is still active. {self._waits_of(instance_id)}')
 
     def instance(self, id: str) -> records.Instance:
         """One instance, with its variables."""
@@ -202,15 +223,13 @@ class Queries:
             lambda tx: explain_instance.explain(tx, instance_id, decimals=self._decimals, after=after, limit=limit)
         )
 
-    def _poll(self, condition: Callable[[Transaction], bool], timeout: Span) -> bool:
+    def _poll(self, condition: Callable[[Transaction], T], timeout: Span) -> T:
         began, now = monotonic(), datetime.now().astimezone()
         end = arguments.shifted(now, arguments.span(timeout, "timeout"), "timeout", self._store.settings.zone)
         deadline = began + (end - now).total_seconds()
-        while not self._store.peek(condition):
-            if monotonic() >= deadline:
-                return False
+        while not (found := self._store.peek(condition)) and monotonic() < deadline:
             sleep(max(0, min(0.001 + (monotonic() - began) / 10, 0.5, deadline - monotonic())))
-        return True
+        return found
 
     def _results(self, query: Callable[..., listings.Page[T]], batch: int = 200, **filters: Any) -> Results[T]:
         def read(after: int, limit: int, newest_first: bool) -> listings.Page[T]:
@@ -252,6 +271,14 @@ class Queries:
         stops = [f"incident {each.code} at {each.element_id}" for each in islice(self.incidents(instance_id), 5)]
         stops += [f"{each.kind} waiter at {each.element_id}" for each in islice(self.waiters(instance_id), 5)]
         return f"It has: {', '.join(stops)}." if stops else "Is a worker running?"
+
+
+def result_as_json(client: Queries, instance_id: str, timeout: Span | None) -> Any:
+    """`result`, for the command line and HTTP."""
+    from orchestrator.canvas.encoding import as_json
+
+    value, of_canvas = client._stored_result(instance_id, timeout)
+    return as_json(value) if of_canvas else value
 
 
 def _position(cursor: str | None, limit: int) -> tuple[int, int]:

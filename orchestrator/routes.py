@@ -2,6 +2,8 @@
 
 A message has no arguments, so a job whose router function looks at them goes to the job queue first. A worker there
 loads them, asks the router, and publishes the job again with the answer as its `route`.
+
+In a canvas, the options of a job's signature come before all that. Its `route` is at first a JSON object of them.
 """
 
 import json
@@ -23,6 +25,12 @@ JOB_QUEUE = "orchestrator.jobs"
 
 _OPTIONS = ("queue", "exchange", "routing_key", "priority")
 _EXCHANGE_FIELDS = ("name", "type", "durable", "auto_delete", "arguments")
+_TIME_LIMITS = ("time_limit", "soft_time_limit")
+_SIGNATURE_OPTIONS: dict[str, Any] = {
+    **dict.fromkeys(("queue", "exchange", "exchange_type", "routing_key"), str),
+    **dict.fromkeys(_TIME_LIMITS, int | float),
+    "priority": int,
+}
 _WILDCARDS = {"*": r"\.[^.]*", "#": r"(?:\.[^.]*)*"}  # One word, and any number of words.
 
 
@@ -35,14 +43,36 @@ class Placement:
     priority: int | None = None
     needs_arguments: bool = False  # This is only where the job is routed.
 
-    def as_route(self) -> str:
+    def as_route(self, before: str | None = None) -> str:
+        """It keeps the time limits of the route `before` it."""
         exchange = self.exchange and {name: getattr(self.exchange, name) for name in _EXCHANGE_FIELDS}
-        return json.dumps([self.routing_key, exchange, self.priority])
+        limits = time_limits_in(before)
+        return json.dumps([self.routing_key, exchange, self.priority, *(limits if any(limits) else ())])
 
     @classmethod
     def of_route(cls, route: str) -> "Placement":
-        routing_key, exchange, priority = json.loads(route)
+        routing_key, exchange, priority, *_ = json.loads(route)
         return cls(routing_key, exchange and Exchange(**exchange), priority)
+
+
+def options_in(route: str | None) -> dict[str, Any] | None:
+    """None unless the route is a signature's options. They come from a variable, so their types are checked."""
+    if not (route and route.startswith("{")):
+        return None
+    given = json.loads(route)
+    return {name: given[name] for name, kind in _SIGNATURE_OPTIONS.items() if isinstance(given.get(name), kind)}
+
+
+def time_limits_in(route: str | None) -> list[float | None]:
+    """The hard and the soft one of a job's signature."""
+    if (options := options_in(route)) is not None:
+        return [options.get(name) for name in _TIME_LIMITS]
+    return (json.loads(route)[3:] if route else None) or [None, None]
+
+
+def time_limits_of(task: Any, route: str | None) -> list[float | None]:
+    hard, soft = time_limits_in(route)
+    return [hard or task.time_limit, soft or task.soft_time_limit]
 
 
 class _ArgumentsNeeded(BaseException):
@@ -69,16 +99,20 @@ class Routes:
         self._unroutable: set[str] = set()
         self._fixed: dict[str, Placement | None] = {}
 
-    def placement(self, job_type: str) -> Placement:
+    def placement(self, job_type: str, options: dict[str, Any] | None = None) -> Placement:
         try:
-            return self.placement_for(job_type, _Unknown(), _Unknown())
+            return self.placement_for(job_type, _Unknown(), _Unknown(), options)
         except _ArgumentsNeeded:
             return Placement(needs_arguments=True)
 
-    def placement_for(self, job_type: str, args: object, kwargs: object) -> Placement:
+    def placement_for(
+        self, job_type: str, args: object, kwargs: object, options: dict[str, Any] | None = None
+    ) -> Placement:
         task = task_of(self._app, job_type)
         own = {name: value for name in _OPTIONS if (value := getattr(task, name, None)) is not None}
         route = self._route(job_type, task, args, kwargs) | own
+        if options:  # A signature's queue is not mixed with the task's exchange or routing key.
+            route = ({"priority": route.get("priority")} if "queue" in options else route) | options
         return Placement(*self._destination(route), priority=route.get("priority"))
 
     def fixed(self, job_type: str) -> Placement | None:

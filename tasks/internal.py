@@ -14,6 +14,7 @@ from orchestrator.logs import described
 from orchestrator.models.scheduling.wakeups import Advance, RunBatch, RunJob, Wakeup
 from orchestrator.models.schema import ReleaseTooOld
 from orchestrator.publishing import TASK_NAMES, job_type_of
+from orchestrator.routes import options_in
 from orchestrator.service.batches.running import run_batch
 from orchestrator.service.jobs import interruptions, routing
 from orchestrator.service.jobs.attempts import AttemptId
@@ -23,7 +24,7 @@ from orchestrator.service.runtime.dispatcher import Dispatcher
 from orchestrator.tasks.options import TASK_OPTIONS
 from orchestrator.tasks.runtime import Runtime, runtime_of
 from orchestrator.tasks.worker_jobs import WorkerJobs
-from orchestrator.values import Document, exported
+from orchestrator.values import exported
 
 log = logging.getLogger("orchestrator")
 
@@ -88,9 +89,10 @@ def _routing_key_of(task: "Task[Any, Any]") -> object:
 def _route(runtime: Runtime, dispatcher: Dispatcher, job: RunJob) -> None:
     handler = runtime.handler(job.type)  # Without the task, the router gets every variable.
 
-    def route_for(variables: Document) -> str:
-        args, kwargs = handler.arguments(variables) if handler else ((), exported(variables, decimals=False))
-        return runtime.routes.placement_for(job.type, args, kwargs).as_route()
+    def route_for(inputs: routing.Inputs) -> str:
+        unconverted = exported(inputs, decimals=False) if isinstance(inputs, dict) and not handler else {}
+        args, kwargs = handler.arguments(inputs) if handler else ((), unconverted)
+        return runtime.routes.placement_for(job.type, args, kwargs, options_in(job.route)).as_route(job.route)
 
     routing.route_by_arguments(dispatcher, job, handler.wanted if handler else None, route_for)
 

@@ -13,7 +13,7 @@ from orchestrator.compat.celery_tracing import HIDDEN_ARGS, HIDDEN_KWARGS
 from orchestrator.compat.celery_worker import PoolWithReservedThread
 from orchestrator.models.scheduling.wakeups import RunJob
 from orchestrator.publishing import TASK_NAMES
-from orchestrator.routes import task_of
+from orchestrator.routes import task_of, time_limits_in, time_limits_of
 from orchestrator.tasks.presence import Presence
 from orchestrator.tasks.rate_limits import Turns
 from orchestrator.tasks.running_attempts import RunningAttempts, RunningAttemptsInFiles
@@ -54,7 +54,7 @@ class Receiver:
         bucket, put_off = None, 0.0
         job = _job_in(message) if task.name == TASK_NAMES[RunJob] else {}
         if job and (own := task_of(self._runtime.app, job["type"])):
-            headers = {"shadow": own.name, "timelimit": [own.time_limit, own.soft_time_limit]}
+            headers = {"shadow": own.name, "timelimit": time_limits_of(own, job.get("route"))}
             bucket = celery_requests.bucket_of(self._consumer, own.name)
             if bucket and "lost" not in job and self._runs_here(job, message):
                 put_off = self._turns_for(own.name, bucket).put_off_for(repr([job.get("tree"), job.get("waiter")]))
@@ -62,9 +62,8 @@ class Receiver:
                 bucket = None
         at_once, limited = self._at_once()
         # A job must not inherit another task's time limit, nor take the thread that is reserved for the engine.
-        if (headers["shadow"] if headers else task.name) in limited or (
-            isinstance(self._consumer.pool, PoolWithReservedThread) and not job
-        ):
+        is_limited = (headers["shadow"] if headers else task.name) in limited or any(time_limits_in(job.get("route")))
+        if is_limited or (isinstance(self._consumer.pool, PoolWithReservedThread) and not job):
             at_once = frozenset()
         headers[HEADER] = Receipt(
             number=next(self._numbers),

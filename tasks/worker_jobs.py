@@ -12,6 +12,7 @@ from orchestrator.engine.operations import jobs
 from orchestrator.job_tasks import Ending, TaskHandler
 from orchestrator.logs import traceback_of
 from orchestrator.models.scheduling.wakeups import RunJob
+from orchestrator.routes import time_limits_of
 from orchestrator.service.jobs.attempts import Attempt
 from orchestrator.service.jobs.current import Job
 from orchestrator.service.jobs.handlers import Handler
@@ -68,7 +69,7 @@ class WorkerHandler(Handler):
     def __init__(self, within: WorkerJobs, handler: TaskHandler, delivery: dict[str, Any], route: str | None) -> None:
         self._jobs, self._receipt, self._handler, self._route = within, within.receipt, handler, route
         self.wanted = handler.wanted
-        limits = [handler.task.time_limit, handler.task.soft_time_limit]
+        limits = time_limits_of(handler.task, route)
         self._request = {"hostname": within.request.hostname, "delivery_info": delivery, "timelimit": limits}
 
     def run(self, attempt: Attempt, limits: Limits) -> Report:

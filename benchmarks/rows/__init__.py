@@ -9,6 +9,7 @@ ROWS = {
     "latency": orders.latency,
     "three-jobs": jobs.three_jobs,
     "one-process": jobs.one_process,
+    "chain": jobs.durable_chain,
     "job-fan-out": jobs.job_fan_out,
     "siblings": siblings.siblings,
     "waiters": populations.own_keys,

@@ -7,6 +7,7 @@ that serve both default queues, and each instance has 2 KB of variables.
 from functools import partial
 from time import time
 
+from benchmarks.contenders.chains import BareChain, DurableChain
 from benchmarks.contenders.chord import Chord
 from benchmarks.contenders.jobs import ProductWithJobs
 from benchmarks.rows import orders
@@ -42,6 +43,18 @@ def one_process(stage: Stage) -> Outcome:
     ours, *theirs = orders.compare(stage, kinds, orders.one_at_a_time, stage.size(100), 3)
     best_first = sorted((series.delay(50) for series in theirs), key=lambda delay: delay.median)
     return Outcome([at_most(1, "One process of three jobs alone, median", ours.delay(50), *best_first)], [ours], theirs)
+
+
+def durable_chain(stage: Stage) -> Outcome:
+    """Durable chains of three tasks, beside the same process in BPMN and a bare Celery chain.
+
+    1,000 are built and started one by one while the workers run. The clock runs from the first start to the last
+    completion.
+    """
+    kinds = [DurableChain, ProductWithJobs, BareChain]
+    ours, drawn, bare = orders.compare(stage, kinds, partial(orders.sent, batch=None), stage.size(1000), 3)
+    verdict = at_least(0.9, "Durable chains of three, beside BPMN", ours.rate(), drawn.rate(), bare.rate())
+    return Outcome([verdict], [ours, drawn], [bare])
 
 
 def job_fan_out(stage: Stage) -> Outcome:

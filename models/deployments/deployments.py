@@ -8,9 +8,10 @@ from sqlalchemy import delete, func, insert, select, update
 
 from orchestrator.bpmn.definitions import MessageKeys
 from orchestrator.bpmn.document import Document
+from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.state.entities import Kind
 from orchestrator.models.columns import digest, short_hash
-from orchestrator.models.deployments import definition_codec
+from orchestrator.models.deployments import definition_codec, groups
 from orchestrator.models.messages.addresses import name_hash
 from orchestrator.models.tables import catalog, catches, definitions, resources, start_events
 from orchestrator.models.transaction import Transaction
@@ -87,6 +88,17 @@ def add_catch(tx: Transaction, definition: int, name: str, keys: MessageKeys) ->
     ]
     row = {"name_hash": name_hash(Kind.MESSAGE, name), "name": name, "signature": short_hash(ascii(rules))}
     tx.change(insert(catches).values(**row, definition=definition))
+
+
+def is_known_call(tx: Transaction, caller: int, called: DeployedProcess) -> bool:
+    return groups.has_call(tx.connection, caller, called.process.id)
+
+
+def add_call(tx: Transaction, caller: int, called: DeployedProcess) -> None:
+    """A definition calls a process that its model does not name. That may join their groups."""
+    tx.change(update(catalog).values(version=catalog.c.version + 1))
+    if not is_known_call(tx, caller, called):
+        groups.add_call(tx.connection, caller, called.process.id)
 
 
 def processes_catching(tx: Transaction, name: str) -> list[str]:

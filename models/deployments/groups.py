@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, delete, insert, select
 
 from orchestrator.bpmn.definitions import Process
 from orchestrator.engine.links import Link, Use, links_of
@@ -84,6 +84,16 @@ def _process_hash(process_id: str) -> int:
 def add(connection: Connection, definition: int, process: Process) -> None:
     if rows := [_row(link) | {"definition": definition} for link in links_of(process)]:
         connection.execute(insert(links), rows)
+
+
+def has_call(connection: Connection, definition: int, process_id: str) -> bool:
+    row = _row(Link(Use.CALLS, None, process_id)) | {"definition": definition}
+    return connection.scalar(select(links.c.definition).filter_by(**row).limit(1)) is not None
+
+
+def add_call(connection: Connection, definition: int, process_id: str) -> None:
+    connection.execute(delete(links).filter_by(definition=definition, use=Use.WAITS_ONCE.value))
+    connection.execute(insert(links), _row(Link(Use.CALLS, None, process_id)) | {"definition": definition})
 
 
 def _row(link: Link) -> dict[str, object]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, select
 
-from orchestrator.engine.state.entities import Frame, Value
+from orchestrator.engine.state.entities import Frame, InlineValue, Value
 from orchestrator.models.db import lookups
 from orchestrator.models.db.changes import Write, inserting
 from orchestrator.models.tables import blobs
@@ -25,10 +25,6 @@ _INSERT = inserting(blobs)
 _COUNT = Write("update", blobs, ("tree", "id"), ("uses",))
 _DELETE = Write("delete", blobs, ("tree", "id"))
 _UNLOADED = object()
-
-
-class _Inline(Value):
-    __slots__ = ()
 
 
 class _Blob(Value):
@@ -60,7 +56,7 @@ class Blobs:
         frame: Frame = {}
         for name, entry in stored.items():
             if isinstance(entry, list):
-                frame[name] = _Inline(entry[0])
+                frame[name] = InlineValue(entry[0])
                 continue
             if entry not in self._known:
                 self._known[entry] = _Blob(entry, self._load)
@@ -71,7 +67,7 @@ class Blobs:
     def pack(self, frame: Frame, next_id: Callable[[], int]) -> dict[str, Any]:
         stored: dict[str, Any] = {}
         for name, value in frame.items():
-            if isinstance(value, _Inline):
+            if isinstance(value, InlineValue):
                 stored[name] = [value.get()]
                 continue
             stored[name] = entry = value.id if isinstance(value, _Blob) else self._place(value, next_id)

@@ -86,6 +86,8 @@ class JobWindow:
     def outbox_columns(self, job: Waiter, *, in_step: bool) -> Values:
         """For a job that has become ready to run."""
         job_type = job.name or ""
+        if route := job.state.job.route:  # It may be for another queue than the others, or meant to overtake them.
+            return self._tx.enqueue(RunJob(self._tree, job.id, job_type, route))
         if in_step or self._enqueued[job_type] >= WINDOW:
             self._left_withheld = True
             return {}

@@ -127,7 +127,7 @@ def waiter_row(tree: int, waiter: Waiter, state: str) -> Values:
         "tick": waiter.tick,
         "due_at": waiter.due_at,
         "lease": waiter.state.job.attempt if waiter.state.job.running else None,
-        "route": None,
+        "route": waiter.state.job.route,
         "state": state,
     }
 

@@ -200,6 +200,7 @@ WAITER = StateCodec(
             "uncounted": Key("uncounted"),
             "granted": Key("granted"),
             "excused": Key("excused"),
+            "route": Key("route"),
             "running": Key("running"),
             "outdated": Key("outdated"),
             "error": Key("error"),

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from sqlalchemy import ColumnElement, Row, Select, bindparam, func, select
 
 from orchestrator import records
-from orchestrator.bpmn.definitions import UserTask
+from orchestrator.bpmn.definitions import SIDE_PATH, UserTask
 from orchestrator.engine.operations.jobs import job_of
 from orchestrator.engine.state.entities import Frame, Incident, Kind, Value, Waiter
 from orchestrator.engine.state.frames import Variables
@@ -299,6 +299,15 @@ class Listing:
 
 def is_active(tx: Transaction, instance_id: str) -> bool:
     return bool(tx.scalar(_STATE, digest=digest(instance_id)) == "active")
+
+
+def first_main_incident(tx: Transaction, tree: int) -> records.Incident | None:
+    """The oldest in a tree that is not in a callback or errback of a canvas."""
+    incidents = tables.incidents
+    query = select(incidents, _i.id.label("instance_id")).join(tables.instances, filters.its_instance(incidents))
+    main = func.substr(incidents.c.element_id, 1, len(SIDE_PATH)) != SIDE_PATH
+    row = tx.first(query.where(incidents.c.tree == tree, main).order_by(incidents.c.id).limit(1))
+    return Listing(tx, decimals=False).incident(tree, row.instance_id, rows.incident_from(row)) if row else None
 
 
 def model_of(tx: Transaction, process_id: str, version: int | None) -> bytes | None:

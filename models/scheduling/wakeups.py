@@ -80,7 +80,7 @@ class RunJob:
     tree: int
     waiter: int
     type: str
-    route: str | None = None  # Where a router function has sent it.
+    route: str | None = None  # Where a router function has sent it, or the options of its signature.
 
 
 @dataclass(frozen=True, slots=True)

@@ -146,6 +146,20 @@ EventDefinition = Message | Signal | Timer | Condition | Error | Escalation | Co
 RESERVED_PREFIXES = ("celery.", "orchestrator.")  # Of tasks that cannot be jobs.
 JOB_FAILED = "orchestrator.job_failed"  # The error code that catches a job whose attempts are used up.
 
+# What marks the model of a canvas.
+CANVAS_TAG = "canvas:"  # Its version tag begins with this.
+CANVAS_RESULT = "result"  # The variable that its last step writes.
+SIDE_PATH = "callback."  # The ids of the elements of its callbacks and errbacks begin with this.
+
+
+@definition
+class SignatureCall:
+    """A job whose task is called as in a Celery canvas. Each field names a variable."""
+
+    call: str  # An object with `args`, `kwargs` and the signature's options.
+    previous: str | None = None  # The result that comes before the `args`.
+    failure: str | None = None  # For an errback, in place of `previous`.
+
 
 @definition
 class JobDefinition:
@@ -155,6 +169,7 @@ class JobDefinition:
     attempts: Expression | None = None  # All of them, the first included. None is the default number.
     headers: Mapping[str, str] = field(default_factory=dict)
     result_variable: str | None = None  # Where the result goes as a whole, instead of being merged.
+    signature: SignatureCall | None = None
 
 
 @definition
@@ -240,6 +255,7 @@ class BoundaryEvent(Event):
     attached_to: str
     interrupting: bool = True
     outlives_scope: bool = False  # The sub-process around it completes without waiting for its path.
+    fails_activity: bool = False  # It has no path. Its activity fails as a job does, and `retry` begins that again.
 
 
 @definition
@@ -423,6 +439,10 @@ def events_of(node: Node) -> tuple[EventDefinition, ...]:
     if isinstance(node, ReceiveTask | SendTask):
         return (node.message,)
     return node.events if isinstance(node, Event) else ()
+
+
+def is_canvas(process: Process) -> bool:
+    return (process.version_tag or "").startswith(CANVAS_TAG)
 
 
 def fans_out(node: Node) -> bool:

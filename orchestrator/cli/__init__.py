@@ -41,6 +41,7 @@ def build() -> click.Group:
         "Look",
         queries.instances,
         queries.show,
+        queries.result,
         queries.waiters,
         queries.messages,
         queries.incidents,

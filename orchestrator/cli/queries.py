@@ -16,6 +16,7 @@ from orchestrator.cli.output import (
     write_pairs,
     write_records,
 )
+from orchestrator.wording import typed_duration
 
 if TYPE_CHECKING:
     from orchestrator.client import Client
@@ -72,6 +73,17 @@ def show(client: "Client", instance_id: str, as_json: bool) -> None:
         write_line()
         write_heading(title)
         write_records(records, [name for name in columns if name != "instance_id"], "None.")
+
+
+@click.command()
+@click.argument("instance_id")
+@click.option("--timeout", type=typed_duration, metavar="DURATION", help=f"Give up after: {options.DURATION_FORMAT}.")
+@options.with_client
+def result(client: "Client", instance_id: str, timeout: Any) -> None:
+    """Wait for the result of a canvas, and write it as JSON."""
+    from orchestrator.queries import result_as_json
+
+    write_json(result_as_json(client, instance_id, timeout))
 
 
 @click.command()

@@ -16,6 +16,7 @@ from orchestrator.settings import Settings
 
 if TYPE_CHECKING:
     from orchestrator.arguments import Span
+    from orchestrator.canvas.compiling import Canvas
 
 
 class Text(ArgumentType):
@@ -43,6 +44,15 @@ class RecordId(ArgumentType):
 
     def check(self, value: object, label: str, settings: Settings) -> object:
         return value
+
+
+class Signatures(ArgumentType):
+    """A Celery canvas."""
+
+    def check(self, value: object, label: str, settings: Settings) -> "Canvas":
+        from orchestrator.canvas import compiling
+
+        return compiling.read(value, settings)
 
 
 class FreeText(ArgumentType):

@@ -98,7 +98,7 @@ class Operation:
     parameters: Mapping[str, Parameter]  # Without `connection`, which is no part of a command.
     implementation: str  # "module:function", imported on first use.
     section: Section
-    http: Http
+    http: Http | None
     cli: Cli | None  # None if another subcommand covers it.
 
     @property
@@ -127,7 +127,7 @@ class Command:
     arguments: Mapping[str, Any]
 
 
-def operation(implementation: str, section: Section, http: Http, cli: Cli | None) -> Callable[[Method], Method]:
+def operation(implementation: str, section: Section, http: Http | None, cli: Cli | None) -> Callable[[Method], Method]:
     """Turn a method that is only a signature and a docstring into one that checks its arguments and submits them."""
 
     def declare(method: Method) -> Method:

@@ -26,6 +26,7 @@ from orchestrator.commands.argument_types import (
     ModelFile,
     NewId,
     RecordId,
+    Signatures,
     Text,
     Time,
     Version,
@@ -101,6 +102,19 @@ class Operations:
         connection: "Connection | Session | None" = None,
     ) -> str:
         """Start the latest version of a process, and return the instance's id. One `instance_id` starts once."""
+
+    # A canvas is made of Python objects, so only Python can give one.
+    @operation("orchestrator.service.operations.canvases:run", Section.REQUESTS, http=None, cli=None)
+    def run(
+        self,
+        canvas: Annotated[Mapping[str, Any], Signatures()],
+        *,
+        name: Annotated[str | None, Text("The id of its process. Each shape is a version of that")] = None,
+        business_key: Annotated[Key | None, Text("Your own name for the instance")] = None,
+        instance_id: Annotated[Key | None, NewId("The id to give it. Running twice with one id runs once")] = None,
+        connection: "Connection | Session | None" = None,
+    ) -> str:
+        """Start a Celery canvas as an instance, in place of `canvas.delay()`, and return the instance's id."""
 
     @operation(
         "orchestrator.service.operations.requests:send",

@@ -19,7 +19,7 @@ from typing import Any
 from celery import _state, signals, states
 from celery.app import trace
 from celery.app.task import Context
-from celery.exceptions import Reject, Retry
+from celery.exceptions import Ignore, Reject, Retry
 
 HIDDEN_ARGS, HIDDEN_KWARGS, HIDDEN_RESULT = "(...)", "{...}", "..."
 
@@ -46,12 +46,14 @@ class Call:
     judge: Callable[["Call", Exception], Exception]  # What an exception counts as: a `Retry`, or else a failure.
     wait_for: Callable[[Awaitable[Any], Callable[[], AbstractContextManager[Any]]], Any]
     on_hook_error: Callable[[BaseException], None]
+    may_replace: bool = False  # `replace` then publishes nothing, and only notes its signature.
 
     returned: list[Any] = field(default_factory=list)  # The result, once there is one.
     raised: Exception | None = None
     counts_as: Exception | None = None
     asked: AskedRetry | None = None
     refused: bool = False  # `retry` was called, but past the limit.
+    replacement: object = None
 
     _entered: bool = False
     _einfo: object = None
@@ -202,6 +204,7 @@ def adapt(task: Any, expected: type[Exception]) -> None:
         throws = tuple(task.throws) if isinstance(task.throws, tuple | list) else (task.throws,)
         task.throws = throws if expected in throws else (*throws, expected)
         _wrap(task, "retry", partial(_unpublished, task, expected=expected))
+        _wrap(task, "replace", partial(_noting_replacement, task))
         autoretries = hasattr(task, "_orig_run")
         if not _trace.task_has_custom(task, "__call__"):
             _wrap(task, "_orig_run" if autoretries else "run", partial(_awaiting, task))
@@ -256,6 +259,17 @@ def _unpublished(task: Any, original: Callable[..., Any], expected: type[Excepti
         return call.asked.retry
 
     return retry
+
+
+def _noting_replacement(task: Any, original: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(original)
+    def replace(sig: object) -> Any:
+        if (call := _call_of(task)) is None or not call.may_replace:
+            return original(sig)
+        call.replacement = sig
+        raise Ignore("Replaced by new task")
+
+    return replace
 
 
 def _awaiting(task: Any, original: Callable[..., Any], *, then_autoretry: bool = False) -> Callable[..., Any]:

@@ -91,6 +91,11 @@ class Sandbox(Client):
         self._run()
         return super().wait_for_batch(batch_id, 0)
 
+    def result(self, instance_id: str, timeout: Span | None = None) -> Any:
+        """The result, if there is one by now. Waiting would change nothing here: use `advance`."""
+        self._run()
+        return super().result(instance_id, 0)
+
     def _read_clock(self) -> Moment:
         # Ticks are MAX_ROUNDS apart, so that all that one request causes is ordered before the next request.
         # They follow the real clock, so that a later sandbox on the same database continues the order.

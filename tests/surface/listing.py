@@ -14,7 +14,7 @@ from orchestrator.testing import Sandbox
 from tests.e2e.web.conftest import served
 
 RELEASED = Path(__file__).with_name("released.txt")
-MODULES = ("", ".builder", ".diagrams", ".expressions", ".logs", ".tasks", ".testing")
+MODULES = ("", ".builder", ".canvas", ".diagrams", ".expressions", ".logs", ".tasks", ".testing")
 MADE_BY_USERS = (BpmnError, Client, Process, Sandbox)
 
 

@@ -28,7 +28,10 @@ def test_an_implementation_takes_the_checked_arguments_and_returns_what_is_decla
     assert signature.return_annotation == declared.signature.return_annotation
     for name in declared.parameters.keys() & signature.parameters.keys():
         parameter = declared.parameters[name]
-        checked = get_type_hints(parameter.type.check, localns=vars(resolve_name("orchestrator.arguments")))["return"]
+        lazily_imported = vars(resolve_name("orchestrator.arguments")) | vars(
+            resolve_name("orchestrator.canvas.compiling")
+        )
+        checked = get_type_hints(parameter.type.check, localns=lazily_imported)["return"]
         if checked is not object:  # Otherwise the implementation checks it.
             stays_none = parameter.default is None and not parameter.type.checks_none
             assert signature.parameters[name].annotation == (checked | None if stays_none else checked), name

@@ -77,6 +77,7 @@ OF_WAITER = {
     "uncounted": 1,
     "granted": 1,
     "excused": 2,
+    "route": '{"queue":"slow"}',
     "running": True,
     "outdated": True,
     "error": "",

@@ -62,6 +62,9 @@ def boundary_event(tag: Tag, layout: Layout) -> BoundaryEvent:
         attached_to=host.id if host else "",
         interrupting=interrupting,
         outlives_scope=not interrupting and tag.flag(f"{{{ORCH}}}outlivesScope"),
+        fails_activity=interrupting
+        and bool(host and host.kind == "receiveTask")
+        and tag.flag(f"{{{ORCH}}}failsActivity"),
     )
 
 

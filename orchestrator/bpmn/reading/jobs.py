@@ -3,11 +3,11 @@
 import re
 from collections.abc import Mapping
 
-from orchestrator.bpmn.definitions import RESERVED_PREFIXES, JobDefinition
+from orchestrator.bpmn.definitions import RESERVED_PREFIXES, JobDefinition, SignatureCall
 from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.formulas import expression, is_marked, name_or_expression, unwrapped, without_java
 from orchestrator.bpmn.reading.mappings import variable_name, whole_result_variable
-from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, ZEEBE, Tag
+from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, ORCH, ZEEBE, Tag
 from orchestrator.expressions import Expression, constant
 
 _CONNECTOR_PREFIX = "io.camunda:"
@@ -37,7 +37,19 @@ def job_of(tag: Tag, definition: Tag | None = None, headers: Mapping[str, str] |
         attempts=_attempts(tag),
         headers={**(headers or {}), **headers_of(tag)},
         result_variable=whole_result_variable(tag) or next(filter(None, map(result_variable_of, tags)), None),
+        signature=_signature(tag),
     )
+
+
+def _signature(tag: Tag) -> SignatureCall | None:
+    for each in tag.extensions([ORCH], "signature"):
+        call, previous, failure = (
+            variable_name(tag, f"its {name} variable", each.get(name)) for name in ("call", "previous", "failure")
+        )
+        if not call:
+            tag.error("its signature names no call variable. Name the one that has its arguments.")
+        return SignatureCall(call=call or "", previous=previous, failure=failure)
+    return None
 
 
 def headers_of(tag: Tag) -> dict[str, str]:

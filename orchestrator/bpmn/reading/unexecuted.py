@@ -42,6 +42,7 @@ _REMEDIES = {
     "iterationCorrelation": "Put it on an element that catches a message.",
     "includeInterrupted": "Put it on the compensateEventDefinition of a throw event.",
     "endsInstance": "Put it on a terminateEventDefinition.",
+    "failsActivity": "Put it on an interrupting boundary event of a receive task.",
     "outlivesScope": "Put it on a boundary event that does not interrupt.",
 }
 # What the standard allows in a process or sub-process beside flow nodes and sequence flows.

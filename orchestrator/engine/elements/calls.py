@@ -2,9 +2,10 @@
 
 from uuid import uuid4
 
-from orchestrator.bpmn.definitions import CallActivity
+from orchestrator.bpmn.definitions import CANVAS_RESULT, CallActivity, JobTask
 from orchestrator.engine import evaluation
 from orchestrator.engine.agenda import Verb
+from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import instances
 from orchestrator.engine.state.entities import Code, Fault, Frame, Instance, Role, Track, Value
@@ -21,20 +22,29 @@ def begin_call(run: Run, track: Track, node: CallActivity) -> None:
         raise Fault(Code.UNKNOWN_PROCESS, f'process "{process_id}" is not deployed{version}. Deploy it, then retry.')
     if not called.process.contents.start_ids and called.process.entry_ids:
         raise Fault(Code.UNKNOWN_PROCESS, f'process "{process_id}" has no plain start event, so it cannot be called.')
-    if caller.call_depth >= run.limits.max_depth:
+    require_room(run, track)
+    inherited = caller.business_key if node.inherits_business_key else None
+    business_key = evaluation.optional_text(run, track, node.business_key) or inherited
+    call(run, track, called, _passed(run, track, node), business_key)
+
+
+def require_room(run: Run, track: Track) -> None:
+    if run.instance(track).call_depth >= run.limits.max_depth:
         raise Fault(Code.RUNAWAY_LOOP, f"calls are nested deeper than {run.limits.describe('max_depth')}.")
 
-    inherited = caller.business_key if node.inherits_business_key else None
+
+def call(run: Run, track: Track, called: DeployedProcess, variables: Frame, business_key: str | None) -> None:
+    caller = run.instance(track)
     instance = Instance(
         number=run.tree.next_id(),
         id=str(uuid4()),
         deployed=called,
         started_at=run.began.at,
-        business_key=evaluation.optional_text(run, track, node.business_key) or inherited,
+        business_key=business_key,
         caller_id=caller.id,
         call_depth=caller.call_depth + 1,
     )
-    process = instances.process_track(instance, _passed(run, track, node), track)
+    process = instances.process_track(instance, variables, track)
     process.own = dict(process.local)
     run.tree.add_instance(instance)
     run.tree.add_track(process)
@@ -55,6 +65,10 @@ def hand_back(run: Run, process: Track) -> None:
     """A called process has completed. Output mappings can read all its variables, but only its changes are written."""
     caller = run.parent(process)
     node = run.node(caller)
+    if isinstance(node, JobTask):  # Its task has replaced itself with a canvas.
+        result = process.local.get(CANVAS_RESULT, Value(None))
+        caller.result = {node.job.result_variable: result} if node.job.result_variable else {}
+        return
     assert isinstance(node, CallActivity)
     if not (node.outputs or node.into or node.returns_all):
         return

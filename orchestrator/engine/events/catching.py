@@ -3,7 +3,9 @@
 The payload goes to the `result` of the one track that will carry on, and from there through its frames.
 """
 
-from orchestrator.bpmn.definitions import BoundaryEvent, Event, Node, StartEvent
+from itertools import takewhile
+
+from orchestrator.bpmn.definitions import JOB_FAILED, BoundaryEvent, Escalation, Event, Node, StartEvent, events_of
 from orchestrator.engine.agenda import Operation, Verb
 from orchestrator.engine.events import arming, subscriptions, timers
 from orchestrator.engine.events.envelope import Envelope
@@ -11,7 +13,8 @@ from orchestrator.engine.flow import detaching
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import waiters
 from orchestrator.engine.state.element_state import StartTrigger
-from orchestrator.engine.state.entities import Fault, Frame, Kind, Role, Track, Waiter, frame_of
+from orchestrator.engine.state.entities import Code, Fault, Frame, Kind, Role, Track, Waiter, frame_of
+from orchestrator.values import Document
 
 
 def deliver(run: Run, subscription: Waiter, envelope: Envelope) -> None:
@@ -49,10 +52,33 @@ def trigger(run: Run, waiter: Waiter, payload: Frame) -> None:
 
 def handle(run: Run, guarded: Track, node: Node, payload: Frame) -> None:
     """Start the path of a boundary event, or the event sub-process of a start event."""
-    if isinstance(node, BoundaryEvent):
+    if isinstance(node, BoundaryEvent) and node.fails_activity:
+        _fail_activity(run, guarded, node)
+    elif isinstance(node, BoundaryEvent):
         _take_boundary(run, guarded, node, payload)
     elif isinstance(node, StartEvent):
         _start_event_sub_process(run, guarded, node, payload)
+
+
+def _fail_activity(run: Run, track: Track, event: BoundaryEvent) -> None:
+    waiters.settle(run, track, by=event.id)
+    message = "its message did not come before the timeout. Retry to wait again."
+    run.stop(track, Code.JOB_FAILED, message, Operation(Verb.ARM, track.id))
+    announce_failure(
+        run, track, {"job": track.element_id, "message": f"{run.label(track)} timed out", "timed_out": True}
+    )
+
+
+def announce_failure(run: Run, track: Track, failure: Document) -> None:
+    """A track has stopped with `job_failed`. Start each boundary path around it that listens for that escalation.
+
+    It goes no further out than the boundary path that the track is on, so a failing errback starts no other.
+    """
+    for guarded in takewhile(lambda each: each.role is not Role.BOUNDARY_PATH, run.lineage(track)):
+        for node in arming.boundary_events(run, guarded):
+            codes = (each.code.literal for each in events_of(node) if isinstance(each, Escalation) and each.code)
+            if isinstance(node, BoundaryEvent) and not node.interrupting and JOB_FAILED in codes:
+                _take_boundary(run, guarded, node, frame_of(failure) if node.into or node.outputs else {})
 
 
 def _resume(run: Run, track: Track, node: Node, payload: Frame) -> None:

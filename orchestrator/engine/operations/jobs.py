@@ -7,10 +7,17 @@ has run out or the job is cancelled, that result changes nothing.
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from orchestrator.bpmn.definitions import RESERVED_PREFIXES, DecisionTask, JobDefinition, JobTask, ThrowEvent
+from orchestrator.bpmn.definitions import (
+    RESERVED_PREFIXES,
+    DecisionTask,
+    JobDefinition,
+    JobTask,
+    SignatureCall,
+    ThrowEvent,
+)
 from orchestrator.engine import evaluation
 from orchestrator.engine.agenda import Operation, Verb
-from orchestrator.engine.events import raising, timers
+from orchestrator.engine.events import catching, raising, timers
 from orchestrator.engine.flow import compensation
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import waiters
@@ -28,7 +35,7 @@ from orchestrator.engine.state.entities import (
     frame_of,
 )
 from orchestrator.engine.state.frames import Variables
-from orchestrator.values import Document
+from orchestrator.values import Document, encode
 
 DEFAULT_ATTEMPTS = 3
 FIRST_BACKOFF = timedelta(seconds=2)
@@ -43,10 +50,17 @@ def open_job(run: Run, track: Track, job: JobDefinition) -> None:
     if waiter.name.startswith(RESERVED_PREFIXES):
         raise evaluation.failure(job.type, "names a task of Celery or of the engine itself, which cannot be a job.")
     waiter.state.job.attempts = attempts_of(run, track, job)
+    waiter.state.job.route = _route(run, track, job.signature) if job.signature else None
     waiter.state.job.repeats, track.state.work.repeats = track.state.work.repeats, None
     compensation.job_opened(track, identity(waiter))
     waiters.add(run, track, waiter)
     timers.count_from_offer(run, track)
+
+
+def _route(run: Run, track: Track, signature: SignatureCall) -> str | None:
+    call = Variables(run.tree, track).get(signature.call)
+    route = call.get("route") if isinstance(call, dict) else None
+    return encode(route) if route and isinstance(route, dict) else None
 
 
 def attempts_of(run: Run, track: Track, job: JobDefinition) -> int:
@@ -91,12 +105,21 @@ def claim(run: Run, waiter: Waiter) -> None:
     """Begin the next attempt. The first one fixes the variables."""
     track = run.track(waiter.track)
     if not waiter.state.job.attempt:
-        waiter.frame = Variables(run.tree, track).snapshot()
+        waiter.frame = _snapshot(run, track, waiter)
     if run.deployed(track).compensates_interrupted:
         track.state.work.attempted = True
     waiter.state.job.attempt += 1
     waiter.state.job.running = True
     waiter.due_at = leased_until(run.now, run.settings.job_lease)
+
+
+def _snapshot(run: Run, track: Track, waiter: Waiter) -> Frame:
+    """The job of a canvas gets only its own arguments."""
+    variables, job = Variables(run.tree, track), job_of(run.instance(track), waiter)
+    if not (job and job.signature):
+        return variables.snapshot()
+    names = filter(None, (job.signature.call, job.signature.previous, job.signature.failure))
+    return {name: value for name in names if (value := variables.value(name))}
 
 
 def leased_until(now: datetime, lease: float) -> datetime:
@@ -171,8 +194,19 @@ def retry(run: Run, waiter: Waiter, message: str, when: float | datetime, change
         waiter.due_at = run.now + timedelta(seconds=min(seconds, LONGEST_PAUSE.total_seconds()))
 
 
-def fail(run: Run, waiter: Waiter, message: str, *, back_off: bool = True, final: bool = False) -> None:
-    """Use up the running attempt, or else the next one. After a `final` failure there is no other."""
+def fail(
+    run: Run,
+    waiter: Waiter,
+    message: str,
+    *,
+    back_off: bool = True,
+    final: bool = False,
+    details: Document | None = None,
+) -> None:
+    """Use up the running attempt, or else the next one. After a `final` failure there is no other.
+
+    `details` are for the errbacks.
+    """
     if waiter.kind is Kind.CANCELLED_JOB:
         compensation.job_ended(run, waiter, succeeded=False)
         return
@@ -193,6 +227,7 @@ def fail(run: Run, waiter: Waiter, message: str, *, back_off: bool = True, final
         return
     times = "its only attempt" if attempt == 1 else f"all {attempt} attempts"
     _stop(run, track, Code.JOB_FAILED, f'job "{waiter.name}" failed {times}: {message}')
+    catching.announce_failure(run, track, {"job": waiter.name, "message": message, **(details or {})})
 
 
 def backoff(failures: int) -> timedelta:

@@ -244,6 +244,7 @@ class JobState:
     error: str | None = None  # Of the last failed attempt.
     grace_until: datetime | None = None  # The end of the extra time that a late lease renewal was given.
     repeats: JobIdentity | None = None  # The job whose idempotency key it has.
+    route: str | None = None  # The options of its signature that say where and how it runs, as a JSON object.
 
     @property
     def counted(self) -> int:

@@ -24,6 +24,12 @@ class Value:
         return self._data
 
 
+class InlineValue(Value):
+    """A value that is stored in its row, whatever its size."""
+
+    __slots__ = ()
+
+
 Frame = dict[str, Value]
 
 

@@ -34,7 +34,7 @@ def deploy(dispatcher: Dispatcher, source: Source, *, rollback: bool = False) ->
         raise ModelError(str(problem), [problem, *file.problems])
 
     dispatcher.store.create_if_embedded()
-    deployment = dispatcher.transact(partial(_store, file=file, rollback=rollback))
+    deployment = dispatcher.transact(partial(add_file, file=file, rollback=rollback))
     names = {name for process in file.processes for name in _caught_names(process)}
     after: int | None = 0 if names else None  # Also for unchanged content, whose last deployment may have died here.
     while after is not None:
@@ -42,7 +42,7 @@ def deploy(dispatcher: Dispatcher, source: Source, *, rollback: bool = False) ->
     return deployment
 
 
-def _store(work: UnitOfWork, file: Checked, rollback: bool) -> Deployment:
+def add_file(work: UnitOfWork, file: Checked, rollback: bool) -> Deployment:
     tx = work.tx
     deployments.lock_catalog(tx)
     resource: int | None = None

@@ -14,6 +14,7 @@ from orchestrator.models.messages.addresses import public_id
 from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
 from orchestrator.service.jobs.current import Job
+from orchestrator.service.jobs.signatures import SignatureJob, signature_job
 from orchestrator.values import Document, exported
 
 
@@ -32,6 +33,7 @@ class Attempt:
     wants_whole_result: bool
     stated_attempts: int | None  # None if the model leaves the number to the task.
     is_last: bool  # Unless the task asks for another, and the model states no number.
+    signature: SignatureJob | None = None  # In a canvas it has the arguments, in place of `variables`.
 
     @property
     def fence(self) -> int:
@@ -55,6 +57,8 @@ def claimed(store: Store, tree: StoredTree, waiter: Waiter, wanted: frozenset[st
         _load_variables=partial(_variables, store, attempt_id, decimals),
         _is_cancelled=partial(_is_cancelled, store, attempt_id),
     )
+    if signature := signature_job(store, tree, waiter, waiter.frame):
+        wanted = frozenset()
     return Attempt(
         id=attempt_id,
         job=job,
@@ -62,6 +66,7 @@ def claimed(store: Store, tree: StoredTree, waiter: Waiter, wanted: frozenset[st
         wants_whole_result=bool(definition and definition.result_variable),
         stated_attempts=state.attempts if definition and definition.attempts else None,
         is_last=jobs.is_last(waiter),
+        signature=signature,
     )
 
 

@@ -11,7 +11,7 @@ from orchestrator.service.jobs import reports
 from orchestrator.service.jobs.attempts import Attempt
 from orchestrator.service.jobs.coroutines import awaited
 from orchestrator.service.jobs.current import Job, running
-from orchestrator.service.jobs.parameters import Parameters
+from orchestrator.service.jobs.parameters import Arguments, Parameters
 from orchestrator.service.jobs.reports import Report
 from orchestrator.settings import Limits
 
@@ -33,22 +33,24 @@ class FunctionHandler(Handler):
     """Calls a plain function with the variables that its signature names."""
 
     def __init__(self, function: Callable[..., Any], *, decimals: bool = False) -> None:
-        self._function = function
+        self.function = function
         self._parameters = Parameters(function, decimals=decimals)
         self.wanted, self.decimals = self._parameters.wanted, decimals
 
     def run(self, attempt: Attempt, limits: Limits) -> Report:
         try:
-            with running(attempt.job):
-                args, kwargs = self._parameters.arguments(attempt.variables)
-                result = self._function(*args, **kwargs)
-                result = awaited(result) if inspect.isawaitable(result) else result
+            result = self.call(attempt.job, self._parameters.arguments(attempt.variables))
         except BpmnError as error:
             return reports.raised_report(error, limits)
         except Exception as error:
             log_failure(attempt.job, error)
             return reports.failure_report(reports.text_of(error))
         return reports.result_report(result, attempt.wants_whole_result, limits)
+
+    def call(self, job: Job, arguments: Arguments) -> object:
+        with running(job):
+            result = self.function(*arguments[0], **arguments[1])
+            return awaited(result) if inspect.isawaitable(result) else result
 
 
 def log_failure(job: Job, error: BaseException) -> None:

@@ -79,6 +79,8 @@ class NextJobs:
             fits = min(self.batch_size(candidate), size or self.batch_size(candidate))
             if len(chosen) >= fits or tree.step or tree.suspended or job.id not in tree.waiters.loaded:
                 continue
+            if job.state.job.route:  # The options of its signature apply only to a message.
+                continue
             if (handler := self._at_once(job.name or "")) and not _may_have_earlier_trigger(work, tree):
                 chosen.append((candidate, handler))
                 size = fits

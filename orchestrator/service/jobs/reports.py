@@ -18,14 +18,14 @@ LONGEST_MESSAGE = 2000
 
 
 def result_report(result: object, wants_whole: bool, limits: Limits) -> Report:
-    return _or_rejection(partial(_completion, result, wants_whole, limits), succeeded=True)
+    return or_rejection(partial(_completion, result, wants_whole, limits), succeeded=True)
 
 
 def raised_report(error: BpmnError, limits: Limits) -> Report:
-    return _or_rejection(partial(error_report, error.code, error.message, error.variables, limits), succeeded=False)
+    return or_rejection(partial(error_report, error.code, error.message, error.variables, limits), succeeded=False)
 
 
-def _or_rejection(make_report: Callable[[], Report], *, succeeded: bool) -> Report:
+def or_rejection(make_report: Callable[[], Report], *, succeeded: bool) -> Report:
     """The task has run to its end, so nothing that goes wrong from here on may count as a failed attempt."""
     try:
         return make_report()

@@ -10,22 +10,27 @@ from orchestrator.models.instances import trees
 from orchestrator.models.scheduling import outbox
 from orchestrator.models.scheduling.wakeups import RunJob
 from orchestrator.models.transaction import Transaction
+from orchestrator.service.jobs.signatures import SignatureJob, signature_job
 from orchestrator.service.runtime.dispatcher import Dispatcher
 from orchestrator.service.runtime.unit_of_work import UnitOfWork
 from orchestrator.values import Document
 
+Inputs = Document | SignatureJob
+
 
 def route_by_arguments(
-    dispatcher: Dispatcher, job: RunJob, wanted: frozenset[str] | None, route_for: Callable[[Document], str]
+    dispatcher: Dispatcher, job: RunJob, wanted: frozenset[str] | None, route_for: Callable[[Inputs], str]
 ) -> None:
     """Publish the job again, to where `route_for` sends these variables. That runs outside a transaction."""
 
-    def read(tx: Transaction) -> Document | None:
+    def read(tx: Transaction) -> Inputs | None:
         tree = trees.view(tx, [job.tree]).get(job.tree)
         if tree is None or (waiter := tree.waiter(job.waiter)) is None:
             return None
         track = None if waiter.state.job.attempt else tree.track(waiter.track)
         frame = Variables(tree, track).snapshot() if track else waiter.frame
+        if signature := signature_job(dispatcher.store, tree, waiter, frame):
+            return signature
         return {name: value.get() for name, value in frame.items() if wanted is None or name in wanted}
 
     if (variables := dispatcher.store.read(read)) is not None:

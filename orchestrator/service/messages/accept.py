@@ -11,7 +11,7 @@ from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.events.envelope import Envelope
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import instances
-from orchestrator.engine.state.entities import ROOT, Instance, frame_of
+from orchestrator.engine.state.entities import ROOT, Frame, Instance, frame_of
 from orchestrator.errors import InvalidInput, NotFound
 from orchestrator.models.instances import quick_start, trees
 from orchestrator.models.instances.tree import StoredTree
@@ -70,6 +70,17 @@ def signal(work: UnitOfWork, name: str, payload: Document, signal_id: str) -> No
 
 def start(work: UnitOfWork, process_id: str, variables: Document, business_key: str | None, instance_id: str) -> None:
     deployed = work.tx.catalog.find_process(process_id)
+    start_version(work, process_id, deployed, frame_of(variables), business_key, instance_id)
+
+
+def start_version(
+    work: UnitOfWork,
+    process_id: str,
+    deployed: DeployedProcess | None,
+    variables: Frame,
+    business_key: str | None,
+    instance_id: str,
+) -> None:
     if work.tx.assuming:
         _start_quickly(work.tx, deployed, variables, business_key, instance_id)
         return
@@ -80,7 +91,7 @@ def start(work: UnitOfWork, process_id: str, variables: Document, business_key: 
         events = ", ".join(process.nodes[each].label for each in process.entry_ids)
         raise InvalidInput(f'Process "{process.id}" has no plain start event. Only its events start it: {events}.')
     if tree := new_tree(work, deployed, work.tx.moment, instance_id=instance_id, business_key=business_key):
-        instances.add_first_step(tree, frame_of(variables))
+        instances.add_first_step(tree, variables)
         work.tx.before_commit = partial(trees.restamp, tree_id=tree.id)
     elif first := trees.instance(work.tx, instance_id):
         taken = f'instance_id "{instance_id}" belongs to an instance'
@@ -91,13 +102,13 @@ def start(work: UnitOfWork, process_id: str, variables: Document, business_key: 
 
 
 def _start_quickly(
-    tx: Transaction, deployed: DeployedProcess | None, variables: Document, business_key: str | None, instance_id: str
+    tx: Transaction, deployed: DeployedProcess | None, variables: Frame, business_key: str | None, instance_id: str
 ) -> None:
     """A refusal is left to the ordinary transaction, which knows what is deployed now."""
     if deployed is None or not deployed.process.contents.start_ids:
         raise Conflict
     tree = StoredTree(tx, 0, Instance(ROOT, instance_id, deployed, tx.now, business_key))
-    instances.add_first_step(tree, frame_of(variables))
+    instances.add_first_step(tree, variables)
     quick_start.store(tree)
 
 

@@ -30,25 +30,25 @@ def start(
     def record(work: UnitOfWork) -> None:
         accept.start(work, process_id, variables, business_key, instance_id)
 
-    _store(dispatcher, record, connection, one_statement=True)
+    store_request(dispatcher, record, connection, one_statement=True)
     return instance_id
 
 
 def send(dispatcher: Dispatcher, connection: object, **envelope: Any) -> str:
     request = Request(**envelope)
-    _store(dispatcher, partial(accept.send, requests=[request]), connection, one_statement=True)
+    store_request(dispatcher, partial(accept.send, requests=[request]), connection, one_statement=True)
     return request.message_id
 
 
 def send_many(dispatcher: Dispatcher, envelopes: list[Command], connection: object) -> list[str]:
     requests = [Request(**each.arguments) for each in envelopes]
     if requests:
-        _store(dispatcher, partial(accept.send, requests=requests), connection)
+        store_request(dispatcher, partial(accept.send, requests=requests), connection)
     return [request.message_id for request in requests]
 
 
 def signal(dispatcher: Dispatcher, name: str, payload: Document, signal_id: str, connection: object) -> str:
-    _store(dispatcher, lambda work: accept.signal(work, name, payload, signal_id), connection)
+    store_request(dispatcher, lambda work: accept.signal(work, name, payload, signal_id), connection)
     return signal_id
 
 
@@ -65,7 +65,7 @@ def throw(dispatcher: Dispatcher, waiter_id: object, code: str, message: str, va
     _report(dispatcher, waiter_id, report, _JOB_OR_USER_TASK)
 
 
-def _store(
+def store_request(
     dispatcher: Dispatcher, function: Callable[[UnitOfWork], None], connection: object, *, one_statement: bool = False
 ) -> None:
     """Store a request in a transaction of its own, or in the one that is open on the caller's connection."""

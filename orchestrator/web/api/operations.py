@@ -10,7 +10,7 @@ from starlette.routing import compile_path
 
 from orchestrator import records
 from orchestrator.commands.argument_types import Choice, Duration, Flag, NewId
-from orchestrator.commands.declaration import Operation, Parameter, Section
+from orchestrator.commands.declaration import Http, Operation, Parameter, Section
 from orchestrator.commands.listing import all_operations
 from orchestrator.errors import InvalidInput
 from orchestrator.service.deployment import checking
@@ -41,7 +41,8 @@ _ACCEPTED: dict[object, type] = {str: Accepted, list[str]: AllAccepted}
 def router() -> APIRouter:
     routes = APIRouter()
     for operation in all_operations():
-        _add_route(routes, operation)
+        if operation.http:
+            _add_route(routes, operation, operation.http)
     routes.post("/checks", tags=["Requests"], response_model=records.Report, openapi_extra=bodies.MODEL_FILE.openapi)(
         check
     )
@@ -53,8 +54,8 @@ def check(model: RawBody) -> Response:
     return JsonResponse(checking.check(model))
 
 
-def _add_route(routes: APIRouter, operation: Operation) -> None:
-    http, returned = operation.http, operation.signature.return_annotation
+def _add_route(routes: APIRouter, operation: Operation, http: Http) -> None:
+    returned = operation.signature.return_annotation
     in_path = list(compile_path(http.path)[2])
     others = [each for each in operation.parameters.values() if each.name not in (*in_path, http.body)]
     body: bodies.Body | None

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Response
 from fastapi.concurrency import run_in_threadpool
 
 from orchestrator import diagrams, records
-from orchestrator.errors import StillActive
-from orchestrator.queries import Page
+from orchestrator.errors import StillActive, TaskFailed
+from orchestrator.queries import Page, result_as_json
 from orchestrator.web.api.parameters import Cursor, Duration, Limit, Paging, Segment, span
 from orchestrator.web.backend import ClientDep
 from orchestrator.web.serialization import JsonResponse, as_bytes
@@ -71,6 +71,31 @@ async def _once_ended(if_ended: Callable[[], object], anyway: Callable[[], objec
         except StillActive:
             await asyncio.sleep(min(0.01 + waited / 10, 0.5, wait - waited))
     return JsonResponse(await run_in_threadpool(anyway))
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """A `failed` one has its `error`, and its `incident` unless the instance was cancelled."""
+
+    state: Literal["pending", "succeeded", "failed"]
+    result: Any = None
+    error: str | None = None
+    incident: records.Incident | None = None
+
+
+@router.get("/instances/{instance_id}/result", response_model=Result)
+async def result(client: ClientDep, instance_id: Segment, wait: Wait = 0) -> Response:
+    """What a canvas gives. With `wait`, the answer comes once it is no longer `pending`, or the time is up."""
+    began = monotonic()
+    while True:
+        try:
+            return JsonResponse(Result("succeeded", await run_in_threadpool(result_as_json, client, instance_id, 0)))
+        except TaskFailed as failure:
+            return JsonResponse(Result("failed", error=str(failure), incident=failure.incident))
+        except StillActive:
+            if (waited := monotonic() - began) >= wait:
+                return JsonResponse(Result("pending"))
+            await asyncio.sleep(min(0.01 + waited / 10, 0.5, wait - waited))
 
 
 @router.get("/instances/{instance_id}/history", response_model=Page[records.HistoryEntry])

@@ -14,12 +14,15 @@ TUTORIAL = "docs/tutorial.md"
 
 def test_the_readme(tmp_path):
     terminal = Terminal(tmp_path)
-    [code], [session] = blocks("README.md", "python"), blocks("README.md", "console")
+    [canvas, code], [session] = blocks("README.md", "python"), blocks("README.md", "console")
     (tmp_path / "first.py").write_text(code)
+    (tmp_path / "shop.py").write_text(canvas)
     with (
-        terminal.beside("orchestrator dev", "http://"),
+        terminal.beside("orchestrator dev -A shop", "http://"),
         Client(f"sqlite:///{tmp_path}/.orchestrator/store.db") as client,
     ):
+        assert terminal.run("python shop.py") == "shipped one lamp\n"
+        assert terminal.run(f"orchestrator result {next(client.instances()).id} --timeout 5") == '"shipped one lamp"\n'
         terminal.run("python first.py")
         at_rest(client)
         assert [(each.instance_id, each.key) for each in client.waiters()] == [("order-1", "a")]

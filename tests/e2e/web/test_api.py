@@ -4,6 +4,8 @@ from datetime import datetime, timedelta
 from itertools import product
 from urllib.parse import quote
 
+from celery import signature
+
 from orchestrator import Client
 from tests.conftest import NOW
 from tests.e2e.web.conftest import served
@@ -19,6 +21,20 @@ def items(http, path, **query):
     response = http.get(f"/api/{path}", params=query)
     assert response.status_code == 200, response.text
     return response.json()["items"]
+
+
+def test_the_result_of_a_canvas_is_pending_then_failed_then_there(shop, http):
+    run = shop.run(signature("weigh"))
+    path = f"/api/instances/{run}/result"
+    assert http.get(path, params={"wait": 0.05}).json()["state"] == "pending"
+    shop.handlers["weigh"] = lambda: 1 / 0
+    shop.advance(0)
+    failed = http.get(path).json()
+    assert (failed["state"], "ZeroDivisionError" in failed["error"]) == ("failed", True)
+    shop.handlers["weigh"] = lambda: [2.0, b"kg"]
+    http.post(f"/api/incidents/{failed['incident']['id']}/retry")
+    assert ascii(http.get(path).json()["result"]) == ascii([2.0, {"__type__": "bytes", "__value__": "kg"}])
+    assert refusal(http.get("/api/instances/nobody/result")) == (404, "not_found")
 
 
 def test_an_order_runs_from_deployment_to_its_end(box):
@@ -248,7 +264,7 @@ def test_waiting_ends_with_the_instance_or_with_the_time(shop, http):
 def test_the_openapi_document_has_every_call_of_the_client(http):
     document = http.get("/api/openapi.json").json()
     operations = {each["operationId"]: each for path in document["paths"].values() for each in path.values()}
-    calls = {name for name in dir(Client) if not name.startswith("_")} - {"close", "wait", "wait_for_batch"}
+    calls = {name for name in dir(Client) if not name.startswith("_")} - {"close", "run", "wait", "wait_for_batch"}
     assert calls <= set(operations)
     assert all("4XX" in each["responses"] and "422" not in each["responses"] for each in operations.values())
     assert "timer_definition_id" in document["components"]["schemas"]["Waiter"]["properties"]

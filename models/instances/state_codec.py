@@ -159,7 +159,11 @@ def _write_schedule(schedule: Schedule) -> list[Any]:
 TRACK = StateCodec(
     TrackState,
     {
-        "scope": {"trigger": _tuple("entry", StartTrigger), "interrupted": Key("interrupted")},
+        "scope": {
+            "trigger": _tuple("entry", StartTrigger),
+            "interrupted": Key("interrupted"),
+            "target": Key("!target"),
+        },
         "ad_hoc": {"remaining": Key("remaining"), "done": Key("done")},
         "catch": {"caught_event": Key("caught"), "partly_armed": Key("kept")},
         "throw": {"thrown": Key("thrown"), "cancelling": Key("cancelling")},
@@ -174,6 +178,7 @@ TRACK = StateCodec(
             "resetting": Key("resetting"),
             "positions": Key("positions"),
             "check_queued": Key("rejoining"),
+            "late": Key("!late"),
         },
         "outliving": {"outlives_parent": Key("outlives"), "children": Key("outliving")},
         "compensation": {
@@ -187,6 +192,7 @@ TRACK = StateCodec(
             "queued_in": Key("listed_in"),
             "taken": Key("undoes", _read_taken, _write_taken),
         },
+        "cancellation": {"track": Key("!cancelled_by"), "clearing": Key("!clearing")},
         "deferred": {"operations": Key("!deferred", _read_operations, lambda listed: [*map(Operation.store, listed)])},
     },
 )

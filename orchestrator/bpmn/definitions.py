@@ -448,3 +448,17 @@ def is_canvas(process: Process) -> bool:
 def fans_out(node: Node) -> bool:
     """Whether a node's iterations run side by side."""
     return isinstance(node, Activity) and isinstance(node.loop, MultiInstance) and not node.loop.sequential
+
+
+def is_plain_scope(node: Node) -> bool:
+    """One that runs once, and so can be entered or left in the middle."""
+    return type(node) in (SubProcess, Transaction) and isinstance(node, SubProcess) and node.loop is None
+
+
+def scopes_around(process: Process, node: Node) -> list[str]:
+    """The ids of its sub-processes, the outermost first."""
+    around: list[str] = []
+    while node.scope_id:
+        around.insert(0, node.scope_id)
+        node = process.nodes[node.scope_id]
+    return around

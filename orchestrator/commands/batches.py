@@ -71,6 +71,7 @@ class BatchOperations(Operations):
         *,
         version: OfVersion = None,
         business_key: WithBusinessKey = None,
+        compensate: Annotated[bool, Flag("Undo their completed steps first")] = False,
         everything: Everything = False,
         batch_id: BatchId = None,
     ) -> str:

@@ -269,12 +269,44 @@ class Operations:
         """Move one timer. A time in the past fires it at once."""
 
     @operation(
+        "orchestrator.service.operations.redirect:skip",
+        Section.REPAIR,
+        Http("POST", "/waiters/{waiter_id}/skip", body="variables"),
+        Cli("Skipped {waiter_id}."),
+    )
+    def skip(
+        self,
+        waiter_id: Annotated[str, RecordId()],
+        variables: Annotated[Json | None, JsonObject("Its result or payload", label=_VARIABLES)] = None,
+    ) -> None:
+        """End any wait as if it had completed. The id may also be an incident's."""
+
+    @operation(
+        "orchestrator.service.operations.redirect:move",
+        Section.REPAIR,
+        Http("POST", "/waiters/{waiter_id}/move"),
+        Cli("Moved {waiter_id} to {to}."),
+    )
+    def move(
+        self,
+        waiter_id: Annotated[str, RecordId()],
+        to: Annotated[str, Text("The id of the element at which to go on")],
+        variables: Annotated[Json | None, JsonObject("Variables to set on the way", label=_VARIABLES)] = None,
+    ) -> None:
+        """Cancel a wait, and go on at another element, earlier or later. The id may also be an incident's."""
+
+    @operation(
         "orchestrator.service.operations.repair:cancel",
         Section.REPAIR,
         Http("POST", "/instances/{instance_id}/cancel"),
         Cli("Cancelled", bulk=ACTIVE_INSTANCES),
     )
-    def cancel(self, instance_id: Annotated[str, Text()]) -> None:
+    def cancel(
+        self,
+        instance_id: Annotated[str, Text()],
+        *,
+        compensate: Annotated[bool, Flag("Undo its completed steps first, with their compensation handlers")] = False,
+    ) -> None:
         """Cancel an instance, with every process that it has called."""
 
     @operation(

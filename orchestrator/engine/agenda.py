@@ -53,6 +53,7 @@ class Verb(StrEnum):
     RESUME = auto()
     SET_ASIDE = auto()
     TAKE_UP = auto()
+    UNWIND = auto()
 
 
 class Operation(NamedTuple):

@@ -97,7 +97,7 @@ class DeployedProcess:
             if isinstance(node, InclusiveGateway | ComplexGateway) and len(node.incoming) > 1
         ]
         return {
-            join.id: {flow.id: self._leading_to(flow.source_id, join.id) for flow in join.incoming} for join in joins
+            join.id: {flow.id: self.leading_to(flow.source_id, join.id) for flow in join.incoming} for join in joins
         }
 
     @cached_property
@@ -111,7 +111,8 @@ class DeployedProcess:
                 before[target].append(node.id)
         return dict(before)
 
-    def _leading_to(self, element_id: str, avoiding: str) -> frozenset[str]:
+    def leading_to(self, element_id: str, avoiding: str) -> frozenset[str]:
+        """An element, and those from which a track can come to it without passing `avoiding`."""
         found, frontier = {avoiding}, [element_id]
         while frontier:
             if (current := frontier.pop()) not in found:

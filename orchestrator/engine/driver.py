@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from orchestrator.engine.agenda import Operation, Verb
 from orchestrator.engine.elements import events
 from orchestrator.engine.events import conditions, held, signals, subscriptions
-from orchestrator.engine.flow import compensation, joins, lifecycle, loops, termination
+from orchestrator.engine.flow import compensation, joins, lifecycle, loops, termination, unwinding
 from orchestrator.engine.operations import suspension
 from orchestrator.engine.run import Run
 from orchestrator.engine.state.entities import Fault, Role
@@ -43,6 +43,7 @@ OPERATIONS: dict[Verb, Callable[..., None]] = {
     Verb.RESUME: lambda run, track: None,  # It only keeps the step open, for a worker to take up.
     Verb.SET_ASIDE: suspension.set_aside,
     Verb.TAKE_UP: suspension.take_up,
+    Verb.UNWIND: unwinding.cleared,
 }
 
 

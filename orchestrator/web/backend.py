@@ -47,6 +47,11 @@ class Backend:
                 self._census_expires = monotonic() + (took * CACHE_FACTOR if took > SLOW_COUNT_SECONDS else 0)
             return self._census
 
+    def element_labels(self, process_id: str, version: int) -> dict[str, str]:
+        """The type and name of every node, by id."""
+        deployed = self._store.read(lambda tx: tx.catalog.find_process(process_id, version))
+        return {id: node.label for id, node in deployed.process.nodes.items()} if deployed else {}
+
     def element_names(self, process_id: str, version: int | None = None) -> dict[str, str]:
         """The names of a process and of its nodes, by id."""
         deployed = self._store.read(lambda tx: tx.catalog.find_process(process_id, version))

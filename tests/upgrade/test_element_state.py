@@ -68,6 +68,10 @@ OF_TRACK = {
     "before": 11,
     "listed_in": 1,
     "undoes": {"owner": 1, "position": 3, "notes": UNDO},
+    "!target": "old_task",
+    "!late": {"old_join": ["old_flow"]},
+    "!cancelled_by": 14,
+    "!clearing": True,
     "!deferred": [["enter", 3, ["old_flow"], 0]],
 }
 NOON = "2030-03-04T12:00:00+00:00"

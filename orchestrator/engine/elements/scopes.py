@@ -1,9 +1,18 @@
 """Processes and sub-processes: where the tracks inside them begin."""
 
-from orchestrator.bpmn.definitions import Activity, AdHocSubProcess, Event, EventGateway, Node, SubProcess
+from orchestrator.bpmn.definitions import (
+    Activity,
+    AdHocSubProcess,
+    Event,
+    EventGateway,
+    Node,
+    ParallelGateway,
+    SubProcess,
+    scopes_around,
+)
 from orchestrator.engine import evaluation
 from orchestrator.engine.agenda import Verb
-from orchestrator.engine.flow import compensation
+from orchestrator.engine.flow import branches, compensation
 from orchestrator.engine.run import Run
 from orchestrator.engine.state.entities import Track
 
@@ -18,8 +27,23 @@ def begin_scope(run: Run, scope: Track) -> None:
     if trigger := scope.state.scope.trigger:
         scope.state.scope.trigger = None
         _begin_at_trigger(run, scope, run.node(scope, trigger.element_id), trigger.event)
+    elif target := scope.state.scope.target:
+        scope.state.scope.target = None
+        _begin_towards(run, scope, run.node(scope, target))
     else:
         _begin_at(run, scope, list(contents.start_ids))
+
+
+def _begin_towards(run: Run, scope: Track, target: Node) -> None:
+    """An operator has moved a track to an element of this scope, or of one inside it."""
+    deployed = run.deployed(scope)
+    path = [*scopes_around(deployed.process, target), target.id]
+    track = run.spawn(scope, path[path.index(scope.element_id) + 1])
+    track.state.scope.target = None if track.element_id == target.id else target.id
+    run.queue(Verb.ENTER, track)
+    for join in branches.joins_in(run, scope, (ParallelGateway,)):
+        if flows := branches.of_element(deployed, track.element_id, join):
+            branches.fill(run, scope, join, branches.others(join, flows))
 
 
 def _begin_at(run: Run, scope: Track, element_ids: list[str]) -> None:

@@ -47,7 +47,7 @@ def trigger(run: Run, waiter: Waiter, payload: Frame) -> None:
     if guards:
         handle(run, track, node, payload)
     else:
-        _resume(run, track, node, payload)
+        resume(run, track, node, payload)
 
 
 def handle(run: Run, guarded: Track, node: Node, payload: Frame) -> None:
@@ -81,7 +81,8 @@ def announce_failure(run: Run, track: Track, failure: Document) -> None:
                 _take_boundary(run, guarded, node, frame_of(failure) if node.into or node.outputs else {})
 
 
-def _resume(run: Run, track: Track, node: Node, payload: Frame) -> None:
+def resume(run: Run, track: Track, node: Node, payload: Frame) -> None:
+    """The track has caught the event that it stands at, or one behind the gateway that it stands at."""
     waiters.settle(run, track, by=node.id)
     track.result = track.result | payload
     if node.id == track.element_id:

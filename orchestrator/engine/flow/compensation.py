@@ -168,7 +168,7 @@ def pass_on(run: Run, track: Track, *, interrupted: bool) -> None:
         return
     state.has_records = False
     unreachable = track.role in (Role.PROCESS, Role.UNDO) or (
-        interrupted and not run.deployed(track).compensates_interrupted and state.owed is None
+        interrupted and state.owed is None and not _may_undo_interrupted(run, track)
     )
     heir = None if unreachable else run.scope(track)
     if heir:
@@ -176,6 +176,10 @@ def pass_on(run: Run, track: Track, *, interrupted: bool) -> None:
         if state.owed is not None and heir.state.compensation.owed is None:
             heir.state.compensation.owed = []
     run.then(Verb.HAND_OVER, track, track.id, heir and heir.id, track.element_id, interrupted)
+
+
+def _may_undo_interrupted(run: Run, track: Track) -> bool:
+    return run.deployed(track).compensates_interrupted or run.track(track.instance).state.cancellation.clearing
 
 
 def hand_over(run: Run, track: Track, source: int, target: int | None, via: str | None, interrupted: bool) -> None:
@@ -229,7 +233,10 @@ def proceed(run: Run, track: Track) -> None:
     newest = [each for owner in owners for each in run.tree.newest_records(owner, Shelf.UNDO, 1, state.before)]
     if not newest:
         _end_throw(run, track)
-        run.then(Verb.THROW, track)
+        if track.role is Role.CANCELLATION:
+            run.end(track)
+        else:
+            run.then(Verb.THROW, track)
         return
     record = max(newest, key=lambda each: each.position)
     undo = undo_of(record)

@@ -5,9 +5,10 @@ The scope's `JoinsState` lists them. Each also has a waiter, so that queries sho
 
 from collections.abc import Iterable
 
-from orchestrator.bpmn.definitions import Activity, ComplexGateway, Node
+from orchestrator.bpmn.definitions import Activity, ComplexGateway, Node, ParallelGateway
 from orchestrator.engine import evaluation
 from orchestrator.engine.agenda import Verb
+from orchestrator.engine.flow import branches
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import waiters
 from orchestrator.engine.state.entities import Kind, Track, Value
@@ -65,9 +66,32 @@ def _firsts(flows: dict[str, list[int]]) -> list[int]:
 
 
 def arrive_at_parallel(run: Run, track: Track, node: Node, flow_id: str) -> None:
+    late = run.scope(track).state.joins.late
+    if flow_id in late.get(node.id, ()):
+        late[node.id].remove(flow_id)
+        if not late[node.id]:
+            del late[node.id]
+        run.end(track)
+        return
     scope = _park(run, track, flow_id)
     if len(flows := waiting(scope, node.id)) == len(node.incoming):
         _merge(run, scope, _firsts(flows))
+
+
+def force(run: Run, track: Track) -> None:
+    """Let a parked track's join go on with the tokens that it has. It absorbs those that are still on their way."""
+    node, scope = run.node(track), run.scope(track)
+    flows, state = waiting(scope, node.id), scope.state.joins
+    tokens = [track.id if track.id in tracks else tracks[0] for tracks in flows.values()]
+    if isinstance(node, Activity):
+        tokens = [each for tracks in flows.values() for each in tracks]
+    elif isinstance(node, ParallelGateway):
+        coming = {flow for _, ahead in branches.occupied(run, scope, node) for flow in ahead}
+        if missing := sorted(coming - set(flows)):
+            state.late.setdefault(node.id, []).extend(missing)
+    else:
+        state.resetting.setdefault(node.id, list(flows))
+    _merge(run, scope, tokens)
 
 
 def arrive_at_activity(run: Run, track: Track, node: Activity, flow_id: str) -> None:

@@ -13,7 +13,7 @@ from orchestrator.engine.agenda import Lane, Verb
 from orchestrator.engine.elements import behaviour_of, calls
 from orchestrator.engine.elements.scopes import begin_scope
 from orchestrator.engine.events import arming
-from orchestrator.engine.flow import compensation, detaching
+from orchestrator.engine.flow import compensation, detaching, unwinding
 from orchestrator.engine.flow.loops import index_of
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import frames, instances, waiters
@@ -36,7 +36,7 @@ def enter(run: Run, track: Track, flow_id: str | None = None) -> None:
     if node.inputs and not run.is_loop(track):
         run.then(Verb.PREPARE, track)
     else:
-        run.then(_after_inputs(track) if _may_arm(track, node) else Verb.BEGIN, track)
+        run.then(after_inputs(track) if _may_arm(track, node) else Verb.BEGIN, track)
 
 
 def _may_arm(track: Track, node: Node) -> bool:
@@ -52,12 +52,12 @@ def prepare(run: Run, track: Track, caught: bool = False) -> None:
         track.local = evaluation.inputs(run, track, run.deployed(track).process.defaults) | track.local
     else:
         track.local = evaluation.inputs(run, track, run.node(track).inputs)
-    run.then(Verb.COMPLETE if caught else _after_inputs(track), track)
+    run.then(Verb.COMPLETE if caught else after_inputs(track), track)
     if track.role is Role.PROCESS and run.deployed(track).process.data_keys:
         run.then(Verb.LEARN, track)
 
 
-def _after_inputs(track: Track) -> Verb:
+def after_inputs(track: Track) -> Verb:
     return Verb.OPEN if track.state.scope.trigger else Verb.ARM
 
 
@@ -103,6 +103,10 @@ def drained(run: Run, track: Track) -> None:
         run.end(track)
     elif track.role is Role.DETACHED:
         detaching.drained(run, track)
+    elif track.role is Role.CANCELLATION:
+        unwinding.drained(run, track)
+    elif track.role is Role.PROCESS and unwinding.has_begun(track):
+        unwinding.finish(run, track)
     elif track.role is Role.PROCESS:
         _complete_process(run, track)
     elif track.active:
@@ -124,10 +128,11 @@ def _complete_process(run: Run, process: Track) -> None:
     instances.close(run, process, InstanceState.COMPLETED)
 
 
-def complete(run: Run, track: Track) -> None:
+def complete(run: Run, track: Track, mapped: bool = True) -> None:
+    """Unless it is `mapped`, the result is written as it is, because an operator has skipped the output mappings."""
     node = run.node(track)
     waiters.settle(run, track, by=node.id)
-    unnamed, named = evaluation.outputs(run, track, node, outside=True)
+    unnamed, named = evaluation.outputs(run, track, node, outside=True) if mapped else (track.result, {})
     run.then(Verb.ITERATED if track.role is Role.ITERATION else Verb.LEAVE, track)
 
     writer = track

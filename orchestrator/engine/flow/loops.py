@@ -24,7 +24,7 @@ ITEMS_PER_PAGE = 50
 RESULTS_ON_TRACK = 100  # More names than this move from the loop's track to a record.
 
 
-def _loop(run: Run, track: Track) -> MultiInstance | StandardLoop:
+def loop_of(run: Run, track: Track) -> MultiInstance | StandardLoop:
     node = run.node(track)
     assert isinstance(node, Activity)
     assert node.loop is not None
@@ -45,7 +45,7 @@ def _total(track: Track) -> int:
 
 
 def begin(run: Run, track: Track) -> None:
-    loop, state = _loop(run, track), track.state.loop
+    loop, state = loop_of(run, track), track.state.loop
     if isinstance(loop, MultiInstance):
         runs = state.total = _lay_out(run, track, loop)
     else:
@@ -97,7 +97,7 @@ def spawn(run: Run, track: Track, visit: int) -> None:
     state = track.state.loop
     if state.visit != visit:
         return
-    loop = _loop(run, track)
+    loop = loop_of(run, track)
     count = 1
     if isinstance(loop, MultiInstance):
         run.rewind(track)
@@ -131,7 +131,7 @@ def _locals(run: Run, track: Track, loop: MultiInstance | StandardLoop, index: i
 
 def iterated(run: Run, iteration: Track, may_signal: bool = False) -> None:
     """An iteration's activity has completed."""
-    track, loop = run.parent(iteration), _loop(run, iteration)
+    track, loop = run.parent(iteration), loop_of(run, iteration)
     if isinstance(loop, StandardLoop):
         decided = not _repeats(run, iteration, loop, first=False)
         run.then(Verb.NEXT, iteration, decided)
@@ -152,16 +152,22 @@ def iterated(run: Run, iteration: Track, may_signal: bool = False) -> None:
 
     if output and loop.output_collection:
         run.tree.add_record(Record(track.id, Shelf.OUTPUTS, index_of(iteration), {"": output}))
+    count_finished(run, iteration)
+    after_events(run, iteration, events, decided, Lane.NOW)
+
+
+def count_finished(run: Run, iteration: Track) -> None:
+    """Count a multi-instance iteration, and keep its results for when the loop completes."""
+    track = run.parent(iteration)
     private = frames.private_names(run, iteration)
     track.result.update((name, value) for name, value in iteration.own.items() if name not in private)
     if len(track.result) > RESULTS_ON_TRACK:
         run.tree.add_record(Record(track.id, Shelf.RESULTS, run.tree.next_id(), track.result))
         track.result, track.state.loop.spilled = {}, True
     track.state.loop.finished += 1
-    _after(run, iteration, events, decided, Lane.NOW)
 
 
-def _after(run: Run, iteration: Track, events: list[int], decided: bool, lane: Lane) -> None:
+def after_events(run: Run, iteration: Track, events: list[int], decided: bool, lane: Lane) -> None:
     # One operation at a time, so that an event which fails holds its iteration until `retry`.
     if events:
         run.queue(Verb.ANNOUNCE, iteration, events, decided, lane=lane)
@@ -181,15 +187,15 @@ def _counters(track: Track, loop: MultiInstance) -> Frame:
 
 def announce(run: Run, iteration: Track, events: list[int], decided: bool) -> None:
     """Throw the first of these events of the loop's `behavior`."""
-    loop = _loop(run, iteration)
+    loop = loop_of(run, iteration)
     assert isinstance(loop, MultiInstance)
     throwing.emit(run, iteration, loop.events[events[0]].event)
-    _after(run, iteration, events[1:], decided, Lane.READY)  # After the tracks that the event has started.
+    after_events(run, iteration, events[1:], decided, Lane.READY)  # After the tracks that the event has started.
 
 
 def advance(run: Run, iteration: Track, decided: bool) -> None:
     """Take a finished iteration away, and go on with the next one or with the end of the loop."""
-    track, loop = run.parent(iteration), _loop(run, iteration)
+    track, loop = run.parent(iteration), loop_of(run, iteration)
     if detaching.is_needed(iteration):
         detaching.detach(run, iteration)
     else:
@@ -209,7 +215,7 @@ def advance(run: Run, iteration: Track, decided: bool) -> None:
 
 def gather(run: Run, track: Track) -> None:
     """The loop completes: its iterations' results and its output collection are published."""
-    loop = _loop(run, track)
+    loop = loop_of(run, track)
     waiters.settle(run, track, by=track.element_id)
     run.then(Verb.LEAVE, track)
     if isinstance(loop, MultiInstance):

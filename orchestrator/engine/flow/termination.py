@@ -1,7 +1,7 @@
 """Cancelling tracks, innermost first, a page at a time."""
 
 from orchestrator.engine.agenda import Verb
-from orchestrator.engine.flow import compensation, loops
+from orchestrator.engine.flow import compensation, loops, unwinding
 from orchestrator.engine.flow.joins import forget
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import instances, waiters
@@ -24,6 +24,8 @@ def clear(run: Run, track: Track, by: str, keep: int | None = None) -> None:
 
 def terminate(run: Run, track: Track, by: str) -> None:
     """Cancel a track with everything inside it. Its parent is not told: the caller decides what happens next."""
+    if track.role is Role.PROCESS and unwinding.adopts(run, track):
+        return
     if track.children:
         run.then(Verb.TERMINATE, track, by)
         clear(run, track, by)

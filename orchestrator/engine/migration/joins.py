@@ -30,10 +30,11 @@ class Joins:
         for flows in state.waiting.values():
             self._arrivals |= {track: place for tracks in flows.values() for place, track in enumerate(tracks)}
         state.waiting, state.positions = {}, {}
+        state.late = {join: flows for join, flows in state.late.items() if counterparts.node(join)}
         state.resetting = {
             join: flows
             for join, flows in state.resetting.items()
-            if isinstance(counterparts.node(join), ComplexGateway)
+            if isinstance(counterparts.node(join), ComplexGateway | InclusiveGateway)
         }
 
     def note_old(self, run: Run, track: Track) -> None:

@@ -10,14 +10,14 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from orchestrator.bpmn.definitions import Activity, MultiInstance, Node, SubProcess
+from orchestrator.bpmn.definitions import Activity, MultiInstance, Node, SubProcess, is_plain_scope, scopes_around
 from orchestrator.engine.agenda import Verb
 from orchestrator.engine.migration import undos, waits
 from orchestrator.engine.migration.context import Context
 from orchestrator.engine.migration.counterparts import Counterparts
 from orchestrator.engine.migration.joins import Joins
 from orchestrator.engine.migration.reachability import Token
-from orchestrator.engine.migration.scopes import Scopes, is_plain_scope
+from orchestrator.engine.migration.scopes import Scopes
 from orchestrator.engine.operations import repairs
 from orchestrator.engine.run import Run
 from orchestrator.engine.state.entities import Fault, Frame, Incident, Kind, Role, Track, Value
@@ -94,7 +94,7 @@ class Migration:
         new_inputs: frozenset[str] = frozenset()
         if track.role is Role.FLOW:
             self._joins.note_old(run, track)
-        if track.role is not Role.PROCESS:
+        if track.role not in (Role.PROCESS, Role.CANCELLATION):
             old = context.old.nodes[track.element_id]
             if self._is_dropped(track, old):
                 assert isinstance(old, SubProcess)
@@ -131,6 +131,11 @@ class Migration:
         if new and flow_id and context.counterparts.flow(flow_id) is None:
             context.problem(old, f'has a token from the flow "{flow_id}", which has no counterpart. Map that flow.')
             return None
+        if new and (target_id := track.state.scope.target):
+            target = context.counterparts.node(target_id)
+            if target is None or new.id not in scopes_around(context.new, target):
+                context.problem(old, f'is about to begin at "{target_id}", which has no counterpart in it. Map that.')
+                return None
         loops = [
             each.loop for each in (old, new) if isinstance(each, Activity) and isinstance(each.loop, MultiInstance)
         ]

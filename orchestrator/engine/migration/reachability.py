@@ -76,12 +76,3 @@ def main_path(process: Process, scope: SubProcess) -> Collection[str]:
             found.add(node.id)
             frontier += [*(each.target_id for each in node.outgoing), *_jumps(node)]
     return found
-
-
-def scopes_around(process: Process, node: Node) -> list[str]:
-    """The ids of its sub-processes, the outermost first."""
-    around: list[str] = []
-    while node.scope_id:
-        around.insert(0, node.scope_id)
-        node = process.nodes[node.scope_id]
-    return around

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from orchestrator.bpmn.definitions import Node, SubProcess, Transaction
+from orchestrator.bpmn.definitions import Node, SubProcess, is_plain_scope, scopes_around
 from orchestrator.engine.flow import detaching
 from orchestrator.engine.migration import reachability, waits
 from orchestrator.engine.migration.context import BY, Context
@@ -10,11 +10,6 @@ from orchestrator.engine.run import Run
 from orchestrator.engine.state import waiters
 from orchestrator.engine.state.entities import Role, Track
 from orchestrator.values import encode
-
-
-def is_plain_scope(node: Node) -> bool:
-    """One that runs once, and so can be entered or left in the middle."""
-    return type(node) in (SubProcess, Transaction) and isinstance(node, SubProcess) and node.loop is None
 
 
 class Scopes:
@@ -59,7 +54,7 @@ class Scopes:
         while parent.id in self.dropped:
             parent = run.parent(parent)
 
-        around = reachability.scopes_around(context.new, new)
+        around = scopes_around(context.new, new)
         if scope.role is not Role.PROCESS and scope.element_id not in around:
             context.problem(old, f'is no longer inside "{scope.element_id}", where its track is. Move it out first.')
             return

@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from orchestrator.bpmn.definitions import Activity, Node, Process
+from orchestrator.bpmn.definitions import Activity, Node, Process, scopes_around
 from orchestrator.engine.flow.compensation import undo_of
-from orchestrator.engine.migration import reachability
 from orchestrator.engine.migration.context import Context
 from orchestrator.engine.migration.scopes import Scopes
 from orchestrator.engine.run import Run
@@ -93,5 +92,5 @@ def _host_of(process: Process, handler_id: str) -> Node | None:
 
 def _below(process: Process, step: Node, level: str | None) -> list[str]:
     """The way down to a step from the scope `level`: its sub-processes, and then itself."""
-    path = [*reachability.scopes_around(process, step), step.id]
+    path = [*scopes_around(process, step), step.id]
     return path[path.index(level) + 1 :] if level in path[:-1] else path[-1:] if level else path

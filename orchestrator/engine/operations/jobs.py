@@ -12,6 +12,7 @@ from orchestrator.bpmn.definitions import (
     DecisionTask,
     JobDefinition,
     JobTask,
+    Node,
     SignatureCall,
     ThrowEvent,
 )
@@ -88,7 +89,10 @@ def identity(waiter: Waiter) -> JobIdentity:
 
 
 def job_of(instance: Instance, waiter: Waiter) -> JobDefinition | None:
-    node = instance.deployed.process.nodes.get(waiter.element_id)  # A cancelled job's may be gone since a migration.
+    return job_at(instance.deployed.process.nodes.get(waiter.element_id))  # A migration may remove a cancelled job's.
+
+
+def job_at(node: Node | None) -> JobDefinition | None:
     return node.job if isinstance(node, JobTask | DecisionTask | ThrowEvent) else None
 
 
@@ -272,10 +276,15 @@ def reject(run: Run, waiter: Waiter, reason: str, *, succeeded: bool) -> None:
 
 
 def settle_rejected(run: Run, incident: Incident, report: Callable[[Run, Waiter], None]) -> None:
-    """An operator reports the outcome that could not be stored. A job is opened only to take that report."""
+    """An operator reports the outcome that could not be stored."""
     track = run.track(incident.operation.track)
     track.incidents.remove(incident.id)
     run.tree.remove_incident(incident.id)
+    report_without_job(run, track, report)
+
+
+def report_without_job(run: Run, track: Track, report: Callable[[Run, Waiter], None]) -> None:
+    """A job is opened only to take the report."""
     track.state.work.repeats = None
     waiter = waiters.new(run, track, Kind.JOB)
     waiters.add(run, track, waiter)

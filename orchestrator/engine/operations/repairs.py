@@ -5,12 +5,15 @@ from datetime import datetime
 from orchestrator.bpmn.definitions import Activity, Message, MultiInstance, events_of
 from orchestrator.engine.agenda import Lane, Operation, Verb
 from orchestrator.engine.events import subscriptions
+from orchestrator.engine.flow import unwinding
 from orchestrator.engine.operations import suspension
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import frames, waiters
-from orchestrator.engine.state.entities import ROOT, Code, Frame, Incident, Role, Track, Waiter
+from orchestrator.engine.state.entities import OPERATOR, ROOT, Code, Frame, Incident, Role, Track, Waiter
 
-OPERATOR = "an operator"
+
+class Refusal(Exception):
+    """A repair cannot be done. The tree may be half changed, and must not be stored."""
 
 
 def cancel(run: Run) -> None:
@@ -27,6 +30,15 @@ def cancel(run: Run) -> None:
     root.active = True  # Even if no worker has started it yet, its history must show the cancellation.
     run.then(Verb.TERMINATE, root, OPERATOR)
     agenda.lanes[Lane.NOW].extendleft(reversed(kept))
+
+
+def cancel_with_compensation(run: Run) -> None:
+    """For a tree that has no step. A suspended one is resumed, so that its handlers can run."""
+    if not unwinding.has_begun(root := run.track(ROOT)):
+        suspension.drop_deferred(run.tree)
+        unwinding.begin(run, root)
+    if run.tree.suspended_at:
+        run.agenda.add(Lane.NOW, suspension.resume(run.tree, run.now))
 
 
 def cancel_iteration(run: Run, track: Track) -> bool:

@@ -43,8 +43,10 @@ class ScopeState:
 
     trigger: StartTrigger | None = None  # Until the scope has begun.
     interrupted: bool = False  # No event sub-process may start in it any more.
+    target: str | None = None  # Until the scope has begun: the element inside it that a track is being moved to.
 
     def rename(self, new_id: Rename) -> None:
+        self.target = self.target and new_id(self.target)
         if self.trigger:
             self.trigger = self.trigger._replace(element_id=new_id(self.trigger.element_id))
 
@@ -122,9 +124,10 @@ class JoinsState:
     """Of a scope, about the joins directly inside it."""
 
     waiting: dict[str, dict[str, list[int]]] = field(default_factory=dict)  # Track ids, by join and incoming flow.
-    resetting: dict[str, list[str]] = field(default_factory=dict)  # The flows used by each complex gateway that fired.
+    resetting: dict[str, list[str]] = field(default_factory=dict)  # The flows used by each join that fired early.
     positions: dict[str, int] = field(default_factory=dict)  # How many of the scope's tracks are at each element.
     check_queued: bool = False  # The agenda has a REJOIN for this scope.
+    late: dict[str, list[str]] = field(default_factory=dict)  # The flows whose tokens each skipped parallel join drops.
 
     def rename(self, new_id: Rename) -> None:
         self.waiting = {
@@ -132,6 +135,7 @@ class JoinsState:
             for join, flows in self.waiting.items()
         }
         self.resetting = {new_id(join): [new_id(flow) for flow in flows] for join, flows in self.resetting.items()}
+        self.late = {new_id(join): [new_id(flow) for flow in flows] for join, flows in self.late.items()}
         self.positions = {new_id(element): count for element, count in self.positions.items()}
 
 
@@ -141,6 +145,14 @@ class OutlivingState:
 
     outlives_parent: bool = False  # The track's parent completes without waiting for it.
     children: int | None = None  # How many of its children outlive it. None if it never had one.
+
+
+@dataclass(slots=True)
+class CancellationState:
+    """Of a process that is cancelled with compensation. See `unwinding.py`."""
+
+    track: int | None = None  # The one that throws the compensation.
+    clearing: bool = False  # Its other tracks are still being cancelled.
 
 
 @dataclass(slots=True)
@@ -336,6 +348,7 @@ class TrackState:
     joins = Part(JoinsState)
     outliving = Part(OutlivingState)
     compensation = Part(CompensationState)
+    cancellation = Part(CancellationState)
     deferred = Part(DeferredState)
     unknown: Unknown = ()
 

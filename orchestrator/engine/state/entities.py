@@ -48,6 +48,7 @@ class InstanceState(StrEnum):
 
 
 ROOT = 1  # The number of a tree's first instance.
+OPERATOR = "an operator"  # In place of an element, as what has cancelled a track or closed a waiter.
 
 
 @dataclass(slots=True, eq=False)
@@ -73,6 +74,7 @@ class Role(StrEnum):
     BOUNDARY_PATH = "handler"  # Keeps the payload of a non-interrupting boundary event for the tracks on its path.
     UNDO = "undo"  # Runs one compensation handler.
     DETACHED = "detached"  # A sub-process that has completed, kept as the scope of paths that outlive it.
+    CANCELLATION = "cancellation"  # Compensates an instance that is being cancelled. Its element is the process.
 
 
 @dataclass(slots=True, eq=False)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from orchestrator import records
 from orchestrator.bpmn.definitions import Message, events_of
 from orchestrator.engine.events import subscriptions
-from orchestrator.engine.flow import joins
+from orchestrator.engine.flow import joins, unwinding
 from orchestrator.engine.flow.loops import index_of
 from orchestrator.engine.run import Run
 from orchestrator.engine.state.entities import Fault, Frame, InstanceState, Kind, Role, Track, Waiter
@@ -47,6 +47,8 @@ def explain(
     elif tree.suspended_at:
         command = shlex.join(["orchestrator", "resume", tree.root.id])
         reason = f"{subject} has been suspended since {when(tree.suspended_at)}. Let it go on with: {command}"
+    elif unwinding.has_begun(run.track(instance.number)):
+        reason = f"{subject} is being cancelled, and ends when its compensation handlers have run."
     elif step:
         reason = f"{subject} waits for a worker to {'finish a long step' if tracks else 'run its next step'}."
     else:

@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 from orchestrator.bpmn.definitions import Activity, MultiInstance, events_of
 from orchestrator.engine.events import routing
 from orchestrator.engine.events.routing import Candidate, Verdict
-from orchestrator.engine.operations.repairs import OPERATOR
-from orchestrator.engine.state.entities import Kind
+from orchestrator.engine.state.entities import OPERATOR, Kind
 from orchestrator.models.messages import messages
 from orchestrator.models.messages.candidates import Search
 from orchestrator.models.messages.key_normalisation import normalised

@@ -14,7 +14,7 @@ from orchestrator.models.messages import addresses
 from orchestrator.models.store import Store
 from orchestrator.service.runtime import ordering
 from orchestrator.service.runtime.dispatcher import Dispatcher, Halted
-from orchestrator.service.runtime.outcomes import Outcome
+from orchestrator.service.runtime.outcomes import Again, Outcome
 from orchestrator.service.runtime.unit_of_work import UnitOfWork
 from orchestrator.values import Document
 
@@ -37,7 +37,7 @@ def locate(store: Store, instance_id: str) -> tuple[int, int]:
     return place
 
 
-def cancel(dispatcher: Dispatcher, instance_id: str) -> None:
+def cancel(dispatcher: Dispatcher, instance_id: str, compensate: bool) -> None:
     """Cancelling an instance that has ended changes nothing."""
     tree_id, number = locate(dispatcher.store, instance_id)
 
@@ -53,15 +53,25 @@ def cancel(dispatcher: Dispatcher, instance_id: str) -> None:
                 f'Instance "{instance_id}" was called by another, which would wait for it for ever. '
                 f'Cancel the outermost caller, "{tree.root.id}".'
             )
+        if compensate and tree.halted:
+            raise Halted(
+                f'Instance "{instance_id}" is halted, so no handler can run. '
+                "Retry its step_crashed incident, or cancel it without compensation."
+            )
+        if compensate and tree.step:  # It may be about to complete an activity that then has to be undone.
+            if waiting := ordering.before_start(work, tree):
+                return waiting
+            work.step(tree)
+            return Again()
         if waiting := ordering.before_cancel(work, tree):
             return waiting
-        work.step(tree, repairs.cancel)
+        work.step(tree, repairs.cancel_with_compensation if compensate else repairs.cancel)
         unfinished = tree.step is not None
         return None
 
     dispatcher.in_turn(begin, overtaking=True)
     if unfinished:
-        dispatcher.on_tree(tree_id, lambda work, tree: None, no_instance(instance_id), first=None)
+        dispatcher.finish_step(tree_id, no_instance(instance_id))
 
 
 def set_variables(dispatcher: Dispatcher, instance_id: str, variables: Document, track_id: object) -> None:
@@ -126,7 +136,7 @@ def cancel_iteration(dispatcher: Dispatcher, track_id: object) -> None:
         return tree.step is not None
 
     if dispatcher.on_tree(tree_id, apply, missing):
-        dispatcher.on_tree(tree_id, lambda work, tree: None, missing, first=None)
+        dispatcher.finish_step(tree_id, missing)
 
 
 def _on_waiter(dispatcher: Dispatcher, waiter_id: object, kind: Kind, repair: Callable[[Run, Waiter], None]) -> None:

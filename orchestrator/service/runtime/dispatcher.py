@@ -276,6 +276,10 @@ class Dispatcher(Transactions):
         self.in_turn(run)
         return results[-1]
 
+    def finish_step(self, tree_id: int, missing: str) -> None:
+        """For a repair whose step takes more than one chunk."""
+        self.on_tree(tree_id, lambda work, tree: None, missing, first=None)
+
 
 @lru_cache(maxsize=100)
 def _warn_once(reason: str) -> None:

@@ -111,6 +111,8 @@ def _arguments(view: View, repair: Repair) -> dict[str, Any]:
         if not (variables := view.json_field("variables")):
             raise InvalidInput("Give the variables to set.")
         return {"variables": variables}
+    if repair.name == "cancel":
+        return {"compensate": bool(view.form.get("compensate"))}
     if repair.name == "reschedule":
         return {"due_at": view.form.get("due_at", "").strip() or view.backend.now()}
     if repair.name == "replay":

@@ -26,6 +26,7 @@ def page(view: ViewDep) -> Response:
         instance=instance,
         explanation=explanation,
         names=backend.element_names(instance.process_id, instance.version),
+        elements=backend.element_labels(instance.process_id, instance.version),
         diagram=Markup(diagram_of(client, instance)),
         near_messages=_near_messages(client, explanation),
         timeline=client.history(instance.id).page(view.query.get("timeline"), STEPS, newest_first=True),
@@ -39,6 +40,9 @@ def repair(view: ViewDep) -> Response:
     return view.run_action(
         {
             "cancel": lambda _: client.cancel(view.id),
+            "compensate": lambda _: client.cancel(view.id, compensate=True),
+            "skip": lambda _: client.skip(target, view.json_field("variables")),
+            "move": lambda _: client.move(target, view.form.get("to", "").strip(), view.json_field("variables")),
             "suspend": lambda _: client.suspend(view.id),
             "resume": lambda _: client.resume(view.id),
             "cancel_iteration": lambda _: client.cancel_iteration(target),

@@ -141,6 +141,21 @@ def test_prune_deletes_what_its_dry_run_counts(cli, box):
     assert states(box) == ["active"]
 
 
+def test_an_instance_is_steered_suspended_and_undone(cli, box):
+    box.deploy(bpmn(process("p", row(receive("a", "go"), receive("b", "go")))))
+    instance = box.start("p")
+    cli("skip", next(box.waiters(instance)).id, "--variables", '{"n": 1}')
+    waiter = next(box.waiters(instance)).id
+    assert 'no element "c"' in cli.refusal("move", waiter, "c")
+    assert cli("move", waiter, "a") == f"Moved {waiter} to a.\n"
+    cli("suspend", instance)
+    assert [each["variables"] for each in cli.json("instances", "--suspended")] == [{"n": 1}]
+    cli("resume", instance)
+    assert cli.json("instances", "--suspended") == []
+    cli("cancel", instance, "--compensate")
+    assert "compensating" in [each.event for each in box.history(instance)]
+
+
 def test_a_dry_run_of_a_migration_fails_until_a_mapping_mends_it(cli, box):
     def deploy(step):
         box.deploy(bpmn(process("p", row(receive(step, "go")))))

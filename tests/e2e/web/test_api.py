@@ -246,6 +246,22 @@ def test_an_instance_is_migrated_once_its_problem_is_mended(shop, http):
     assert [each.element_id for each in shop.waiters(process_id="p")] == ["await_go"]
 
 
+def test_an_instance_is_steered_suspended_and_undone(shop, http):
+    shop.deploy(bpmn(process("p", chain(start("begin"), receive("a", "go"), receive("b", "go"), end("done")))))
+    instance = shop.start("p")
+
+    def on_waiter(action, body):
+        return http.post(f"/api/waiters/{next(shop.waiters(instance)).id}/{action}", json=body).status_code
+
+    assert [on_waiter("skip", {"n": 1}), on_waiter("move", {"to": "c"}), on_waiter("move", {})] == [204, 400, 400]
+    assert on_waiter("move", {"to": "a", "variables": {"m": 2}}) == 204
+    assert http.post(f"/api/instances/{instance}/suspend").status_code == 204
+    [listed] = http.get("/api/instances?suspended=true").json()["items"]
+    assert (listed["suspended"], listed["variables"]) == (True, {"n": 1, "m": 2})
+    assert http.post(f"/api/instances/{instance}/cancel", json={"compensate": True}).status_code == 204
+    assert "compensating" in [each.event for each in shop.history(instance)]
+
+
 def test_a_signal_starts_a_process(shop, http):
     shop.deploy(bpmn(process("p", chain(start("go", on("signal", "sale")), end()))))
     assert http.post("/api/signals/sale", json={"off": 10}).status_code == 202

@@ -93,6 +93,25 @@ def test_tracks_are_repaired_from_the_instances_page(shop, http):
     assert shop.instance(other).state == "cancelled"
 
 
+def test_an_instance_is_steered_suspended_and_undone_from_its_page(shop, http):
+    order = place(shop, "A-1", "a", card="expired")
+    page = parsed(submit(http, visit(http, "/instance", id=order), "Skip", variables='{"receipt": 7}'))
+    assert (marked(page, "incident"), shop.instance(order).variables["receipt"]) == (set(), 7)
+    refused = parsed(submit(http, page, "Move the track", to="aprove"), 400)
+    assert 'Did you mean "approve"' in text_of(refused, "//*[@role='alert']")
+    assert refused.xpath("//details[@open]//input[@name='to']/@value") == ["aprove"]
+    page = parsed(submit(http, refused, "Move the track", to="approve"))
+    assert marked(page, "waiting") == {"approve"}
+    page = parsed(submit(http, page, "Suspend"))
+    assert shop.instance(order).suspended
+    submit(http, parsed(submit(http, page, "Resume")), "Undo and cancel")
+    assert [each.event for each in shop.history(order) if each.element_id == "order"][-3:] == [
+        "resumed",
+        "compensating",
+        "cancelled",
+    ]
+
+
 def test_a_user_task_is_completed_with_its_result(shop, http):
     order = place(shop, "A-1", "a", total=5000, reviewer="accounts")
     page = visit(http, "/tasks")

@@ -92,6 +92,15 @@ def test_a_list_offers_only_the_repairs_that_honour_all_its_filters(shop, http):
             {"variables": '{"rush": true}'},
             lambda box: [each for each in box.instances() if each.variables.get("rush")],
         ),
+        (
+            "/instances",
+            {"business_key": "<b>&"},
+            "Cancel",
+            {"compensate": "yes"},
+            lambda box: [
+                line for each in box.instances() for line in box.history(each.id) if line.event == "compensating"
+            ],
+        ),
         ("/instances", {"business_key": "<b>&"}, "Suspend", {}, lambda box: box.instances(suspended=True)),
         ("/waiters", {"kind": "timer"}, "Reschedule", {}, lambda box: box.instances(state="completed")),
         ("/messages", {"name": "Confirm"}, "Replay", {"name": "confirm"}, lambda box: box.messages(state="delivered")),

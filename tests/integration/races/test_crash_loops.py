@@ -250,3 +250,23 @@ def test_tasks_that_are_only_lost_count_against_nothing(either_stack):
                 stack.run(wakeup)
     stack.pass_time(5)
     assert stack.state(instance) == "completed"
+
+
+def test_a_halted_tree_is_suspended_apart_from_that_and_cannot_be_steered(either_stack, monkeypatch):
+    stack = either_stack
+    with monkeypatch.context() as broken:
+        poison_element(broken, RuntimeError)
+        instance = set_off(stack, script("poison", "n", "=1"), receive("wait", "paid"))
+        pass_time(stack, 20)
+    [incident] = stack.incidents()
+    for repair in (lambda: stack.skip(incident.id), lambda: stack.cancel(instance, compensate=True)):
+        with pytest.raises(InvalidInput, match="is halted"):
+            repair()
+    stack.suspend(instance)
+    stack.retry(incident.id)
+    stack.send("paid", key=1)
+    pass_time(stack, 10)
+    assert (stack.instance(instance).suspended, stack.instance(instance).variables) == (True, {"id": 1})
+    stack.resume(instance)
+    pass_time(stack, 10)
+    assert stack.state(instance) == "completed"

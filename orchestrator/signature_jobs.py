@@ -67,7 +67,7 @@ def request_fields(job: SignatureJob) -> dict[str, Any]:
 def expiry_report(attempt: Attempt, job: SignatureJob, default: object, limits: Limits) -> Report | None:
     """None unless the attempt begins too late. `default` is the task's own `expires`."""
     expires: Any = _call(job).get("expires", default)
-    if expires is None:
+    if expires is None or not isinstance(job.call, dict):
         return None
     try:
         if isinstance(expires, str | datetime):
@@ -128,7 +128,8 @@ def _details(attempt: Attempt, job: SignatureJob, error: BaseException, limits: 
     with suppress(InvalidInput, TypeError):  # These are left out if they are too large.
         previous = [job.previous] if job.definition.previous and not call.get("complete") else []
         attributes = {name: _storable(value) for name, value in vars(error).items() if not name.startswith("_")}
-        raised = {"args": list(map(_storable, error.args)), "attributes": attributes}
+        args = error.__reduce__()[1] if kind.__module__ == "builtins" else error.args  # With an OSError's file name.
+        raised = {"args": list(map(_storable, args)), "attributes": attributes}
         given = {"args": [*previous, *call.get("args", ())], "kwargs": call.get("kwargs", {})}
         room = " " * 2 * LONGEST_TRACEBACK  # For the rest of the failure.
         fitting = checked({"exception": raised, "request": given, "rest": room}, "The failure", limits)
@@ -153,7 +154,7 @@ def _exception_from(failure: Document) -> BaseException:
         kind: Any = reduce(getattr, name.split("."), sys.modules[module])
         if issubclass(kind, BaseException):
             error: BaseException = kind(*args) if module == "builtins" else kind.__new__(kind, *args)
-            error.args = tuple(args)
+            error.args = error.args if module == "builtins" else tuple(args)
             vars(error).update(described.get("attributes", {}))
             return error
     stand_in: BaseException = type(name.rpartition(".")[2], (Exception,), {"__module__": module})(*args)

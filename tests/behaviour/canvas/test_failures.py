@@ -75,6 +75,16 @@ def test_errbacks_get_what_celery_gives_them(box):
     assert (named("alert_by_id"), named("note")) == ([(request.id,)], [("immutable",)])
 
 
+def test_an_errback_gets_a_built_in_error_whole(sandbox):
+    def read(*_):
+        raise FileNotFoundError(2, "No such file", "orders.csv")
+
+    sandbox.handlers["shop.echo"] = read
+    sandbox.run(echo.s().on_error(alert.s()))
+    [(_, error, _)] = named("alert")
+    assert (type(error), error.errno, error.filename) == (FileNotFoundError, 2, "orders.csv")
+
+
 def test_each_failed_member_has_its_errback_and_the_body_of_a_chord_one(box):
     broken.update([1, 2])
     for other in ([], [echo.s(3)]):

@@ -77,6 +77,14 @@ def test_an_argument_can_be_corrected_before_a_retry(sandbox):
     assert sandbox.result(run) == 3
 
 
+def test_an_argument_of_one_member_of_a_group_can_be_corrected(sandbox):
+    run = sandbox.run(group(add.s(1, 1), add.s(1, "2"), add.s(1, 3)))
+    [incident] = sandbox.incidents(run)
+    sandbox.set_variables(run, {"add_call": {"args": [1, 2]}}, track_id=incident.track_id)
+    sandbox.retry(incident.id)
+    assert sandbox.result(run) == [2, 3, 4]
+
+
 @pytest.mark.parametrize("isolation", [None, "SERIALIZABLE"])
 def test_a_new_shape_commits_or_rolls_back_with_the_callers_transaction(database_url, isolation):
     engine = create_engine(database_url.replace("postgresql:", "postgresql+psycopg:"), isolation_level=isolation)

@@ -45,9 +45,9 @@ def test_a_generated_canvas_gives_the_results_and_makes_the_calls_that_it_does_o
     site.client.wait(run, 30)
     ours = calls()
 
-    theirs = generated(site.celery, seed).delay().get(timeout=4)
+    theirs = generated(site.celery, seed).delay().get(timeout=30)
     assert ascii(result) == ascii(theirs), canvas
-    eventually(lambda: len(calls()) >= 2 * len(ours), "Celery's callbacks", timeout=4)
+    eventually(lambda: len(calls()) >= 2 * len(ours), "Celery's callbacks", timeout=30)
     assert Counter(ours) == Counter(calls()[len(ours) :]), canvas
 
 

@@ -7,7 +7,7 @@ store tells it: `catalog.oldest_schema` is the `HEAD` of the oldest release that
 from pathlib import Path
 from uuid import uuid4
 
-from sqlalchemy import Column, Connection, MetaData, String, Table, insert, inspect, select
+from sqlalchemy import Column, Connection, MetaData, String, Table, delete, insert, inspect, select, update
 
 from orchestrator.errors import Unavailable
 from orchestrator.models.tables import catalog, metadata
@@ -30,6 +30,10 @@ def revision(connection: Connection) -> str | None:
     return connection.scalar(select(_versions)) if inspect(connection).has_table(VERSION_TABLE) else None
 
 
+def store_id(connection: Connection) -> str:
+    return str(connection.scalar(select(catalog.c.store_id)))
+
+
 def require_not_too_old(connection: Connection, place: str) -> None:
     if (oldest := connection.scalar(_OLDEST)) > HEAD:
         raise ReleaseTooOld(
@@ -46,6 +50,14 @@ def require_not_behind(found: str | None, place: str) -> None:
     if is_behind(found):
         has = f"has schema {found}, and this release needs {HEAD}" if found else "has no orchestrator tables"
         raise Unavailable(f"The database at {place} {has}. Run `orchestrator db upgrade`.")
+
+
+def empty(connection: Connection) -> None:
+    """Delete all that a test has stored. The catalog's version goes up, so that nothing stays cached."""
+    for table in metadata.tables.values():
+        if table is not catalog:
+            connection.execute(delete(table))
+    connection.execute(update(catalog).values(version=catalog.c.version + 1))
 
 
 def create(connection: Connection) -> None:

@@ -10,13 +10,13 @@ from sqlalchemy.exc import DBAPIError, InvalidRequestError, SQLAlchemyError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from tenacity import RetryError, Retrying, retry_if_exception_type, stop_after_attempt, stop_after_delay, wait_random
 
-from orchestrator.compat.sqlalchemy import before_commit, is_autocommit
 from orchestrator.errors import InvalidInput, Unavailable
 from orchestrator.models import hooks, schema
+from orchestrator.models.db.callers import CLOSED, Caller, caller_of
 from orchestrator.models.db.database import AnotherUpgrade, Failure, Locked, Mode, cause_of
 from orchestrator.models.db.sqlite import Sqlite
 from orchestrator.models.db.urls import open_database
-from orchestrator.models.deployments.catalog import CatalogCache
+from orchestrator.models.deployments.catalog import CallersCaches, CatalogCache
 from orchestrator.models.scheduling.clock import Clock
 from orchestrator.models.tables import catalog
 from orchestrator.models.transaction import Conflict, Transaction
@@ -40,6 +40,8 @@ _wait_for_locks = Retrying(retry=retry_if_exception_type(Locked), stop=stop_afte
 class Store:
     """Safe across threads and forks. It connects on first use. `silent` tells if there is no broker to publish to."""
 
+    borrowed = False  # See `borrowed_store.py`.
+
     def __init__(
         self, settings: Settings, clock: Clock | None = None, *, silent: Callable[[], bool] = lambda: False
     ) -> None:
@@ -51,6 +53,7 @@ class Store:
         self._silent = silent
         self._clock = clock or self.database.clock
         self._cache = CatalogCache()
+        self._callers_caches = CallersCaches()
         self._id: str | None = None  # Known once the schema has been checked.
         self._checked_version = 0  # The catalog version at which the store last admitted this release.
         self._process = os.getpid()
@@ -97,32 +100,40 @@ class Store:
 
         An error that ends their transaction, such as a serialisation failure, is raised unchanged, so they can retry.
         """
-        from sqlalchemy.orm import Session, scoped_session
+        caller = self.admit(connection)
+        with self._translated(joined=True):
+            self.database.prepare_callers_write(caller.connection)
+            tx = self._callers_transaction(caller, silent=True)
+            result = work(tx)
+            tx.changes.apply(caller.connection)
+            self._note_change(caller, tx)
+            return result
 
-        if not isinstance(connection, Connection | Session | scoped_session):
-            raise InvalidInput(
-                f"connection must be a SQLAlchemy Connection or Session, not {type(connection).__name__}."
-            )
+    def admit(self, connection: object) -> Caller:
+        """Raises `InvalidInput` unless a user's connection leads to this store, and has a transaction to join."""
         with self._translated():
             self._check_schema()
         with self._translated(joined=True):
             try:
-                theirs = connection if isinstance(connection, Connection) else connection.connection()
-                self.database.require_same_store(theirs, self._id)
+                caller = caller_of(connection)
+                self.database.require_same_store(caller.connection, self._id)
             except InvalidRequestError:
-                raise InvalidInput("connection is closed, or its transaction has to be rolled back first.") from None
-            if is_autocommit(theirs):
+                raise InvalidInput(CLOSED) from None
+            if caller.is_autocommit():
                 raise InvalidInput("connection is in autocommit mode, so it has no transaction to join. Leave it out.")
-            # On SQLite a canvas is deployed in their transaction. That may roll back, so nothing of it is cached.
-            cache = CatalogCache() if self.sqlite else self._cache
-            tx = Transaction(theirs, self.settings, cache, self._clock, silent=True)
-            tx.borrowed = True
-            self._check_release(tx)
-            result = work(tx)
-            tx.changes.apply(theirs)
-            if last_work := tx.before_commit:
-                before_commit(theirs, lambda committing: last_work(self._transaction(committing, silent=True)))
-            return result
+            return caller
+
+    def _callers_transaction(self, caller: Caller, *, silent: bool) -> Transaction:
+        cache, version = self._callers_caches.seen_from(caller.connection)
+        tx = Transaction(caller.connection, self.settings, cache, self._clock, silent=silent)
+        tx.borrowed = True
+        tx.catalog.saw_version(version)
+        self._check_release(tx)
+        return tx
+
+    def _note_change(self, caller: Caller, tx: Transaction) -> None:
+        last_work = tx.before_commit
+        caller.note_change(last_work and (lambda committing: last_work(self._transaction(committing, silent=True))))
 
     def create_if_embedded(self) -> None:
         """Only this and `upgrade` create the embedded store, so a program that lacks its database URL gets an error."""
@@ -132,7 +143,8 @@ class Store:
     @contextmanager
     def exclusively(self, key: int) -> Iterator[bool]:
         """Yields whether this process is the only one in such a block with that key. It never waits."""
-        if self.sqlite:  # Its writers take turns anyway.
+        # SQLite's writers take turns anyway, and a caller may hold the locks that the other process is waiting for.
+        if self.sqlite or self.borrowed:
             yield True
             return
         with self._translated(), self._connection(writes=False) as connection:

@@ -16,12 +16,15 @@ from orchestrator.errors import (
 )
 
 if TYPE_CHECKING:
+    from orchestrator.async_client import AsyncClient, AsyncResults
     from orchestrator.client import Client
     from orchestrator.queries import Page, Results
     from orchestrator.service.deployment.checking import check
     from orchestrator.service.jobs.current import Job, current_job
 
 __all__ = [
+    "AsyncClient",
+    "AsyncResults",
     "BpmnError",
     "Client",
     "InvalidInput",
@@ -41,6 +44,8 @@ __all__ = [
 
 # Imported on first use, so that `orchestrator --help` and a task module need not load SQLAlchemy or lxml.
 _HOMES = {
+    "AsyncClient": "orchestrator.async_client",
+    "AsyncResults": "orchestrator.async_client",
     "Client": "orchestrator.client",
     "Page": "orchestrator.queries",
     "Results": "orchestrator.queries",

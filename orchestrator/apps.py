@@ -3,6 +3,7 @@
 import os
 from typing import TYPE_CHECKING, Any
 
+from orchestrator import projects
 from orchestrator.errors import InvalidInput
 from orchestrator.settings import Settings, variable_name
 
@@ -31,7 +32,7 @@ def settings_for_client(
         raise InvalidInput(f"app must be a Celery app, not {type(app).__name__}.")
     source = _installed if app is None else app
     runtime = vars(source).get("orchestrator") if source is not None else None
-    apps_url = runtime.database_url if runtime else None
+    apps_url = (runtime and runtime.database_url) or (projects.current and projects.current.database_url)
     settings = Settings.from_environment(
         database_url=apps_url if database_url is None else database_url, broker_url=broker_url
     )

@@ -11,14 +11,14 @@ from orchestrator.bpmn.schedules import parse_moment
 from orchestrator.engine.events.keys import key_text
 from orchestrator.errors import InvalidInput
 from orchestrator.settings import Limits
-from orchestrator.values import checked
+from orchestrator.values import checked, is_lazy
 
 Span = timedelta | Duration
 
 
 def text(value: object, what: str, limits: Limits) -> str:
-    """A name, id or key. Numbers, dates and UUIDs stand for their text."""
-    if isinstance(value, int | float | Decimal | date | UUID):
+    """A name, id or key. Numbers, dates, UUIDs and lazy strings stand for their text."""
+    if isinstance(value, int | float | Decimal | date | UUID) or is_lazy(value):
         value = checked({"": value}, what, limits)[""]
     found = key_text(value)
     if found is None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from copy import copy
 from typing import TYPE_CHECKING, Any, Self
 
-from orchestrator import apps
+from orchestrator import apps, projects
 from orchestrator.client_broker import ClientBroker
 from orchestrator.commands.batches import BatchOperations
 from orchestrator.commands.declaration import Command, Operation
@@ -23,13 +23,21 @@ class BaseClient(BatchOperations, Queries):
     """A client on a given store and publisher. `Client` makes both from URLs, and the sandbox brings its own."""
 
     def __init__(self, store: Store, publish: Publish, decimals: bool) -> None:
-        self._store = store
+        self._own_store = store
         self._publish = publish
         self._decimals = decimals
 
+    @property
+    def _store(self) -> Store:
+        return self._backend()[0]
+
+    def _backend(self) -> tuple[Store, Publish]:
+        """Where the next call goes."""
+        return self._own_store, self._publish
+
     def close(self) -> None:
         """Give up the connections. A later call makes new ones."""
-        self._store.close()
+        self._own_store.close()
         getattr(self._publish, "close", lambda: None)()
 
     def __enter__(self) -> Self:
@@ -42,7 +50,7 @@ class BaseClient(BatchOperations, Queries):
         return execute(self, operation.command(given, self._store.settings), connection)
 
     def _dispatcher(self) -> Dispatcher:
-        return Dispatcher(self._store, self._publish)
+        return Dispatcher(*self._backend())
 
 
 class Client(BaseClient):
@@ -53,9 +61,9 @@ class Client(BaseClient):
     everything still works: beat finds the new rows on its next tick. With `decimals`, fractions come back as `Decimal`
     instead of `float`.
 
-    `start`, `send` and `signal` only record the request, and workers do the rest. With `connection`, a SQLAlchemy
-    `Connection` or `Session` on the same database, they commit or roll back with the caller's own work. The other calls
-    have taken effect when they return.
+    `start`, `send` and `signal` only record the request, and workers do the rest. The other calls have taken effect
+    when they return. With `connection`, Django's or a SQLAlchemy `Connection` or `Session` on the same database, a
+    call commits or rolls back with the caller's own work.
     """
 
     def __init__(
@@ -66,9 +74,23 @@ class Client(BaseClient):
         *,
         app: "Celery | None" = None,
     ) -> None:
+        self._given = (app, database_url, broker_url)
+        super().__init__(*self._open(), decimals)
+        self._project = projects.current
+
+    def _open(self) -> tuple[Store, Publish]:
+        app, database_url, broker_url = self._given
         settings, app = apps.settings_for_client(app, database_url, broker_url)
         broker = ClientBroker(settings, app, broker_url)
-        super().__init__(Store(settings, silent=broker.is_absent), broker, decimals)
+        return Store(settings, silent=broker.is_absent), broker
+
+    def _backend(self) -> tuple[Store, Publish]:
+        if (project := projects.current) is None:
+            return super()._backend()
+        if project is not self._project:  # The client was made before Django had started.
+            self._own_store, self._publish = self._open()
+            self._project = project
+        return project.substitute(self._own_store) or super()._backend()
 
 
 # What the other layers need of a client. These are functions, so that they stay out of the public API.
@@ -76,10 +98,11 @@ class Client(BaseClient):
 
 def execute(client: BaseClient, command: Command, connection: object = None) -> Any:
     """Execute a command on a client's store, and publish the tasks that follow from it."""
-    if connection is not None:  # The caller commits later, so beat publishes the tasks.
-        return execution.execute(client._dispatcher(), command, connection)
-    with client._dispatcher() as dispatcher:
-        return execution.execute(dispatcher, command)
+    dispatcher = client._dispatcher()
+    if connection is not None and not dispatcher.store.borrowed:  # The caller commits later, so beat publishes.
+        return execution.execute(dispatcher, command, connection)
+    with dispatcher:
+        return execution.execute(dispatcher, command, connection)
 
 
 def follow(client: BaseClient, batch_id: str, *, helping: bool) -> Iterator[int]:

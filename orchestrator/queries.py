@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from itertools import islice
-from time import monotonic, sleep
 from typing import Any, Generic, TypeVar
 
-from orchestrator import arguments, records
+from orchestrator import arguments, polling, records
 from orchestrator.commands.argument_types import Version
 from orchestrator.commands.operations import Key, Span
 from orchestrator.engine.state.entities import InstanceState, Kind
@@ -63,8 +62,11 @@ class Results(Iterator[T]):
 
 
 class Queries:
-    _store: Store
     _decimals: bool
+
+    @property
+    def _store(self) -> Store:
+        raise NotImplementedError
 
     def wait(self, instance_id: str, timeout: Span) -> records.Instance:
         """The instance, once it has ended. Raises `StillActive`, a `TimeoutError`, if it has not by then."""
@@ -224,12 +226,9 @@ class Queries:
         )
 
     def _poll(self, condition: Callable[[Transaction], T], timeout: Span) -> T:
-        began, now = monotonic(), datetime.now().astimezone()
+        now = datetime.now().astimezone()
         end = arguments.shifted(now, arguments.span(timeout, "timeout"), "timeout", self._store.settings.zone)
-        deadline = began + (end - now).total_seconds()
-        while not (found := self._store.peek(condition)) and monotonic() < deadline:
-            sleep(max(0, min(0.001 + (monotonic() - began) / 10, 0.5, deadline - monotonic())))
-        return found
+        return polling.poll(lambda: self._store.peek(condition), (end - now).total_seconds())
 
     def _results(self, query: Callable[..., listings.Page[T]], batch: int = 200, **filters: Any) -> Results[T]:
         def read(after: int, limit: int, newest_first: bool) -> listings.Page[T]:

@@ -1,10 +1,11 @@
 """JSON with exact numbers: checking what comes in, encoding what is stored, converting what goes out.
 
 Inside the product a whole number is an `int` and every other number a `Decimal`. A float exists only at the edges.
-A `datetime`, `date` or `UUID` that comes in becomes its standard text, and a Pydantic model or dataclass an object.
+A `datetime`, `date`, `UUID` or lazy string that comes in becomes text, and a Pydantic model or dataclass an object.
 """
 
 import dataclasses
+import sys
 from collections.abc import Mapping, Set
 from datetime import date, time
 from decimal import Decimal
@@ -25,6 +26,7 @@ Document = dict[str, Any]
 # Python refuses to convert longer integers to and from text, and 1e999999999 would fill the memory.
 MAX_DIGITS = 4000
 _TOO_LARGE = 10**MAX_DIGITS
+_PLAIN = {str, int, float, bool, dict, list, type(None)}
 
 # msgspec is ten times faster. simplejson also takes half a surrogate pair, and says where bad JSON goes wrong.
 _encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str.__str__).encode  # The hook is for subclasses.
@@ -113,12 +115,20 @@ def with_decimals(dumped: Any, exact: Any) -> Any:
     return exact if isinstance(exact, Decimal) and dumped == str(exact) else dumped
 
 
+def is_lazy(value: object) -> bool:
+    """True for Django's lazy strings, such as those of `gettext_lazy`."""
+    functional = sys.modules.get("django.utils.functional")
+    return functional is not None and isinstance(value, functional.Promise)
+
+
 def _as_text(value: Any) -> Any:
+    if type(value) in _PLAIN:
+        return value
     if isinstance(value, Enum):
         value = value.value
     if isinstance(value, date | time):
         return value.isoformat()
-    return str(value) if isinstance(value, UUID) else value
+    return str(value) if isinstance(value, UUID) or is_lazy(value) else value
 
 
 class _Copier:

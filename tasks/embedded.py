@@ -15,6 +15,7 @@ from typing import Any
 from celery import Celery, signals
 from celery.app.utils import find_app
 
+from orchestrator import projects
 from orchestrator.client import Client
 from orchestrator.compat.celery_beat import beat_in_thread
 from orchestrator.compat.celery_worker import PoolWithReservedThread, stop_worker
@@ -82,8 +83,9 @@ def load_app(app_name: str | None, include: Sequence[str], database_url: str | N
     """The user's app or else a new one, with all its tasks and the engine. It becomes the process's current app."""
     if app_name or include:
         sys.path.insert(0, "")  # As under `celery -A`.
+    project = None if database_url else projects.current
     with _loading(app_name or "Celery"):
-        app = find_app(app_name) if app_name else new_app(BROKER_URL)
+        app = find_app(app_name) if app_name else project.app if project else new_app(BROKER_URL)
     if not isinstance(app, Celery):
         raise InvalidInput(f"{app_name} is not a Celery app. Name the app itself, as in shop.tasks:app.")
     app.set_current()
@@ -93,7 +95,7 @@ def load_app(app_name: str | None, include: Sequence[str], database_url: str | N
             import_module(module)
     with _loading(app_name or "Celery"):
         app.loader.import_default_modules()
-    add_engine(app, database_url)
+    add_engine(app, project.database_url if project else database_url)
     store = runtime_of(app).store
     if database_url and store.settings.database_url != database_url:
         raise InvalidInput(f"{app_name} chooses its own database, at {store.place}. Leave out --database-url.")

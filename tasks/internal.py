@@ -21,7 +21,7 @@ from orchestrator.service.jobs.attempts import AttemptId
 from orchestrator.service.jobs.run_job import run_job
 from orchestrator.service.jobs.starts import advance_and_run
 from orchestrator.service.runtime.dispatcher import Dispatcher
-from orchestrator.tasks.options import TASK_OPTIONS
+from orchestrator.tasks.options import TASK_OPTIONS, EngineTask
 from orchestrator.tasks.runtime import Runtime, runtime_of
 from orchestrator.tasks.worker_jobs import WorkerJobs
 from orchestrator.values import exported
@@ -37,8 +37,14 @@ _OPTIONS: dict[str, Any] = {
     "Strategy": "orchestrator.tasks.receiving:strategy",
     "Request": "orchestrator.tasks.receiving:Request",
 }
+
+
+class _JobTask(UntracedTask, EngineTask):
+    pass
+
+
 # Monitors see the user's task in its place, and nothing if the message leads to no attempt.
-_JOB_OPTIONS: dict[str, Any] = {"base": UntracedTask, "send_events": False}
+_JOB_OPTIONS: dict[str, Any] = {"base": _JobTask, "send_events": False}
 
 
 def register(app: Celery) -> None:

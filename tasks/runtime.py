@@ -6,7 +6,7 @@ from typing import Any
 
 from celery import Celery
 
-from orchestrator import brokers
+from orchestrator import brokers, projects
 from orchestrator.bpmn.definitions import RESERVED_PREFIXES
 from orchestrator.job_tasks import TaskHandler
 from orchestrator.models.store import Store
@@ -26,8 +26,16 @@ class Runtime:
         self._handler_for = cache(TaskHandler)  # Reading a signature is slow.
         self._event_dispatcher = cache(self._new_event_dispatcher)
 
-    @cached_property
+    def use_database(self, url: str) -> None:
+        self.database_url = url
+        vars(self).pop("_own_store", None)
+
+    @property
     def store(self) -> Store:
+        return projects.store_in_use(self._own_store)
+
+    @cached_property
+    def _own_store(self) -> Store:
         return Store(Settings.from_environment(database_url=self.database_url))
 
     @cached_property
@@ -35,7 +43,8 @@ class Runtime:
         return Publisher(brokers.connection_of(self.app), self.routes.placement, brokers.serializer_of(self.app))
 
     def dispatcher(self) -> Dispatcher:
-        return Dispatcher(self.store, self.publisher)
+        substitute = projects.current and projects.current.substitute(self._own_store)
+        return Dispatcher(*substitute or (self._own_store, self.publisher))
 
     def job_types(self) -> list[str]:
         return [name for name in self.app.tasks if not name.startswith(RESERVED_PREFIXES)]

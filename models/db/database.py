@@ -1,7 +1,7 @@
 """What the store needs from a database. postgres.py and sqlite.py each implement it."""
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from enum import Enum, auto
 from typing import Literal
 
@@ -70,6 +70,13 @@ class Database(ABC):
     @abstractmethod
     def require_same_store(self, connection: Connection, store_id: str | None) -> None:
         """Raise `InvalidInput` unless a user's connection leads to this store. Their transaction stays usable."""
+
+    def prepare_callers_write(self, connection: Connection) -> None:  # noqa: B027
+        """Before we write in a user's transaction."""
+
+    def planned_for_callers_write(self, connection: Connection) -> AbstractContextManager[None]:
+        """Inside a savepoint on a user's connection: the planner's settings of our own transactions, for a block."""
+        return nullcontext()
 
     def create_if_embedded(self) -> None:  # noqa: B027
         """Create the file of the embedded store, if this database is that."""

@@ -5,14 +5,29 @@ it cannot know that one tree or one key has 100,000 waiters. Each setting is loc
 transaction pooling requires.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from time import monotonic
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, text
 
 PLAN_LIFETIME = 2.0  # Seconds.
 
-FOR_READS = "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off"
+_TURNED_OFF = ("enable_seqscan", "enable_bitmapscan", "jit")
+_GET = text("SELECT " + ", ".join(f"current_setting('{name}') AS {name}" for name in _TURNED_OFF))
+_SET = text("SELECT " + ", ".join(f"set_config('{name}', :{name}, true)" for name in _TURNED_OFF))
+
+FOR_READS = "; ".join(f"SET LOCAL {name} = off" for name in _TURNED_OFF)
 FOR_WRITES = f"{FOR_READS}; SET LOCAL plan_cache_mode = force_generic_plan"
+
+
+@contextmanager
+def for_a_while(connection: Connection) -> Iterator[None]:
+    """In a caller's transaction, whose own queries must keep their plans. After an error, a rollback restores them."""
+    theirs = connection.execute(_GET).one()._asdict()
+    connection.execute(_SET, dict.fromkeys(_TURNED_OFF, "off")).close()
+    yield
+    connection.execute(_SET, theirs).close()
 
 
 def discard_old_plans(connection: Connection) -> str:

@@ -1,5 +1,6 @@
 """PostgreSQL: connections that fail within seconds when the server does, transactions, and error codes."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 import psycopg
@@ -96,6 +97,9 @@ class Postgres(Database):
             f"connection is not to the orchestrator's database, which is at {self.place}, "
             "or its search_path leads to another store there."
         )
+
+    def planned_for_callers_write(self, connection: Connection) -> AbstractContextManager[None]:
+        return planner.for_a_while(connection)
 
     def require_no_hidden_tables(self, connection: Connection) -> None:
         server_settings.require_no_hidden_tables(connection, self.place)

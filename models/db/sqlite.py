@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from threading import RLock
 
-from sqlalchemy import URL, Connection, create_engine, event, select
+from sqlalchemy import URL, Connection, create_engine, event, false, select, text, update
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.schema import CreateIndex
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
@@ -20,6 +20,9 @@ from orchestrator.models.tables import catalog
 from orchestrator.settings import EMBEDDED_STORE
 
 BUSY_TIMEOUT = 30  # Seconds to wait for another process's lock.
+
+_HAS_TABLES = text(f"SELECT 1 FROM sqlite_master WHERE name = '{catalog.name}'")
+_WRITE_NOTHING = update(catalog).values(id=catalog.c.id).where(false())
 
 _NO_EMBEDDED_STORE = (
     "it does not exist. Set ORCHESTRATOR_DATABASE_URL to your database, or create the embedded store in this folder "
@@ -68,13 +71,14 @@ class Sqlite(Database):
             connection.execute(CreateIndex(index, if_not_exists=True))
 
     def require_same_store(self, connection: Connection, store_id: str | None) -> None:
-        try:
-            if connection.dialect.name == "sqlite" and connection.scalar(select(catalog.c.store_id)) == store_id:
-                return
-        except DBAPIError as error:
-            if "no such table" not in cause_of(error):
-                raise
+        has_tables = connection.dialect.name == "sqlite" and connection.scalar(_HAS_TABLES)
+        if has_tables and connection.scalar(select(catalog.c.store_id)) == store_id:
+            return
         raise InvalidInput(f"connection is not to the orchestrator's database, which is at {self.place}.")
+
+    def prepare_callers_write(self, connection: Connection) -> None:
+        """A write takes the lock. It also makes the driver begin, or else releasing a savepoint would commit."""
+        connection.execute(_WRITE_NOTHING)
 
     def create_if_embedded(self) -> None:
         if not self._embedded:

@@ -21,11 +21,14 @@ from orchestrator.models.columns import digest
 from orchestrator.models.deployments import definition_codec
 from orchestrator.models.deployments.groups import Group, Groups
 from orchestrator.models.messages.addresses import name_hash
-from orchestrator.models.tables import catches, definitions, resources, start_events
+from orchestrator.models.tables import catalog, catches, definitions, resources, start_events
 
 T = TypeVar("T")
 
 _START_NAMES = select(start_events.c.name_hash).distinct()
+_LAST_DEPLOYMENT = select(
+    catalog.c.version, select(resources.c.tick).order_by(resources.c.seq.desc()).limit(1).scalar_subquery()
+)
 _ALL_RESOURCES = 2**62
 
 
@@ -66,6 +69,21 @@ class CatalogCache:
         self.answers = _cached_lookup(10_000)
 
 
+class CallersCaches:
+    """A caller's transaction may see a deployment that is then rolled back, and another may get the same numbers.
+
+    So it has a cache for just the deployments that it sees, which the time of the last one tells apart.
+    """
+
+    def __init__(self) -> None:
+        self._caches = _cached_lookup(4)
+
+    def seen_from(self, connection: Connection) -> tuple[CatalogCache, int]:
+        """The cache, and the catalog's version."""
+        seen = connection.execute(_LAST_DEPLOYMENT).one()
+        return self._caches(tuple(seen), CatalogCache), seen.version
+
+
 class Catalog:
     def __init__(self, connection: Connection, cache: CatalogCache, read_version: Callable[[], int]) -> None:
         self._connection = connection
@@ -84,6 +102,10 @@ class Catalog:
         """Some statement has read it along the way, which saves asking."""
         if not self.knows_version:
             self.version = version
+
+    def stop_sharing(self) -> None:
+        """The transaction is about to deploy, and may be rolled back after it has looked up what it added."""
+        self._cache = CatalogCache()
 
     def process(self, key: int) -> DeployedProcess:
         def find() -> DeployedProcess:

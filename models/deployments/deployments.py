@@ -49,6 +49,7 @@ _START_TIMERS = select(*(start_events.c[name] for name in StartTimer._fields)).w
 def lock_catalog(tx: Transaction) -> None:
     """Deployments take turns."""
     tx.change(update(catalog).values(version=catalog.c.version))
+    tx.catalog.stop_sharing()
     tx.read_clock()
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from orchestrator import records
+from orchestrator import projects, records
 from orchestrator.cli import options
 from orchestrator.cli.group import EXIT_REFUSED
 from orchestrator.cli.operations import options_of
@@ -22,6 +22,17 @@ if TYPE_CHECKING:
 
 def _source(file: str) -> str | bytes:
     return options.read_bytes(file, Limits.from_environment().max_model_bytes + 1) if file == "-" else file
+
+
+def _sources(files: tuple[str, ...]) -> list[tuple[str, str | bytes]]:
+    """Under `manage.py`, no files stand for the processes of the project's apps."""
+    if files:
+        return [(file, _source(file)) for file in files]
+    if projects.current is None:
+        raise click.UsageError("Missing argument 'FILES...'.")
+    if not (found := projects.current.models()):
+        raise InvalidInput("No installed app has a model in processes/, or a Process in processes.py.")
+    return list(found.items())
 
 
 def _report(file: str, source: str | bytes) -> records.Report:
@@ -48,16 +59,17 @@ def _joined(results: list[records.Report] | list[records.Deployment]) -> dict[st
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True)
+@click.argument("files", nargs=-1)
 @click.option("--strict", is_flag=True, help="Exit with 1 for warnings too.")
 @options.as_json
 def check(files: tuple[str, ...], strict: bool, as_json: bool) -> None:
     """Report every problem of BPMN or DMN files. Needs no database."""
-    reports = [_report(file, _source(file)) for file in files]
+    sources = _sources(files)
+    reports = [_report(*each) for each in sources]
     if as_json:
         write_json(_joined(reports))
     else:
-        for file, report in zip(files, reports, strict=True):
+        for (file, _), report in zip(sources, reports, strict=True):
             for problem in report.problems:
                 write_line(str(problem))
             write_line(f"{options.source_name(file)}: {_verdict(report)}")
@@ -74,27 +86,39 @@ def _verdict(report: records.Report) -> str:
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True)
+@click.argument("files", nargs=-1)
 @options_of(Operations.deploy)
 @options.as_json
 @options.with_client
 def deploy(client: "Client", files: tuple[str, ...], rollback: bool, as_json: bool) -> None:
     """Deploy BPMN or DMN files. Content that was deployed before makes no new version.
 
-    If any file has an error, none is deployed.
+    If any file has an error, none is deployed. Under manage.py, the default is the processes of all apps.
     """
-    sources = [_source(file) for file in files]
-    if len(files) > 1:
-        broken = [report for report in map(_report, files, sources) if _errors(report)]
-        if broken:
+    sources = _sources(files)
+    if len(sources) > 1:
+        reports = {file: _report(file, source) for file, source in sources}
+        if broken := [report for report in reports.values() if _errors(report)]:
             raise ModelError("Nothing was deployed.", chain.from_iterable(report.problems for report in broken))
+        if not files:
+            _refuse_shared_ids(reports)
     deployments = []
-    for source in sources:
+    for _, source in sources:
         deployments.append(deployment := client.deploy(source, rollback=rollback))
         if not as_json:
             _describe(deployment)
     if as_json:
         write_json(_joined(deployments))
+
+
+def _refuse_shared_ids(reports: dict[str, records.Report]) -> None:
+    """Otherwise the order of the project's apps would decide which of two is the latest version."""
+    homes: dict[str, str] = {}
+    for file, report in reports.items():
+        names = [f'Process "{each.id}"' for each in report.processes]
+        for name in [*names, *(f'Decision "{each}"' for each in report.decisions)]:
+            if homes.setdefault(name, file) != file:
+                raise InvalidInput(f"{name} is in both {homes[name]} and {file}. Nothing was deployed.")
 
 
 def _describe(deployment: records.Deployment) -> None:

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from orchestrator import projects
 from orchestrator.cli import options
 from orchestrator.cli.group import EXIT_REFUSED
 from orchestrator.cli.operations import plain_parameters, read_arguments
 from orchestrator.cli.output import write_json, write_line
 from orchestrator.commands.declaration import operation_of
 from orchestrator.commands.operations import Operations
-from orchestrator.settings import Settings
 from orchestrator.wording import counted
 
 if TYPE_CHECKING:
@@ -28,10 +28,12 @@ def db() -> None:
 @options.database_url
 def upgrade(database_url: str | None, as_json: bool) -> None:
     """Create the tables, or bring them up to date."""
+    from orchestrator.apps import settings_for_client
     from orchestrator.models.schema import HEAD, is_behind
     from orchestrator.models.store import Store
 
-    with closing(Store(Settings.from_environment(database_url=database_url))) as store:
+    settings, _ = settings_for_client(None, database_url, None)
+    with closing(projects.store_in_use(Store(settings))) as store:
         previous = store.upgrade()
     now = HEAD if is_behind(previous) else previous
     if as_json:
@@ -72,8 +74,8 @@ def doctor(app_name: str | None, database_url: str | None, broker_url: str | Non
     from orchestrator.tasks.embedded import load_app
     from orchestrator.tasks.runtime import runtime_of
 
-    app = load_app(app_name, (), database_url) if app_name else None
-    with Client(runtime_of(app).store.settings.database_url if app else database_url, broker_url) as client:
+    app = load_app(app_name, (), database_url) if app_name or (projects.current and not database_url) else None
+    with Client(runtime_of(app).database_url if app else database_url, broker_url) as client:
         findings = tuple(examine(client, app))
     healthy = all(finding.ok for finding in findings)
     if as_json:

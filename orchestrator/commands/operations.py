@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 from uuid import UUID
 
 from orchestrator import records
@@ -33,12 +33,10 @@ from orchestrator.commands.argument_types import (
 )
 from orchestrator.commands.declaration import Bulk, Cli, Http, Operation, Section, operation, operation_of
 
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
-    from sqlalchemy.orm import Session
-
 Json = Mapping[str, Any]
 Key = str | int | float | Decimal | UUID
+# SQLAlchemy's or Django's, or on `AsyncClient` an asynchronous one. Their types belong to optional packages.
+CallersConnection = object
 Span = timedelta | float | str
 OnMany = Literal["refuse", "oldest", "each"]
 
@@ -99,7 +97,7 @@ class Operations:
             Key | None, Text("Your own name for the instance, by which messages can address it")
         ] = None,
         instance_id: Annotated[Key | None, NewId("The id to give it. Starting twice with one id starts once")] = None,
-        connection: "Connection | Session | None" = None,
+        connection: CallersConnection = None,
     ) -> str:
         """Start the latest version of a process, and return the instance's id. One `instance_id` starts once."""
 
@@ -112,7 +110,7 @@ class Operations:
         name: Annotated[str | None, Text("The id of its process. Each shape is a version of that")] = None,
         business_key: Annotated[Key | None, Text("Your own name for the instance")] = None,
         instance_id: Annotated[Key | None, NewId("The id to give it. Running twice with one id runs once")] = None,
-        connection: "Connection | Session | None" = None,
+        connection: CallersConnection = None,
     ) -> str:
         """Start a Celery canvas as an instance, in place of `canvas.delay()`, and return the instance's id."""
 
@@ -133,7 +131,7 @@ class Operations:
         message_id: Annotated[Key | None, NewId("The id to give it. One id counts once")] = None,
         ttl: Annotated[Span | None, Duration("How long it is held")] = None,
         on_many: Annotated[OnMany, Choice("If several instances accept it", words=get_args(OnMany))] = "refuse",
-        connection: "Connection | Session | None" = None,
+        connection: CallersConnection = None,
     ) -> str:
         """Send a message to the one subscription that accepts it, and return its id. One `message_id` counts once."""
 
@@ -147,7 +145,7 @@ class Operations:
         self,
         envelopes: Annotated[Iterable[Json], Envelopes("The envelopes", send=operation_of(send))],
         *,
-        connection: "Connection | Session | None" = None,
+        connection: CallersConnection = None,
     ) -> list[str]:
         """Send messages, each a dict of `send`'s arguments, in order and in one transaction: all or none."""
 
@@ -163,7 +161,7 @@ class Operations:
         payload: Annotated[Json | None, JsonObject("What the signal carries", label="The payload")] = None,
         *,
         signal_id: Annotated[Key | None, NewId("The id to give it. One id counts once")] = None,
-        connection: "Connection | Session | None" = None,
+        connection: CallersConnection = None,
     ) -> str:
         """Wake every waiter and start event of that name, and return the signal's id. One `signal_id` counts once."""
 
@@ -177,6 +175,8 @@ class Operations:
         self,
         waiter_id: Annotated[str, RecordId()],
         variables: Annotated[Json | None, JsonObject("The result", label=_VARIABLES)] = None,
+        *,
+        connection: CallersConnection = None,
     ) -> None:
         """Complete a job or user task, with `variables` as its result."""
 
@@ -203,6 +203,8 @@ class Operations:
         variables: Annotated[
             Json | None, JsonObject("What is bound where the error is caught", label="The error's variables object")
         ] = None,
+        *,
+        connection: CallersConnection = None,
     ) -> None:
         """End a job or user task with a BPMN error."""
 
@@ -306,6 +308,7 @@ class Operations:
         instance_id: Annotated[str, Text()],
         *,
         compensate: Annotated[bool, Flag("Undo its completed steps first, with their compensation handlers")] = False,
+        connection: CallersConnection = None,
     ) -> None:
         """Cancel an instance, with every process that it has called."""
 

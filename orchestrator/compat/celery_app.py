@@ -16,6 +16,11 @@ def resolved_task(task: Any) -> Any:
     return task._get_current_object() if hasattr(task, "_get_current_object") else task
 
 
+def is_fallback_app(app: Any) -> bool:
+    """Whether this is the app that Celery makes up as `current_app` for a program that has made none."""
+    return bool(app.main == "default" and not app.set_as_current and not app.fixups)
+
+
 def route_of(app: Any, name: str, task: object, args: object, kwargs: object) -> dict[str, Any]:
     """What `task_routes` says about a task, before Celery fills in its default queue."""
     route = app.amqp.router.lookup_route(name, args, kwargs, {}, task) or {}

@@ -27,6 +27,16 @@ def sandbox(request: "pytest.FixtureRequest") -> Iterator["Sandbox"]:
         yield box
 
 
+def pytest_itemcollected(item: "pytest.Item") -> None:
+    """A Django project's sandbox is on the test database, which pytest-django sets up only on request."""
+    project = getattr(sys.modules.get("orchestrator.projects"), "current", None)
+    fixtures = getattr(item, "fixturenames", ())
+    if project and "sandbox" in fixtures and item.config.pluginmanager.hasplugin("django"):
+        is_private = any("database_url" in marker.kwargs for marker in item.iter_markers("sandbox"))
+        if not (is_private or item.get_closest_marker("django_db")):
+            item.add_marker(pytest.mark.django_db(databases=sorted({"default", project.alias})))
+
+
 def pytest_configure(config: "pytest.Config") -> None:
     config.addinivalue_line("markers", "sandbox(now=, time_zone=, handlers=, decimals=): set up the sandbox fixture")
 

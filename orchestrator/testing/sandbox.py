@@ -8,11 +8,11 @@ from threading import RLock
 from time import time_ns
 from typing import Any
 
-from orchestrator import arguments, records
+from orchestrator import arguments, projects, records
 from orchestrator.client import BaseClient, Client
 from orchestrator.commands.operations import Span
 from orchestrator.engine.moments import TICKS_PER_REQUEST, Moment, moment_at
-from orchestrator.errors import OrchestratorError
+from orchestrator.errors import InvalidInput, OrchestratorError
 from orchestrator.models.scheduling import outbox
 from orchestrator.models.scheduling.wakeups import Advance, RunBatch, RunJob, Wakeup
 from orchestrator.models.store import Store
@@ -20,6 +20,7 @@ from orchestrator.service.batches.running import run_batch
 from orchestrator.service.jobs import run_job
 from orchestrator.service.runtime import sweep
 from orchestrator.service.runtime.dispatcher import Dispatcher
+from orchestrator.service.runtime.transactions import Publish
 from orchestrator.settings import Settings
 from orchestrator.testing.handlers import handler_for
 
@@ -31,6 +32,8 @@ class Sandbox(Client):
 
     `handlers` maps job types to functions or Celery tasks. A job without one stays open for `complete`, `fail` or
     `throw`. `database_url` names another database to use, which nothing else may be using.
+
+    In the tests of a Django project, the default is Django's test database, with the project's tasks and processes.
     """
 
     def __init__(
@@ -40,9 +43,11 @@ class Sandbox(Client):
         handlers: Mapping[str, Callable[..., Any]] | None = None,
         *,
         decimals: bool = False,
-        database_url: str = "sqlite://",
+        database_url: str | None = None,
     ) -> None:
-        settings = Settings.from_environment(database_url=database_url, broker_url="", time_zone=time_zone)
+        settings = Settings.from_environment(
+            database_url=database_url or "sqlite://", broker_url="", time_zone=time_zone
+        )
         started = datetime.now(UTC).replace(microsecond=0) if now is None else now
         self._now = arguments.moment(started, "now", settings.zone).astimezone(UTC)
         self._tick = 0
@@ -53,8 +58,22 @@ class Sandbox(Client):
         self._lock = RLock()
         self._paused = 0  # Above 0 during an outage, and while a call is already working through the queue.
         self._handlers_get_decimals = decimals
-        self._database = Store(settings, self._read_clock)
+        project = projects.current
+        if database_url is not None or project is None or not project.is_under_test():
+            project = None
+        self._link = project and project.link_sandbox(settings, self._read_clock, self._enqueue)
+        self._database = self._link.store if self._link else Store(settings, self._read_clock)
+        if projects.current and not self._link and projects.current.is_real(self._database):
+            raise InvalidInput("database_url is the project's real database. Leave it out, for the test database.")
         BaseClient.__init__(self, self._database, self._enqueue, decimals)
+        if project:
+            self._take_on(project)
+
+    def close(self) -> None:
+        """Give up the connections, and stop serving a Django project's clients."""
+        super().close()
+        if self._link:
+            self._link.close()
 
     @property
     def now(self) -> datetime:
@@ -67,7 +86,7 @@ class Sandbox(Client):
         end = arguments.shifted(self._now, span, "duration", self._database.settings.zone)
         self._run()
         while self._now < end:
-            deadline = None if self._paused else self._database.read(outbox.next_deadline)
+            deadline = None if self._is_paused() else self._database.read(outbox.next_deadline)
             self._now = min(deadline or end, end)
             self._run()
 
@@ -96,6 +115,23 @@ class Sandbox(Client):
         self._run()
         return super().result(instance_id, 0)
 
+    def _take_on(self, project: projects.Project) -> None:
+        try:
+            self.handlers = project.tasks() | self.handlers
+            for model in project.models().values():
+                self.deploy(model)
+        except BaseException:
+            self.close()
+            raise
+
+    def _backend(self) -> tuple[Store, Publish]:
+        if self._link:
+            self._link.catch_up()
+        return BaseClient._backend(self)
+
+    def _is_paused(self) -> bool:
+        return bool(self._paused or (self._link and self._link.must_wait()))
+
     def _read_clock(self) -> Moment:
         # Ticks are MAX_ROUNDS apart, so that all that one request causes is ordered before the next request.
         # They follow the real clock, so that a later sandbox on the same database continues the order.
@@ -108,7 +144,7 @@ class Sandbox(Client):
 
     def _run(self) -> None:
         with self._lock:
-            if self._paused:
+            if self._is_paused():
                 return
             self._paused += 1
             try:
@@ -153,4 +189,6 @@ class Sandbox(Client):
             self._unhandled.append(job)
             return
         handler = handler_for(self.handlers[job.type], decimals=self._handlers_get_decimals)
+        if self._link:
+            vars(handler)["run"] = self._link.as_job(handler.run)
         run_job.run_job(dispatcher, job, handler)

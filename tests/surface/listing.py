@@ -5,7 +5,7 @@ from dataclasses import fields, is_dataclass
 from importlib import import_module
 from pathlib import Path
 
-from orchestrator import BpmnError, Client, records
+from orchestrator import AsyncClient, BpmnError, Client, records
 from orchestrator.builder import Process
 from orchestrator.cli import main
 from orchestrator.settings import Limits, Settings, variable_name
@@ -38,6 +38,8 @@ def _python(name, thing):
     found = {name: [each.name for each in fields(thing) if each.name[0] != "_"] if is_dataclass(thing) else []}
     for member, function in inspect.getmembers(thing, inspect.isfunction):
         is_own = thing is Client or member in vars(thing)
+        if thing is AsyncClient and hasattr(Client, member):  # It is derived from that.
+            continue
         if is_own and (member[0] != "_" or (member == "__init__" and thing in MADE_BY_USERS)):
             found[f"{name}.{member}"] = _parameters(function)
     return found

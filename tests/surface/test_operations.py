@@ -38,8 +38,8 @@ def test_an_implementation_takes_the_checked_arguments_and_returns_what_is_decla
 
 
 def test_help_shows_a_method_with_its_plain_types():
-    assert str(inspect.signature(Client.cancel)) == "(self, instance_id: str, *, compensate: bool = False) -> None"
-    assert Client.cancel.__doc__ == "Cancel an instance, with every process that it has called."
+    assert str(inspect.signature(Client.retry)) == "(self, incident_id: str) -> None"
+    assert Client.retry.__doc__ == "Resume the track that an incident has stopped."
 
 
 def test_a_parameter_without_an_argument_type_is_refused():

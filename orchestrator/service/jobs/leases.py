@@ -21,7 +21,8 @@ class Lease:
         self._done = Event()
 
     def __enter__(self) -> Self:
-        Thread(target=self._keep, name="orchestrator-lease", daemon=True).start()
+        if not self._store.borrowed:  # Another thread cannot use a test's connection.
+            Thread(target=self._keep, name="orchestrator-lease", daemon=True).start()
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from orchestrator.commands.declaration import Command
+from orchestrator.models.borrowed_store import callers_errors
 from orchestrator.service.runtime.dispatcher import Dispatcher
 
 
@@ -13,7 +14,8 @@ def execute(dispatcher: Dispatcher, command: Command, connection: object = None)
     """Run a command's implementation. An operation that takes a `connection` joins the caller's transaction."""
     operation = command.operation
     joining = {"connection": connection} if operation.takes_connection else {}
-    return _implementation(operation.implementation)(dispatcher, **command.arguments, **joining)
+    with callers_errors():
+        return _implementation(operation.implementation)(dispatcher, **command.arguments, **joining)
 
 
 @cache

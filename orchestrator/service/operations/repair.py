@@ -37,8 +37,9 @@ def locate(store: Store, instance_id: str) -> tuple[int, int]:
     return place
 
 
-def cancel(dispatcher: Dispatcher, instance_id: str, compensate: bool) -> None:
+def cancel(dispatcher: Dispatcher, instance_id: str, compensate: bool, connection: object = None) -> None:
     """Cancelling an instance that has ended changes nothing."""
+    dispatcher = dispatcher.inside(connection)
     tree_id, number = locate(dispatcher.store, instance_id)
 
     unfinished = False

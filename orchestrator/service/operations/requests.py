@@ -52,17 +52,19 @@ def signal(dispatcher: Dispatcher, name: str, payload: Document, signal_id: str,
     return signal_id
 
 
-def complete(dispatcher: Dispatcher, waiter_id: object, variables: Document) -> None:
-    _report(dispatcher, waiter_id, partial(jobs.complete, result=variables), _JOB_OR_USER_TASK)
+def complete(dispatcher: Dispatcher, waiter_id: object, variables: Document, connection: object = None) -> None:
+    _report(dispatcher.inside(connection), waiter_id, partial(jobs.complete, result=variables), _JOB_OR_USER_TASK)
 
 
 def fail(dispatcher: Dispatcher, waiter_id: object, message: str) -> None:
     _report(dispatcher, waiter_id, reports.failure_report(message), (Kind.JOB,))
 
 
-def throw(dispatcher: Dispatcher, waiter_id: object, code: str, message: str, variables: Document) -> None:
+def throw(
+    dispatcher: Dispatcher, waiter_id: object, code: str, message: str, variables: Document, connection: object = None
+) -> None:
     report = reports.error_report(code, message, variables, dispatcher.store.settings.limits)
-    _report(dispatcher, waiter_id, report, _JOB_OR_USER_TASK)
+    _report(dispatcher.inside(connection), waiter_id, report, _JOB_OR_USER_TASK)
 
 
 def store_request(

@@ -57,7 +57,7 @@ class CatchUp(ExitStack):
         """Serve some of a group's oldest triggers together. False if that is not possible, or not worth it."""
         pace = self._memory.paces.setdefault(group, _Pace())
         pace.skips -= 1
-        if pace.skips >= 0 or self._transactions.store.sqlite:
+        if pace.skips >= 0 or self._transactions.store.sqlite or self._transactions.store.borrowed:
             return False
         try:
             served = self._transactions.transact(

@@ -8,6 +8,7 @@ from typing import Self, TypeVar
 from orchestrator.errors import OrchestratorError, Unavailable
 from orchestrator.logs import described
 from orchestrator.models import hooks
+from orchestrator.models.borrowed_store import BorrowedStore
 from orchestrator.models.messages.addresses import public_id
 from orchestrator.models.messages.messages import State
 from orchestrator.models.scheduling.wakeups import Wakeup
@@ -20,6 +21,10 @@ T = TypeVar("T")
 Publish = Callable[[list[Wakeup]], None]
 
 log = logging.getLogger("orchestrator")
+
+
+def publish_nothing(wakeups: list[Wakeup]) -> None:
+    """For a store whose rows are left to beat."""
 
 
 class Transactions:
@@ -40,6 +45,11 @@ class Transactions:
     def another(self) -> Self:
         """One for another thread."""
         return type(self)(self.store, self._publish)
+
+    def inside(self, connection: object) -> Self:
+        """One that works in the transaction of a caller's connection, if there is one. Beat publishes its tasks."""
+        store = self.store if connection is None else BorrowedStore.inside(self.store, connection)
+        return self if store is self.store else type(self)(store, publish_nothing)
 
     def publish(self) -> None:
         wakeups, self.wakeups = self.wakeups, []

@@ -20,12 +20,12 @@ def blocks(page, language):
 
 
 class Terminal:
-    def __init__(self, folder):
+    def __init__(self, folder, programs=PROGRAMS):
         self.folder = folder
         self.environment = {
             name: value for name, value in os.environ.items() if not name.startswith(("PYTEST", "PYTHON"))
         }
-        self.environment |= {"PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}", "PYTHONUNBUFFERED": "1"}
+        self.environment |= {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "PYTHONUNBUFFERED": "1"}
 
     def run(self, line):
         done = subprocess.run(

@@ -1,117 +1,25 @@
 """Each way of installing gives a package that works outside the checkout."""
 
-import os
 import re
-import shutil
-import subprocess
-import sys
-import sysconfig
 import tomllib
-import venv
 from pathlib import Path
 
 import pytest
 
-from tests.conftest import available
-from tests.support.servers import find_program
-
-ROOT = Path(__file__).parents[3]
-HOMES = {"orchestrator": "orchestrator", "models": "orchestrator/models", "tasks": "orchestrator/tasks"}
-
-
-def call(*command, folder, **environment):
-    result = subprocess.run(
-        command, cwd=folder, env=os.environ | environment, capture_output=True, text=True, timeout=300
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
-def files_under(folder):
-    """Without following symlinks."""
-    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    return {path.relative_to(folder) for path in paths if "__pycache__" not in path.parts}
-
-
-def product_files(root):
-    return {Path(home, path) for folder, home in HOMES.items() for path in files_under(root / folder)}
-
-
-def copy(names, target, *, symlinks):
-    target.mkdir()
-    for name in names:
-        if (ROOT / name).is_dir():
-            left_out = [
-                "__pycache__",
-                *([] if symlinks else [each.name for each in (ROOT / name).iterdir() if each.is_symlink()]),
-            ]
-            shutil.copytree(ROOT / name, target / name, symlinks=True, ignore=shutil.ignore_patterns(*left_out))
-        else:
-            shutil.copy(ROOT / name, target)
-
-
-def checkout(source):
-    copy([*HOMES, "pyproject.toml", "MANIFEST.in", "README.md", "LICENSE"], source, symlinks=True)
-
-
-def wheel(source):
-    """From only what the Dockerfile copies, which thus is shown to be enough."""
-    lines = re.findall(r"^COPY (?!--from)(.+) \S+$", (ROOT / "Dockerfile").read_text(), re.MULTILINE)
-    names = " ".join(lines).split()
-    assert {f"!{name}" for name in names} <= set((ROOT / ".dockerignore").read_text().split())
-    copy(names, source, symlinks=False)
-    return build(source, "--wheel")
-
-
-def sdist(source):
-    checkout(source)
-    return build(source, "--sdist")
-
-
-def git_url(source):
-    git = available(find_program, "git", "git")
-    checkout(source)
-    author = ("-c", "user.name=test", "-c", "user.email=test@example.org")
-    for words in (["init"], ["add", "."], [*author, "commit", "--message=Everything"]):
-        call(git, *words, folder=source, GIT_CONFIG_GLOBAL=os.devnull)
-    return f"git+{source.as_uri()}"
-
-
-def build(source, kind):
-    call(sys.executable, "-m", "build", "--no-isolation", kind, folder=source)
-    [built] = (source / "dist").iterdir()
-    return built
-
-
-def new_environment(folder):
-    """It borrows this environment's dependencies, but not its editable install, which needs a .pth file of its own."""
-    venv.create(folder, symlinks=True)
-    packages = Path(sysconfig.get_path("purelib", "venv", vars={"base": folder}))
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    return packages
+from tests.e2e.packaging.distributions import ROOT, call, files_under, git_url, install, product_files, sdist, wheel
 
 
 @pytest.mark.parametrize("make", [wheel, sdist, git_url])
-def test_a_distribution_installs_whole_and_runs_the_demo(make, tmp_path):
-    source, programs, elsewhere = tmp_path / "source", tmp_path / "venv" / "bin", tmp_path / "elsewhere"
-    packages, distribution = new_environment(programs.parent), make(source)
-    offline = (
-        "--no-deps",
-        "--no-index",
-        "--no-build-isolation",
-        "--no-cache-dir",
-        "--no-compile",
-        "--ignore-installed",
-    )
-    call(programs / "python", "-m", "pip", "install", *offline, distribution, folder=tmp_path)
+def test_a_distribution_installs_whole_and_runs_the_demo(make, tmp_path, request):
+    made = request.getfixturevalue("installed_wheel") if make is wheel else install(make, tmp_path)
+    programs, packages, elsewhere = made.programs, made.packages, tmp_path / "elsewhere"
 
     [metadata] = packages.glob("*.dist-info")
     installed = {path for path in files_under(packages) if path.parts[0] not in (metadata.name, "borrowed.pth")}
-    assert installed == product_files(source)
+    assert installed == made.built_from
     assert {Path("orchestrator/py.typed"), Path("orchestrator/models/migrations/env.py")} <= installed
     assert "License-Expression: MIT" in (metadata / "METADATA").read_text()
 
-    shutil.rmtree(source)
     elsewhere.mkdir()
     story = call(programs / "orchestrator", "demo", folder=elsewhere, ORCHESTRATOR_DATABASE_URL="sqlite:///theirs.db")
     assert str(packages) in story

@@ -240,7 +240,7 @@ def test_a_transaction_that_freezes_loses_its_tree_and_changes_nothing(postgres_
             monkeypatch.undo()
             other.set_variables(instance_id, {"other": 1})
 
-        monkeypatch.setattr(postgres, "WRITE_TIMEOUTS", postgres.WRITE_TIMEOUTS.replace("'60s'", "'2s'"))
+        monkeypatch.setattr(postgres, "_BEGIN_WRITE", postgres._BEGIN_WRITE.replace("'60s'", "'2s'"))
         with frozen.before(Before.COMMIT, another_needs_the_tree), pytest.raises(Unavailable):
             frozen.set_variables(instance_id, {"frozen": 1})
         assert other.instance(instance_id).variables == {"other": 1}

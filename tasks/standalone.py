@@ -58,7 +58,8 @@ def configure_broker(app: Celery, settings: Settings) -> Celery:
     return app
 
 
-def standalone_app() -> Celery:
+def app_from_environment() -> Celery:
+    """It may have no broker, which a client and a sandbox can do without."""
     app = new_app(os.environ.get("ORCHESTRATOR_BROKER_URL", "").strip())
     app.conf.update(
         task_default_queue=JOB_QUEUE,
@@ -68,6 +69,11 @@ def standalone_app() -> Celery:
     add_engine(app)
     with suppress(InvalidInput):  # `require_broker` reports it in one line, where Celery would show a traceback.
         configure_broker(app, Settings.from_environment())
+    return app
+
+
+def standalone_app() -> Celery:
+    app = app_from_environment()
 
     def require_broker(**_: object) -> None:
         if not broker_url_of(app):

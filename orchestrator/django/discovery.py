@@ -15,9 +15,9 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import module_has_submodule
 
-from orchestrator import tasks
 from orchestrator.builder import Process
 from orchestrator.compat.celery_app import is_fallback_app, resolved_task
+from orchestrator.tasks.standalone import app_from_environment
 
 _MODEL_SUFFIXES = (".bpmn", ".dmn")
 
@@ -31,7 +31,7 @@ def celery_app() -> Celery:
         module = import_module(package) if package else None
         if module and module_has_submodule(module, "celery"):
             return _named_app(f"{package}.celery")
-        app = tasks.app
+        app = app_from_environment()
     if app.main == "orchestrator":  # The project has no app of its own, which would do this.
         app.set_default()
         app.autodiscover_tasks([each.name for each in apps.get_app_configs()], force=True)

@@ -71,6 +71,10 @@ def test_pytest_django_on_postgresql(postgres_url):
     assert_untouched(postgres_url)
 
 
+def test_a_project_without_a_celery_app_and_with_another_alias():
+    assert "Ran 1 test" in run("sqlite://", "manage.py", "test", "cases.bare", DJANGO_SETTINGS_MODULE="bare_settings")
+
+
 def test_transactions_on_sqlite(tmp_path):
     run(f"sqlite:///{tmp_path}/real.db", *PYTEST, "cases/in_production.py")
 

@@ -8,7 +8,16 @@ import pytest
 from sqlalchemy import Engine, create_engine, event, text
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 
-from orchestrator import AsyncClient, AsyncResults, Client, InvalidInput, NotFound, StillActive, async_client
+from orchestrator import (
+    AsyncClient,
+    AsyncResults,
+    Client,
+    InvalidInput,
+    NotFound,
+    StillActive,
+    TaskFailed,
+    async_client,
+)
 from orchestrator.builder import Process
 from orchestrator.models.db.urls import parse_url
 from orchestrator.queries import Results
@@ -87,9 +96,12 @@ def test_waits_hold_neither_the_loop_nor_a_thread(tmp_path, monkeypatch):
             await client.deploy(MODEL)
             started = await client.start("review")
             waits = asyncio.gather(*(client.wait(started, 60) for _ in range(5)))
+            result = asyncio.ensure_future(client.result(started, 60))
             with pytest.raises(StillActive):
                 await client.wait(started, 0.05)
             await client.cancel(started)
+            with pytest.raises(TaskFailed):
+                await result
             return {each.state for each in await waits}
 
     assert asyncio.run(use()) == {"cancelled"}

@@ -33,4 +33,3 @@ TEMPLATES = [
         "OPTIONS": {"context_processors": PROCESSORS},
     }
 ]
-globals().update(json.loads(os.environ.get("MORE_SETTINGS", "{}")))

@@ -35,9 +35,9 @@ class Changes:
             insist(lambda: self._client.resume(instance_id))
 
     def _waits(self, instance_id):
-        """Not its jobs, since a running one may finish."""
+        """Without its jobs, which may finish, and version 2's timers, which end with a job or a migration."""
         waiters = insist(lambda: list(self._client.waiters(instance_id)))
-        return frozenset(each.id for each in waiters if each.kind != "job")
+        return frozenset(each.id for each in waiters if each.kind != "job" and not each.element_id.endswith("limit"))
 
     def _while_active(self, instance_id, change, **arguments):
         try:

@@ -72,7 +72,7 @@ def _task_for(kind: type[Wakeup]) -> Callable[..., None]:
                 elif isinstance(wakeup, RunBatch):
                     run_batch(dispatcher, wakeup)
                 elif not isinstance(wakeup, RunJob):
-                    dispatcher.perform(wakeup)
+                    dispatcher.perform(wakeup, may_linger=True)
                 elif to_route:
                     _route(runtime, dispatcher, wakeup)
                 else:

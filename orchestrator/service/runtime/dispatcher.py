@@ -92,15 +92,17 @@ class Dispatcher(Transactions):
 
     _newer: NewerData | None = None  # Why some work was left to a later release.
 
-    def perform(self, wakeup: Wakeup, *, helping: bool = False) -> None:
+    def perform(self, wakeup: Wakeup, *, helping: bool = False, may_linger: bool = False) -> None:
         """Do the work that a wakeup stands for, and before it whatever has to come first.
 
         What finds its tree busy is put off, so that the worker can serve other trees. A `helping` dispatcher runs the
-        tree's step instead.
+        tree's step instead. Only a worker `may_linger`; see `batching`.
         """
         if isinstance(wakeup, DeliverRange):
             self._deliver_range(wakeup, helping=helping)
-        elif not self._delivered_with_others(wakeup) and self._work_through(_Task(wakeup), helping) is _End.OUT_OF_TURN:
+        elif self._delivered_with_others(wakeup, may_linger=may_linger):
+            return
+        elif self._work_through(_Task(wakeup), helping) is _End.OUT_OF_TURN:
             self.wakeups.append(wakeup)
 
     def try_in_turn(self, function: Callable[[UnitOfWork], Outcome]) -> bool:
@@ -184,11 +186,11 @@ class Dispatcher(Transactions):
                 return True
         return False
 
-    def _delivered_with_others(self, wakeup: Wakeup) -> bool:
+    def _delivered_with_others(self, wakeup: Wakeup, *, may_linger: bool = False) -> bool:
         return (
             isinstance(wakeup, Deliver)
             and wakeup.if_pending
-            and batching.delivered_with_others(self, wakeup.message, self._eased(Permit()))
+            and batching.delivered_with_others(self, wakeup.message, self._eased(Permit()), may_linger=may_linger)
         )
 
     def _deliver_range(self, wakeup: DeliverRange, *, helping: bool) -> None:

@@ -65,6 +65,8 @@ class Message:
     name: Expression
     key: Expression | None = None  # A catch's own key, or the key that a throw sends.
     iteration_key: str | None = None  # The correlation key that derives the envelope's side of `key`.
+    only_inputs: bool = False  # A throw without input mappings sends an empty payload, and not every variable.
+    needs_key: bool = False  # A throw whose `key` gives none is an incident.
 
 
 @definition

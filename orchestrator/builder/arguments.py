@@ -81,8 +81,14 @@ def source(value: object, what: str, target: str) -> Source:
     return Source(expression, required=bool(parsed.variable or (parsed.names and _WORDS.fullmatch(written))))
 
 
-def inputs(values: Mapping[str, str] | None) -> dict[str, Source]:
-    return {name: source(each, f"inputs[{name!r}]", name) for name, each in _named(values, "inputs").items()}
+def inputs(values: Mapping[str, str] | None, what: str = "inputs") -> dict[str, Source]:
+    return {name: source(each, f"{what}[{name!r}]", name) for name, each in _named(values, what).items()}
+
+
+def headers(values: Mapping[str, str] | None) -> dict[str, str]:
+    if not isinstance(values, Mapping | None):
+        caller().refuse('headers must map names to text, as in {"template": "welcome"}.')
+    return {text(name, "A header's name"): text(each, f"headers[{name!r}]") for name, each in (values or {}).items()}
 
 
 def result(outputs: Mapping[str, str] | None, into: str | None) -> Result:

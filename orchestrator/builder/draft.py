@@ -17,6 +17,7 @@ class Draft:
         self.body = Body()
         self.root = Node(kind="process", id=process_id, name=name, body=self.body)
         self.ids = Ids({process_id: self.root.origin})
+        self.starts: list[Node] = []
         self.keys: list[ConversationKey] = []
         self._open = [self.body]
         self._unused: list[Body] = []

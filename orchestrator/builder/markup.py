@@ -1,4 +1,4 @@
-"""The XML file under construction: its elements, and the messages, errors and keys that nodes refer to."""
+"""The XML file under construction: its elements, and the messages, signals, errors and keys that nodes refer to."""
 
 from collections.abc import Sequence
 
@@ -16,6 +16,7 @@ from orchestrator.diagrams.planes import NAMESPACES, write_plane
 
 XSI = "http://www.w3.org/2001/XMLSchema-instance"
 REQUIRED = f"{{{ORCH}}}required"
+ONLY_INPUTS = f"{{{ORCH}}}onlyInputs"
 _PREFIXES = {"bpmn": BPMN, "zeebe": ZEEBE, "orch": ORCH, "xsi": XSI, **NAMESPACES}
 # The schema fixes the order of an element's children. Any other child has rank 0, and keeps its order.
 _RANKS = {"extensionElements": -3, "incoming": -2, "outgoing": -1, "participant": -1, "association": 1}
@@ -51,11 +52,13 @@ class Markup:
         self._shared: dict[tuple[str | None, ...], str] = {}
         self._message_ids: dict[str, str] = {}
 
-    def error(self, code: str, origin: Origin) -> str:
-        if ("error", code) not in self._shared:
-            self._shared["error", code] = self.ids.new(f"error {code}", origin)
-            add(self._root, "error", id=self._shared["error", code], name=code, errorCode=code)
-        return self._shared["error", code]
+    def declare(self, kind: str, name: str, origin: Origin) -> str:
+        """The id of an error, escalation or signal, or of a message that is sent. Each is declared once."""
+        if (kind, name) not in self._shared:
+            self._shared[kind, name] = self.ids.new(f"{kind} {name}", origin)
+            code = {f"{kind}Code": name} if kind in ("error", "escalation") else {}
+            add(self._root, kind, id=self._shared[kind, name], name=name, **code)
+        return self._shared[kind, name]
 
     def subscribe(self, node: Element, message: Message, origin: Origin) -> str:
         """Declare what a catch waits for, and return the id of its message."""

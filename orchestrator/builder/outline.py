@@ -17,14 +17,22 @@ class Statement:
 
 @dataclass(kw_only=True, eq=False)
 class Body(Statement):
-    """What a `with` statement holds. As a statement of its own, it is one branch of a `Parallel`."""
+    """What a `with` statement holds."""
 
     statements: list[Statement] = field(default_factory=list)
 
 
+@dataclass(kw_only=True, eq=False)
+class Branch(Body):
+    """One branch of a `Fork`. Only those of an `Inclusive` have a condition, or are its default."""
+
+    when: str | None = None
+    is_default: bool = False
+
+
 @dataclass(frozen=True, slots=True)
 class Timer:
-    kind: str  # timeDuration or timeCycle.
+    kind: str  # timeDuration, timeDate or timeCycle.
     text: str
 
 
@@ -36,7 +44,27 @@ class Message:
 
 
 @dataclass(frozen=True, slots=True)
+class SentMessage:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Signal:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
 class Error:
+    code: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Escalation:
     code: str | None
 
 
@@ -52,7 +80,7 @@ class Terminate:
     what: Literal["instance", "scope", "unspecified"]
 
 
-Trigger = Timer | Message | Error | Compensate | Terminate
+Trigger = Timer | Message | SentMessage | Signal | Condition | Error | Escalation | Compensate | Terminate
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +107,8 @@ class Node(Statement):
     id: str
     name: str | None = None
     trigger: Trigger | None = None
+    attributes: dict[str, str] = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)
     extensions: dict[str, Attributes] = field(default_factory=dict)
     inputs: dict[str, Source] = field(default_factory=dict)
     result: Result = Result()
@@ -103,19 +133,40 @@ class EventHandler:
 
 
 @dataclass(kw_only=True, eq=False)
-class Choice(Statement):
+class Gateway(Statement):
+    """A block that becomes gateways. `id` is the one that the caller gave to the first of them."""
+
+    id: str | None = None
+
+
+@dataclass(kw_only=True, eq=False)
+class Choice(Gateway):
     """An `if_` with its `elif_` and `else_` branches. The first whose condition holds is taken."""
 
     arms: list[tuple[str | None, Body]]
 
 
 @dataclass(kw_only=True, eq=False)
-class Parallel(Statement):
-    body: Body
+class Fork(Gateway):
+    """Each statement of its body is a branch."""
+
+    body: Body = field(default_factory=Body)
+
+
+class Parallel(Fork):
+    pass
+
+
+class Inclusive(Fork):
+    pass
+
+
+class FirstOf(Fork):
+    pass
 
 
 @dataclass(kw_only=True, eq=False)
-class While(Statement):
+class While(Gateway):
     condition: str
     body: Body
 

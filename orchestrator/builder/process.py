@@ -1,113 +1,35 @@
-"""The builder's public classes. Each call checks its arguments and adds one statement to the draft."""
+"""`Process`, with its steps and blocks. Each call checks its arguments and adds one statement to the draft."""
 
-import re
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
+from datetime import date
 
-from orchestrator.bpmn.definitions import JOB_FAILED
-from orchestrator.builder import arguments
+from orchestrator.builder import arguments, triggers
 from orchestrator.builder.arguments import Span, Task, feel, mappings, optional, text
 from orchestrator.builder.draft import Draft
+from orchestrator.builder.events import Events
+from orchestrator.builder.labels import title
 from orchestrator.builder.markup import REQUIRED
 from orchestrator.builder.origins import caller
 from orchestrator.builder.outline import (
     Body,
+    Branch,
     Choice,
-    Compensate,
     ConversationKey,
-    Error,
-    EventHandler,
+    FirstOf,
+    Fork,
+    Inclusive,
     Loop,
-    Message,
     Node,
     Parallel,
     Result,
-    Terminate,
-    Timer,
-    Trigger,
     While,
 )
+from orchestrator.builder.step import Block, Mappings, Step
 from orchestrator.builder.writing import write
 
-Block = AbstractContextManager[None]
-Mappings = Mapping[str, str] | None
 
-
-class Step:
-    """A job, wait, call or block. It can have handlers for what happens while it runs, such as a timeout.
-
-    Each method begins the `with` block of one handler. A handler that interrupts works like `except`: the step is
-    cancelled, the handler runs, and the process goes on after the step. Any other handler runs in parallel with the
-    step. Later steps do not wait for it, but the instance stays active until it is done.
-    """
-
-    def __init__(self, draft: Draft, node: Node) -> None:
-        self._draft = draft
-        self._node = node
-
-    @property
-    def id(self) -> str:
-        """Its id in the model, which waiters, incidents and the history give as `element_id`."""
-        return self._node.id
-
-    def timeout(self, duration: Span, *, id: str | None = None) -> Block:
-        """Interrupt once this much time has passed."""
-        span = arguments.duration(duration)
-        return self._handle("timeout", f"After {_plain(span)}", Timer("timeDuration", span), interrupts=True, id=id)
-
-    def every(self, interval: Span, *, times: int | None = None, id: str | None = None) -> Block:
-        """Run the block after each interval, at most `times` times, without interrupting."""
-        span, repeats = arguments.duration(interval), f"R{arguments.count(times, 'times') or ''}/"
-        cycle = f'="{repeats}" + string({span[1:]})' if span.startswith("=") else repeats + span
-        name = f"Every {_plain(span).removeprefix('1 ')}"
-        return self._handle("reminder", name, Timer("timeCycle", cycle), interrupts=False, id=id)
-
-    def on_message(
-        self,
-        message: str,
-        *,
-        key: str | None = None,
-        payload_key: str | None = None,
-        interrupt: bool = True,
-        outputs: Mappings = None,
-        into: str | None = None,
-        id: str | None = None,
-    ) -> Block:
-        """Handle a message. The keys, `outputs` and `into` are those of `Process.receive`."""
-        trigger, result = _message(message, key, payload_key), arguments.result(outputs, into)
-        return self._handle(trigger.name, _title(trigger.name), trigger, result, interrupts=interrupt, id=id)
-
-    def on_error(
-        self, code: str | None = None, *, outputs: Mappings = None, into: str | None = None, id: str | None = None
-    ) -> Block:
-        """Handle a `BpmnError` or `throw` with this code, or with any."""
-        code, result = optional(code, "The code"), arguments.result(outputs, into)
-        return self._handle(code or "error", _title(code or "error"), Error(code), result, interrupts=True, id=id)
-
-    def on_failure(self, *, into: str | None = None, id: str | None = None) -> Block:
-        """Handle a job, here or anywhere inside, that has used up its attempts and would otherwise become an incident.
-
-        The variable `into` gets its `job` type, its `element_id` and the last attempt's `message`.
-        """
-        if self._node.kind in ("receiveTask", "userTask", "businessRuleTask"):
-            caller().refuse("This step runs no job. Call on_failure() on a job, block, loop, call or the process.")
-        return self._handle("failed", "Failed", Error(JOB_FAILED), arguments.result(None, into), interrupts=True, id=id)
-
-    def _handle(
-        self, words: str, name: str, trigger: Trigger, result: Result | None = None, *, interrupts: bool, id: str | None
-    ) -> Block:
-        draft, guards_all = self._draft, self._node is self._draft.root
-        if guards_all and not draft.is_at_top:
-            caller().refuse("This handler guards the whole process. Write it at the top level, or call it on a step.")
-        event_id = draft.new_id(words if guards_all else f"{self.id} {words}", id)
-        event = Node(kind="startEvent" if guards_all else "boundaryEvent", id=event_id, name=name, trigger=trigger)
-        event.result = result or Result()
-        handler = EventHandler(event, interrupts, Body())
-        self._node.handlers.append(handler)
-        return draft.writing(handler.body, None)
-
-
-class Process(Step):
+class Process(Events):
     """A process, written from top to bottom. As a `Step` it can have handlers, which apply to the whole instance.
 
     Conditions, collections, keys and mappings are FEEL. Any other text is literal, unless it begins with `=`.
@@ -115,7 +37,7 @@ class Process(Step):
 
     def __init__(self, id: str, *, name: str | None = None) -> None:
         id = arguments.element_id(id, "A process's id")
-        draft = Draft(id, optional(name, "name") or _title(id))
+        draft = Draft(id, optional(name, "name") or title(id))
         super().__init__(draft, draft.root)
 
     def to_bpmn(self) -> bytes:
@@ -142,6 +64,7 @@ class Process(Step):
         *,
         undo: str | Task | None = None,
         attempts: int | None = None,
+        headers: Mapping[str, str] | None = None,
         inputs: Mappings = None,
         outputs: Mappings = None,
         into: str | None = None,
@@ -150,6 +73,7 @@ class Process(Step):
     ) -> Step:
         """Run a Celery task. `undo` is the task that `compensate` runs for it."""
         node = self._job(arguments.job_type(task, "The task"), arguments.count(attempts, "attempts"), name, id)
+        node.headers = arguments.headers(headers)
         return self._step(node, inputs, outputs, into, undo)
 
     def receive(
@@ -168,7 +92,7 @@ class Process(Step):
 
         Each field of the payload becomes a variable, unless `outputs` picks some or `into` names one for the whole.
         """
-        trigger = _message(message, key, payload_key)
+        trigger = triggers.message(message, key, payload_key)
         node = self._named("receiveTask", trigger.name, name, id)
         node.trigger = trigger
         return self._step(node, None, outputs, into, undo)
@@ -178,25 +102,38 @@ class Process(Step):
         name: str,
         *,
         assignee: str | None = None,
+        candidate_users: str | Iterable[str] = (),
         candidate_groups: str | Iterable[str] = (),
+        due: Span | date | None = None,
+        form: str | None = None,
         undo: str | Task | None = None,
         outputs: Mappings = None,
         into: str | None = None,
         id: str | None = None,
     ) -> Step:
-        """Wait until a person completes a task."""
+        """Wait until a person completes a task. `due` is a date or a duration, and `form` the waiter's `form_key`."""
         node = self._named("userTask", text(name, "The name"), name, id)
-        groups = arguments.listed(candidate_groups, "A group")
-        if assignee is not None or groups:
-            assignment = {"assignee": optional(assignee, "assignee"), "candidateGroups": groups}
+        assignment = {
+            "assignee": optional(assignee, "assignee"),
+            "candidateGroups": arguments.listed(candidate_groups, "A group"),
+            "candidateUsers": arguments.listed(candidate_users, "A user"),
+        }
+        if any(assignment.values()):
             node.extensions["assignmentDefinition"] = assignment
+        if due is not None:
+            written = due.isoformat() if isinstance(due, date) else arguments.duration(due)
+            node.extensions["taskSchedule"] = {"dueDate": written}
+        if form is not None:
+            node.extensions["formDefinition"] = {"formKey": text(form, "form")}
         return self._step(node, None, outputs, into, undo)
 
-    def decide(self, decision_id: str, *, into: str, name: str | None = None, id: str | None = None) -> Step:
+    def decide(
+        self, decision_id: str, *, into: str, inputs: Mappings = None, name: str | None = None, id: str | None = None
+    ) -> Step:
         """Evaluate a deployed DMN decision, and keep its result in a variable."""
         node = self._named("businessRuleTask", decision_id := text(decision_id, "The decision's id"), name, id)
         node.extensions["calledDecision"] = {"decisionId": decision_id, "resultVariable": arguments.variable(into)}
-        return self._step(node)
+        return self._step(node, inputs)
 
     def call(
         self,
@@ -224,35 +161,11 @@ class Process(Step):
         node.extensions["script"] = {"expression": value.text, "resultVariable": variable, REQUIRED: required}
         self._draft.add(node)
 
-    def sleep(self, duration: Span, *, id: str | None = None) -> None:
-        """Wait for some time."""
-        span = arguments.duration(duration)
-        self._event("intermediateCatchEvent", "sleep", f"Wait {_plain(span)}", Timer("timeDuration", span), id)
-
-    def compensate(self, *, id: str | None = None) -> None:
-        """Undo the steps that have run in this process, block or iteration, the latest first."""
-        self._event("intermediateThrowEvent", "compensate", "Undo", Compensate(), id)
-
-    def throw(self, code: str, *, id: str | None = None) -> None:
-        """Raise an error, which the nearest enclosing `on_error` catches."""
-        code = text(code, "The code")
-        self._event("endEvent", f"throw {code}", _title(code), Error(code), id)
-
-    def end(self, name: str | None = None, *, instance: bool = False, id: str | None = None) -> None:
-        """End the instance. In a block or iteration, where `leave` might be meant, pass `instance=True`."""
-        name = optional(name, "The name")
-        self._event("endEvent", name or "stop", name, Terminate("instance" if instance else "unspecified"), id)
-
-    def leave(self, name: str | None = None, *, id: str | None = None) -> None:
-        """Leave the innermost block, iteration or process-level handler, and cancel what else runs in it."""
-        name = optional(name, "The name")
-        self._event("endEvent", name or "leave", name, Terminate("scope"), id)
-
     # Blocks
 
-    def if_(self, condition: str) -> Block:
+    def if_(self, condition: str, *, id: str | None = None) -> Block:
         """Run the block if the condition holds."""
-        choice = self._draft.add(Choice(arms=[(feel(condition, "The condition"), Body())]))
+        choice = self._draft.add(Choice(arms=[(feel(condition, "The condition"), Body())], id=self._reserved(id)))
         return self._draft.writing(choice.arms[0][1], None)
 
     def elif_(self, condition: str) -> Block:
@@ -260,21 +173,33 @@ class Process(Step):
         return self._arm("elif_", feel(condition, "The condition"))
 
     def else_(self) -> Block:
-        """Run the block if no condition before it held."""
+        """Run the block if no condition before it held, after `if_` or as the last branch of `inclusive`."""
+        last = self._draft.last
+        if isinstance(last, Branch) and last.when:
+            return self._draft.writing(self._draft.add(Branch(is_default=True)), None)
         return self._arm("else_", None)
 
-    def while_(self, condition: str) -> Block:
+    def while_(self, condition: str, *, id: str | None = None) -> Block:
         """Repeat the block as long as the condition holds."""
-        loop = self._draft.add(While(condition=feel(condition, "The condition"), body=Body()))
+        loop = self._draft.add(While(condition=feel(condition, "The condition"), body=Body(), id=self._reserved(id)))
         return self._draft.writing(loop.body, None)
 
-    def parallel(self) -> Block:
+    def parallel(self, *, id: str | None = None) -> Block:
         """Begin all steps and `branch` blocks in the block at once, and go on when all are done."""
-        return self._draft.writing(self._draft.add(Parallel(body=Body())).body, None)
+        return self._fork(Parallel(id=self._reserved(id)))
 
-    def branch(self) -> Block:
-        """Steps that run in order, as one branch of `parallel`."""
-        return self._draft.writing(self._draft.add(Body()), None)
+    def inclusive(self, *, id: str | None = None) -> Block:
+        """Begin each `branch` whose `when` holds, and go on when those are done."""
+        return self._fork(Inclusive(id=self._reserved(id)))
+
+    def first_of(self, *, id: str | None = None) -> Block:
+        """Wait for the first of several events, and run only its `branch`. Each branch begins with its wait."""
+        return self._fork(FirstOf(id=self._reserved(id)))
+
+    def branch(self, *, when: str | None = None) -> Block:
+        """Steps that run in order, as one branch of `parallel`, `inclusive` or `first_of`."""
+        condition = None if when is None else feel(when, "when")
+        return self._draft.writing(self._draft.add(Branch(when=condition)), None)
 
     def for_each(
         self,
@@ -308,7 +233,7 @@ class Process(Step):
         return self._scope(self._named("subProcess", text(name, "The name"), name, id))
 
     def _named(self, kind: str, words: str, name: str | None, id: str | None) -> Node:
-        return Node(kind=kind, id=self._draft.new_id(words, id), name=optional(name, "name") or _title(words))
+        return Node(kind=kind, id=self._draft.new_id(words, id), name=optional(name, "name") or title(words))
 
     def _job(self, job_type: str, attempts: str | None, name: str | None, id: str | None = None) -> Node:
         node = self._named("serviceTask", job_type.rpartition(".")[2] or job_type, name, id)
@@ -328,8 +253,11 @@ class Process(Step):
             node.undo = self._job(arguments.job_type(undo, "undo"), None, None)
         return Step(self._draft, self._draft.add(node))
 
-    def _event(self, kind: str, words: str, name: str | None, trigger: Trigger, id: str | None) -> None:
-        self._draft.add(Node(kind=kind, id=self._draft.new_id(words, id), name=name, trigger=trigger))
+    def _reserved(self, id: str | None) -> str | None:
+        return None if id is None else self._draft.new_id(id, id)
+
+    def _fork(self, fork: Fork) -> Block:
+        return self._draft.writing(self._draft.add(fork).body, None)
 
     def _scope(self, node: Node) -> AbstractContextManager[Step]:
         node.body = Body()
@@ -338,30 +266,7 @@ class Process(Step):
     def _arm(self, method: str, condition: str | None) -> Block:
         choice = self._draft.last
         if not isinstance(choice, Choice) or choice.arms[-1][0] is None:
-            caller().refuse(f"{method}() must come right after the block of an if_() or elif_().")
+            also = ", or of a branch(when=…)" if condition is None else ""
+            caller().refuse(f"{method}() must come right after the block of an if_() or elif_(){also}.")
         choice.arms.append((condition, Body()))
         return self._draft.writing(choice.arms[-1][1], None)
-
-
-def _message(name: str, key: str | None, payload_key: str | None) -> Message:
-    if key is None and payload_key is not None:
-        caller().refuse('payload_key needs a key to be compared with, as in key="item.sku", payload_key="sku".')
-    own = None if key is None else feel(key, "key")
-    return Message(text(name, "The message"), own, None if payload_key is None else feel(payload_key, "payload_key"))
-
-
-def _title(words: str) -> str:
-    spaced = " ".join(re.split(r"[_.\s-]+", words.lower() if words.isupper() else words)).strip() or words
-    return spaced[0].upper() + spaced[1:]
-
-
-def _plain(span: str) -> str:
-    """A duration as it is written in a label."""
-    units = {
-        "P": {"Y": "year", "M": "month", "W": "week", "D": "day"},
-        "PT": {"H": "hour", "M": "minute", "S": "second"},
-    }
-    match = re.fullmatch(r"(PT?)(\d+)([A-Z])", span)
-    if match and (unit := units[match[1]].get(match[3])):
-        return f"{match[2]} {unit}{'' if match[2] == '1' else 's'}"
-    return span.removeprefix("=")

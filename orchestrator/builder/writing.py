@@ -1,7 +1,8 @@
 """Turning statements into nodes and flows. Each statement connects the open flows before it, and returns its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
+from functools import partial
 
 from orchestrator.bpmn.document import Element
 from orchestrator.bpmn.reading.tags import ORCH
@@ -10,14 +11,22 @@ from orchestrator.builder.markup import REQUIRED, Markup, add, add_expression, e
 from orchestrator.builder.origins import Origin, check_at_origins
 from orchestrator.builder.outline import (
     Body,
+    Branch,
     Choice,
     Compensate,
+    Condition,
     Error,
+    Escalation,
     EventHandler,
+    FirstOf,
+    Fork,
+    Inclusive,
     Loop,
     Message,
     Node,
     Parallel,
+    SentMessage,
+    Signal,
     Statement,
     Terminate,
     Timer,
@@ -51,7 +60,7 @@ def write(draft: Draft) -> bytes:
     draft.check_finished()
     markup = Markup(draft.root.id, draft.root.name, draft.ids.copy())
     process = _Scope(markup, markup.process, ScopeKind.PROCESS)
-    process.fill(draft.body)
+    process.fill(draft.body, *map(process.add_node, draft.starts))
     for handler in draft.root.handlers:
         process.add_handler(handler)
     markup.add_conversation_keys(draft.keys)
@@ -68,9 +77,9 @@ class _Scope:
         self._kind = kind
         self._element = element
 
-    def fill(self, body: Body, start: Element | None = None) -> None:
-        start = self._plain("startEvent", "start", body.origin) if start is None else start
-        self._finish(self._write(body, [self._flow_from(start, body.origin)]), body.origin)
+    def fill(self, body: Body, *starts: Element) -> None:
+        starts = starts or (self._plain("startEvent", "start", body.origin),)
+        self._finish(self._write(body, [self._flow_from(start, body.origin) for start in starts]), body.origin)
 
     def add_handler(self, handler: EventHandler) -> None:
         element = self._plain("subProcess", f"on {handler.event.id}", handler.event.origin)
@@ -78,7 +87,7 @@ class _Scope:
         inner = _Scope(
             self._markup, element, ScopeKind.INTERRUPTING_HANDLER if handler.interrupts else ScopeKind.HANDLER
         )
-        start = inner._node(handler.event)
+        start = inner.add_node(handler.event)
         start.set("isInterrupting", "true" if handler.interrupts else "false")
         inner.fill(handler.body, start)
 
@@ -86,6 +95,8 @@ class _Scope:
         if not ends:
             statement.origin.refuse("This step can never run, because every way to it has ended before.")
         match statement:
+            case Branch() if statement.when or statement.is_default:
+                statement.origin.refuse("Only a branch of inclusive() has a condition. Move it there, or write if_().")
             case Body():
                 for each in statement.statements:
                     ends = self._write(each, ends)
@@ -94,6 +105,10 @@ class _Scope:
                 return self._choice(statement, ends)
             case Parallel():
                 return self._parallel(statement, ends)
+            case Inclusive():
+                return self._inclusive(statement, ends)
+            case FirstOf():
+                return self._first_of(statement, ends)
             case While():
                 return self._while(statement, ends)
         assert isinstance(statement, Node)
@@ -101,7 +116,7 @@ class _Scope:
 
     def _step(self, node: Node, ends: Ends) -> Ends:
         before = self._merged(ends)
-        element = self._node(node)
+        element = self.add_node(node)
         self._connect([before], element)
         if node.body is not None:
             _Scope(self._markup, element, ScopeKind.ITERATION if node.loop else ScopeKind.BLOCK).fill(node.body)
@@ -109,7 +124,7 @@ class _Scope:
         if node.undo:
             self._undo(node, node.undo)
         for handler in node.handlers:
-            event = self._node(handler.event)
+            event = self.add_node(handler.event)
             event.attrib.update({"attachedToRef": node.id, "cancelActivity": "true" if handler.interrupts else "false"})
             if not handler.interrupts and self._kind in (ScopeKind.BLOCK, ScopeKind.ITERATION):
                 event.set(f"{{{ORCH}}}outlivesScope", "true")
@@ -124,12 +139,12 @@ class _Scope:
         event = self._plain("boundaryEvent", f"{node.id} undone", node.origin)
         event.set("attachedToRef", node.id)
         add(event, "compensateEventDefinition")
-        self._node(undo).set("isForCompensation", "true")
+        self.add_node(undo).set("isForCompensation", "true")
         association = self._plain("association", f"{node.id} to {undo.id}", node.origin)
         association.attrib.update({"sourceRef": id_of(event), "targetRef": undo.id, "associationDirection": "One"})
 
     def _choice(self, choice: Choice, ends: Ends) -> Ends:
-        split = self._after(ends, "exclusiveGateway", "choice", choice.origin)
+        split = self._after(ends, "exclusiveGateway", "choice", choice.origin, choice.id)
         arms = choice.arms if choice.arms[-1][0] is None else [*choice.arms, (None, Body(origin=choice.origin))]
         leaving = [(body, self._flow_from(split, body.origin, condition)) for condition, body in arms]
         return [end for body, start in leaving for end in self._write(body, [start])]
@@ -137,19 +152,46 @@ class _Scope:
     def _parallel(self, parallel: Parallel, ends: Ends) -> Ends:
         if len(parallel.body.statements) < 2:
             parallel.origin.refuse("parallel() needs at least two steps or branches in its block.")
-        split = self._after(ends, "parallelGateway", "split", parallel.origin)
+        split = self._after(ends, "parallelGateway", "split", parallel.origin, parallel.id)
         branches = [self._write(each, [self._flow_from(split, each.origin)]) for each in parallel.body.statements]
+        return self._joined(parallel, branches, "parallelGateway", "join")
+
+    def _inclusive(self, inclusive: Inclusive, ends: Ends) -> Ends:
+        arms = [_as_branch(each) for each in inclusive.body.statements]
+        if not any(each.when for each in arms):
+            inclusive.origin.refuse("inclusive() needs a branch(when=…) in its block. Without one, write parallel().")
+        always = any(not (each.when or each.is_default) for each in arms)
+        for each in arms:
+            if each.is_default and each is not arms[-1]:
+                each.origin.refuse("else_() is the last branch of inclusive(). Move it to the end.")
+            if each.is_default and always:
+                each.origin.refuse("else_() can never run, because a branch without `when` always does.")
+        if not (always or arms[-1].is_default):  # If no condition holds, the process goes on.
+            arms.append(Branch(origin=inclusive.origin, is_default=True))
+        split = self._after(ends, "inclusiveGateway", "inclusive", inclusive.origin, inclusive.id)
+        leaving = [(each, self._flow_from(split, each.origin, each.when, is_default=each.is_default)) for each in arms]
+        branches = [self._write(Body(origin=each.origin, statements=each.statements), [flow]) for each, flow in leaving]
+        return self._joined(inclusive, branches, "inclusiveGateway", "inclusive join")
+
+    def _joined(self, fork: Fork, branches: list[Ends], kind: str, words: str) -> Ends:
         arriving = [self._merged(branch) for branch in branches if branch]
         if len(arriving) < 2:
             return arriving
-        join = self._plain("parallelGateway", "join", parallel.origin)
+        join = self._plain(kind, f"{fork.id} join" if fork.id else words, fork.origin)
         self._connect(arriving, join)
-        return [self._flow_from(join, parallel.origin)]
+        return [self._flow_from(join, fork.origin)]
+
+    def _first_of(self, first_of: FirstOf, ends: Ends) -> Ends:
+        if len(first_of.body.statements) < 2:
+            first_of.origin.refuse("first_of() needs at least two waits or branches in its block.")
+        gateway = self._after(ends, "eventBasedGateway", "first of", first_of.origin, first_of.id)
+        arms = [_with_catch_event(_as_branch(each)) for each in first_of.body.statements]
+        return [end for each in arms for end in self._write(each, [self._flow_from(gateway, each.origin)])]
 
     def _while(self, loop: While, ends: Ends) -> Ends:
         again = self._plain("exclusiveGateway", "again", loop.origin)
         self._connect(ends, again)
-        test = self._after([self._flow_from(again, loop.origin)], "exclusiveGateway", "while", loop.origin)
+        test = self._after([self._flow_from(again, loop.origin)], "exclusiveGateway", "while", loop.origin, loop.id)
         if after := self._write(loop.body, [self._flow_from(test, loop.origin, loop.condition)]):
             self._connect([self._merged(after)], again)
         return [self._flow_from(test, loop.origin)]
@@ -158,9 +200,9 @@ class _Scope:
         if ends:
             self._after(ends, "endEvent", "end", origin)
 
-    def _after(self, ends: Ends, kind: str, words: str, origin: Origin) -> Element:
+    def _after(self, ends: Ends, kind: str, words: str, origin: Origin, id: str | None = None) -> Element:
         before = self._merged(ends)
-        element = self._plain(kind, words, origin)
+        element = add(self._element, kind, id=id) if id else self._plain(kind, words, origin)
         self._connect([before], element)
         return element
 
@@ -171,14 +213,16 @@ class _Scope:
         self._connect(ends, merge)
         return self._flow_from(merge, ends[0].origin)
 
-    def _flow_from(self, source: Element, origin: Origin, condition: str | None = None) -> OpenFlow:
+    def _flow_from(
+        self, source: Element, origin: Origin, condition: str | None = None, *, is_default: bool = False
+    ) -> OpenFlow:
         """Begin a flow. Conditions are tried in the order of these calls, and a flow without one is the default."""
         flow = self._plain("sequenceFlow", f"from {id_of(source)}", origin)
         flow.set("sourceRef", id_of(source))
         if condition:
             flow.set("name", condition.removeprefix("="))
             add_expression(flow, "conditionExpression", condition)
-        elif kind_of(source) == "exclusiveGateway" and children(source, "outgoing"):
+        elif is_default or (kind_of(source) == "exclusiveGateway" and children(source, "outgoing")):
             flow.set("name", "else")
             source.set("default", id_of(flow))
         add(source, "outgoing", id_of(flow))
@@ -192,10 +236,14 @@ class _Scope:
     def _plain(self, kind: str, words: str, origin: Origin) -> Element:
         return add(self._element, kind, id=self._markup.ids.new(words, origin))
 
-    def _node(self, node: Node) -> Element:
-        element = add(self._element, node.kind, id=node.id, name=node.name)
+    def add_node(self, node: Node) -> Element:
+        element = add(self._element, node.kind, id=node.id, name=node.name, **node.attributes)
         for kind, attributes in node.extensions.items():
             extend(element, f"zeebe:{kind}", **attributes)
+        if node.headers:
+            headers = extend(element, "zeebe:taskHeaders")
+            for name, value in node.headers.items():
+                add(headers, "zeebe:header", key=name, value=value)
         _add_mappings(element, node)
         if node.loop:
             _add_loop(element, node.loop)
@@ -203,14 +251,23 @@ class _Scope:
         return element
 
     def _add_trigger(self, element: Element, node: Node) -> None:
+        declare = partial(self._markup.declare, origin=node.origin)
         match node.trigger:
             case Timer(kind, text):
                 add_expression(add(element, "timerEventDefinition"), kind, text)
             case Message() as message:
                 holder = element if kind_of(element) == "receiveTask" else add(element, "messageEventDefinition")
                 holder.set("messageRef", self._markup.subscribe(element, message, node.origin))
+            case SentMessage(name):
+                element.set("messageRef", declare("message", name))
+            case Signal(name):
+                add(element, "signalEventDefinition", signalRef=declare("signal", name))
+            case Condition(text):
+                add_expression(add(element, "conditionalEventDefinition"), "condition", text)
             case Error(code):
-                add(element, "errorEventDefinition", errorRef=code and self._markup.error(code, node.origin))
+                add(element, "errorEventDefinition", errorRef=code and declare("error", code))
+            case Escalation(code):
+                add(element, "escalationEventDefinition", escalationRef=code and declare("escalation", code))
             case Compensate():
                 add(element, "compensateEventDefinition").set(f"{{{ORCH}}}includeInterrupted", "true")
             case Terminate() as terminate:
@@ -229,6 +286,24 @@ class _Scope:
             )
         if terminate.what == "instance":
             definition.set(f"{{{ORCH}}}endsInstance", "true")
+
+
+def _as_branch(statement: Statement) -> Branch:
+    return statement if isinstance(statement, Branch) else Branch(origin=statement.origin, statements=[statement])
+
+
+def _with_catch_event(branch: Branch) -> Branch:
+    """A branch of `first_of`, whose wait is drawn as an event, as modelers expect behind that gateway."""
+    wait, *rest = branch.statements or [branch]
+    if not isinstance(wait, Node) or wait.kind not in ("receiveTask", "intermediateCatchEvent"):
+        wait.origin.refuse(
+            "Each branch of first_of() begins with receive(), receive_signal(), sleep(), sleep_until() or wait_until()."
+        )
+    if wait.handlers or wait.undo:
+        wait.origin.refuse(
+            "A wait in first_of() has no handlers and no undo. Add a branch, or put a block() around all."
+        )
+    return replace(branch, statements=[replace(wait, kind="intermediateCatchEvent"), *rest])
 
 
 def _add_mappings(element: Element, node: Node) -> None:

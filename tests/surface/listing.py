@@ -37,7 +37,7 @@ def _python(name, thing):
         return {name: _parameters(thing)}
     found = {name: [each.name for each in fields(thing) if each.name[0] != "_"] if is_dataclass(thing) else []}
     for member, function in inspect.getmembers(thing, inspect.isfunction):
-        is_own = thing is Client or member in vars(thing)
+        is_own = thing in (Client, Process) or member in vars(thing)
         if thing is AsyncClient and hasattr(Client, member):  # It is derived from that.
             continue
         if is_own and (member[0] != "_" or (member == "__init__" and thing in MADE_BY_USERS)):

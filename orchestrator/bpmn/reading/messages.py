@@ -6,6 +6,7 @@ from orchestrator.bpmn.definitions import Message
 from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.correlation import iteration_key_of
 from orchestrator.bpmn.reading.formulas import NULL, expression, name_or_expression
+from orchestrator.bpmn.reading.mappings import is_required
 from orchestrator.bpmn.reading.tags import ORCH, Tag
 from orchestrator.expressions import Expression
 
@@ -48,7 +49,12 @@ def thrown_message(tag: Tag) -> Message:
     publication = tag.zeebe("publishMessage") or node.zeebe("publishMessage")
     key = expression(node, "its correlation key", publication.get("correlationKey")) if publication else None
     subscribed = _subscription_key(message, node)
-    return Message(name=_name(message) if message else NULL, key=key or subscribed)
+    return Message(
+        name=_name(message) if message else NULL,
+        key=key or subscribed,
+        only_inputs=node.flag(f"{{{ORCH}}}onlyInputs"),
+        needs_key=bool(publication and is_required(publication)),
+    )
 
 
 def _name(message: Tag) -> Expression:

@@ -3,7 +3,7 @@
 from orchestrator.bpmn.definitions import Error, Escalation, EventDefinition, Message, Signal
 from orchestrator.engine import evaluation
 from orchestrator.engine.events import raising, signals, subscriptions
-from orchestrator.engine.events.keys import derive, key_text
+from orchestrator.engine.events.keys import derive, describe, key_text
 from orchestrator.engine.run import Run
 from orchestrator.engine.state.entities import Code, Fault, Frame, Track, document_of
 from orchestrator.engine.state.frames import Variables
@@ -26,9 +26,13 @@ def emit(run: Run, track: Track, event: EventDefinition) -> None:
 
 def _send(run: Run, track: Track, message: Message) -> None:
     name = evaluation.text(run, track, message.name)
-    payload = _payload(run, track.local if run.node(track).inputs else Variables(run.tree, track).snapshot())
-    # The key is written for the receiver's variables. A sender that lacks them sends none.
-    key = key_text(evaluation.compute(run, track, message.key).get()) if message.key else None
+    only_inputs = message.only_inputs or run.node(track).inputs
+    payload = _payload(run, track.local if only_inputs else Variables(run.tree, track).snapshot())
+    # A subscription's key is written for the receiver's variables. A sender that lacks them sends none.
+    value = evaluation.compute(run, track, message.key).get() if message.key else None
+    key = key_text(value)
+    if key is None and message.key and message.needs_key:
+        raise Fault(Code.BAD_KEY, f"the key {message.key.text} must be text or a number, but is {describe(value)}.")
     if key and len(key) > run.limits.max_name_length:
         raise Fault(Code.BAD_KEY, f"the key has more characters than {run.limits.describe('max_name_length')}.")
     run.tree.send_message(name, key, payload)

@@ -5,19 +5,25 @@ matched by what they are and by their neighbours, as a diff matches lines, and n
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 
 from orchestrator.bpmn.definitions import (
     Activity,
     BoundaryEvent,
     CallActivity,
+    DecisionTask,
+    Event,
+    EventGateway,
+    InclusiveGateway,
     JobTask,
     Node,
+    ParallelGateway,
     Process,
     ScriptTask,
     Timer,
+    UserTask,
     events_of,
 )
 
@@ -33,7 +39,29 @@ def match(old: Process, new: Process) -> dict[str, str]:
         if isinstance(before, Activity) and isinstance(after, Activity):
             guards = [old.nodes[each] for each in before.boundary_ids], [new.nodes[each] for each in after.boundary_ids]
             found |= _align(old, new, *guards)
-    return found
+    gateways = dict(_gateways(old, new, found))
+    taken = set(gateways.values())
+    return {one: other for one, other in found.items() if other not in taken} | gateways
+
+
+def _gateways(old: Process, new: Process, found: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Gateways at which tracks wait all look alike, so each is known by its own waits or by the steps that it joins."""
+    owners = {(type(node), each): node for node in new.nodes.values() for each in _branch_ids(new, node)}
+    pairs = []
+    for node in old.nodes.values():
+        near = {owners.get((type(node), found.get(each, ""))) for each in _branch_ids(old, node)}
+        alike = [each for each in near if each and _stem(new, each) == _stem(old, node)]
+        pairs += [(node.id, each.id) for each in alike if len(alike) == 1]
+    claims = Counter(other for _, other in pairs)
+    return ((one, other) for one, other in pairs if claims[other] == 1)
+
+
+def _branch_ids(process: Process, node: Node) -> list[str]:
+    if isinstance(node, EventGateway):
+        return [each.target_id for each in node.outgoing]
+    if isinstance(node, ParallelGateway | InclusiveGateway) and len(node.incoming) > 1:
+        return [each.source_id for each in node.incoming if isinstance(process.nodes[each.source_id], Activity | Event)]
+    return []
 
 
 def _align(old: Process, new: Process, before: list[Node], after: list[Node]) -> dict[str, str]:
@@ -90,4 +118,7 @@ def _content(node: Node) -> str:
     parts += [node.job] if isinstance(node, JobTask) else []
     parts += [node.expression] if isinstance(node, ScriptTask) else []
     parts += [node.process_id] if isinstance(node, CallActivity) else []
+    parts += [node.decision_id, node.result_variable] if isinstance(node, DecisionTask) else []
+    if isinstance(node, UserTask):
+        parts += [node.assignee, node.candidate_users, node.candidate_groups, node.due, node.form_key]
     return repr(parts)

@@ -17,5 +17,5 @@ def test_the_manuals_processes_deploy_without_warnings(sandbox):
     names = {"client": sandbox}
     exec(python_in("builder.md"), names)
     deployed = [sandbox.deploy(each.to_bpmn()) for each in names.values() if isinstance(each, Process)]
-    assert [each.processes[0].id for each in deployed] == ["order", "loan", "trial"]
+    assert [each.processes[0].id for each in deployed] == ["order", "report", "loan", "trial"]
     assert "2 waiters" in names["svg"]

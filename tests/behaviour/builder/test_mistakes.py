@@ -9,6 +9,44 @@ from orchestrator import ModelError
 from orchestrator.builder import Process, constant
 
 MISTAKES = {
+    "A start comes before the first step": """
+        p.job("a")
+        p.start_on_message("placed")  # here
+    """,
+    "has this start already": """
+        p.start_on_signal("s")
+        p.start_on_signal("s")  # here
+    """,
+    "there are no variables yet": 'p.start_at("=due")  # here',
+    "either an interval or cron": 'p.start_every("P1D", cron="@daily")  # here',
+    "cannot limit cron": 'p.start_every(cron="@daily", times=2)  # here',
+    'write "=due"': 'p.sleep_until("due")  # here',
+    "2031-13-01": 'p.sleep_until("2031-13-01")  # here',
+    "Nothing escalates": 'p.job("a").on_escalation()  # here',
+    "begins with receive()": """
+        with p.first_of():
+            p.sleep(1)
+            p.job("a")  # here
+    """,
+    "has no handlers and no undo": """
+        with p.first_of():
+            p.sleep(1)
+            p.receive("a", undo="b")  # here
+    """,
+    "Only a branch of inclusive()": """
+        with p.parallel():
+            p.job("a")
+            with p.branch(when="x"):  # here
+                p.job("b")
+    """,
+    "else_() can never run": """
+        with p.inclusive():
+            p.job("a")
+            with p.branch(when="x"):
+                p.job("b")
+            with p.else_():  # here
+                p.job("c")
+    """,
     "is not an ISO 8601 duration. Write PT15M": """
         paid = p.receive("paid")
         with paid.timeout("15 minutes"):  # here

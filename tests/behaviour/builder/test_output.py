@@ -15,8 +15,12 @@ from orchestrator.bpmn.reading.layout import FLOW_NODES
 from orchestrator.builder import Process
 
 NAMES = st.sampled_from(["a", "A", "p", "start", "end", "1st", "注文", "a <b> & c", "from_a", "definitions"])
-STEPS = st.tuples(st.sampled_from(["job", "receive", "user_task", "call"]), NAMES)
-BLOCKS = st.sampled_from(["if", "while", "parallel", "each", "timeout", "every", "message", "error"])
+STEPS = st.tuples(
+    st.sampled_from(["job", "receive", "user_task", "call", "send", "signal", "receive_signal", "escalate"]), NAMES
+)
+BLOCKS = st.sampled_from(
+    ["if", "while", "parallel", "each", "timeout", "every", "message", "error", "inclusive", "first"]
+)
 PROGRAMS = st.recursive(STEPS, lambda inner: st.tuples(BLOCKS, inner, inner), max_leaves=10)
 
 
@@ -53,6 +57,18 @@ def write(p, program):
         with p.parallel():
             for each in (first, *rest):
                 with p.branch():
+                    write(p, each)
+    elif kind == "inclusive":
+        with p.inclusive():
+            for each in (first, *rest):
+                with p.branch(when="x"):
+                    write(p, each)
+    elif kind == "first":
+        with p.first_of():
+            p.wait_until("x")
+            for each in (first, *rest):
+                with p.branch():
+                    p.sleep_until("=due")
                     write(p, each)
     elif kind in ("while", "each"):
         with p.while_("x") if kind == "while" else p.for_each("item", "items", until="x"):

@@ -322,7 +322,11 @@ class StoredTree:
 
     def held_for(self, subscriptions: Sequence[Waiter]) -> Iterator[Envelope]:
         self.offered += subscriptions
-        if subscriptions and self.takes_held_messages and not self.suspended:
+        if self.takes_held_messages and not self.suspended:
+            yield from self.held_at(subscriptions)
+
+    def held_at(self, subscriptions: Sequence[Waiter]) -> Iterator[Envelope]:
+        if subscriptions:
             yield from messages.held_at(self.tx, self.addresses_to(subscriptions), thrown=self.group.throws_to_itself)
 
     def addresses_to(self, subscriptions: Sequence[Waiter]) -> set[Address]:
@@ -345,6 +349,10 @@ class StoredTree:
         assert isinstance(envelope, messages.StoredMessage)
         if self.resumed_at and envelope.accepted_at <= self.resumed_at:
             keeping.make_pending(self.tx, envelope)
+
+    def extend_ttl(self, envelope: Envelope, since: datetime) -> None:
+        assert isinstance(envelope, messages.StoredMessage)
+        messages.change(self.tx, envelope, expires_at=envelope.expires_at + (self.tx.now - since))
 
     def apply_suspension(self, after: int, since: datetime) -> int | None:
         following = suspensions.rewrite_waiters(self.tx, self.id, after, self._last_id, suspended=self.suspended)

@@ -1,6 +1,6 @@
 """The messages, signals and calls through which a process can affect others, or be affected by them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum, auto
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
@@ -14,6 +14,7 @@ from orchestrator.bpmn.definitions import (
     Compensation,
     Condition,
     EventSubProcess,
+    JobTask,
     Message,
     MultiInstance,
     Node,
@@ -25,6 +26,7 @@ from orchestrator.bpmn.definitions import (
     SubProcess,
     ThrowEvent,
     Transaction,
+    UserTask,
     events_of,
 )
 from orchestrator.bpmn.definitions import Link as Jump
@@ -72,20 +74,37 @@ def waits_once(process: Process) -> bool:
 
 @lru_cache(maxsize=1000)
 def may_subscribe_later(process: Process, message_name: str) -> bool:
-    """Whether a message, signal or timer can lead to a new subscription to this name. In doubt the answer is yes."""
-    nodes = process.nodes
-    if any(_may_repeat(each) or isinstance(each, CallActivity) for each in nodes.values()):
+    """Whether a wait's end can lead to a new subscription to this name. In doubt the answer is yes."""
+    nodes = process.nodes.values()
+    if any(_may_repeat(each) or isinstance(each, CallActivity) for each in nodes):
         return True
-    catches = (each for each in nodes.values() if events_of(each) and _use(process, each) is Use.AWAITS)
-    entered, frontier = set(), [target for each in catches for target in _following(process, each)]
+    later = [*_behind(process, _catches(process, nodes)), *catches_behind_work(process)]
+    wanted = {Link(Use.AWAITS, Kind.MESSAGE, name) for name in (message_name, None)}
+    return any(link in wanted for each in later for link in _links_of(process, each))
+
+
+@lru_cache(maxsize=1000)
+def catches_behind_work(process: Process) -> list[Node]:
+    """The catches that may be reached only once a job, a user task or a called instance has ended."""
+    nodes = process.nodes.values()
+    work = [each for each in nodes if isinstance(each, JobTask | UserTask | CallActivity)]
+    return _catches(process, nodes if work and any(map(_may_repeat, nodes)) else _behind(process, work))
+
+
+def _catches(process: Process, nodes: Iterable[Node]) -> list[Node]:
+    return [each for each in nodes if events_of(each) and _use(process, each) is Use.AWAITS]
+
+
+def _behind(process: Process, sources: Iterable[Node]) -> list[Node]:
+    entered: dict[str, Node] = {}
+    frontier = [target for each in sources for target in _following(process, each)]
     while frontier:
-        if (node := nodes[frontier.pop()]).id not in entered:
-            entered.add(node.id)
+        if (node := process.nodes[frontier.pop()]).id not in entered:
+            entered[node.id] = node
             frontier += _following(process, node)
             frontier += node.boundary_ids if isinstance(node, Activity) else ()
             frontier += node.contents.node_ids if isinstance(node, SubProcess) else ()
-    wanted = {Link(Use.AWAITS, Kind.MESSAGE, name) for name in (message_name, None)}
-    return any(link in wanted for each in entered for link in _links_of(process, nodes[each]))
+    return list(entered.values())
 
 
 def _following(process: Process, node: Node) -> list[str]:

@@ -8,6 +8,7 @@ When the tree is resumed, those operations run first, each step's at the moment 
 from datetime import datetime
 
 from orchestrator.engine.agenda import Agenda, Lane, Operation, Verb
+from orchestrator.engine.events.renewal import renew_messages
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.run import Run
 from orchestrator.engine.state.entities import ROOT, Entry, Record, Shelf, Track, document_of, frame_of
@@ -52,6 +53,8 @@ def _process_id(tree: Tree) -> str:
 
 
 def set_aside(run: Run, root: Track, after: int, since: str) -> None:
+    if not after and run.tree.suspended_at is None:
+        renew_messages(run, root, datetime.fromisoformat(since))
     if (following := run.tree.apply_suspension(after, datetime.fromisoformat(since))) is not None:
         run.then(Verb.SET_ASIDE, root, following, since)
         run.budget = 0

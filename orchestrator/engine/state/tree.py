@@ -117,6 +117,12 @@ class Tree(Protocol):
     def leave_held(self, envelope: Envelope) -> None:
         """A held message has a subscription now, but came after this step's trigger."""
 
+    def held_at(self, subscriptions: Sequence[Waiter]) -> Iterator[Envelope]:
+        """The held messages at their routes. The subscriptions need not be open."""
+
+    def extend_ttl(self, envelope: Envelope, since: datetime) -> None:
+        """Let a held message expire later, by the time that has passed since then."""
+
     def apply_suspension(self, after: int, since: datetime) -> int | None:
         """Set a page of waiters aside, or bring it back with all that was kept. Returns the next page's `after`."""
 

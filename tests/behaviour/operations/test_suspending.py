@@ -112,6 +112,19 @@ def test_messages_and_signals_for_later_waits_are_kept(lite):
     assert (state(lite, instance), variables(lite, instance)["n"]) == ("completed", 2)
 
 
+@pytest.mark.parametrize(("job_takes", "expected"), [("PT59M", "delivered"), ("PT61M", "expired")])
+def test_the_ttl_of_its_message_for_a_wait_behind_a_job_stands_still(box, job_takes, expected):
+    instance = run(box, row(job("work"), receive("wait", "paid")), roots=PAID, id=1)
+    box.suspend(instance)
+    box.advance("P1D")
+    ours, stray = (box.send("paid", key=key, ttl="PT1H") for key in (1, 2))
+    box.advance("P9D")
+    box.resume(instance)
+    box.advance(job_takes)
+    finish(box, "work")
+    assert (fate(box, ours), fate(box, stray)) == (expected, "expired")
+
+
 def test_a_message_for_each_reaches_the_others_now_and_the_suspended_one_later(box):
     first, second = order(box), order(box)
     box.suspend(first)

@@ -8,7 +8,8 @@ from sqlalchemy import Connection, select, update
 
 from orchestrator.bpmn.document import load
 from orchestrator.bpmn.reader import read
-from orchestrator.dmn.reader import is_dmn, read_decisions
+from orchestrator.dmn.elements import is_dmn
+from orchestrator.dmn.reader import read_decisions
 from orchestrator.errors import ModelError, Problem, Unavailable
 from orchestrator.models.deployments import definition_codec, groups
 from orchestrator.models.deployments.catalog import Catalog, CatalogCache
@@ -41,7 +42,7 @@ def _read(content: bytes) -> tuple[Sequence[definition_codec.Definition], Sequen
     try:
         document = load(content, _NO_LIMITS)
         if is_dmn(document):
-            decisions = read_decisions(document)
+            decisions = read_decisions(document, _NO_LIMITS, typed=False)  # As they ran under schema 0001.
             return decisions.decisions, decisions.problems
         model = read(document, _NO_LIMITS)
     except ModelError as error:

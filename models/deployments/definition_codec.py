@@ -22,7 +22,8 @@ from enum import Enum
 from types import ModuleType
 from typing import Any, get_args
 
-import orchestrator.dmn.tables  # noqa: F401  It teaches `compile_node` the nodes of decision tables.
+import orchestrator.dmn.tables
+import orchestrator.dmn.types  # noqa: F401  These two teach `compile_node` the nodes of DMN.
 from orchestrator.bpmn import definitions as bpmn
 from orchestrator.dmn import definitions as dmn
 from orchestrator.expressions import Expression, syntax

@@ -6,12 +6,13 @@ those; the nodes here are the rest.
 Deployments store these classes by name and field; `models/deployments/definition_codec.py` says which changes are safe.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from orchestrator.errors import Problem
 from orchestrator.expressions import Expression
-from orchestrator.expressions.syntax import Node, node
+from orchestrator.expressions.syntax import Name, Node, node
 
 
 class HitPolicy(StrEnum):
@@ -77,6 +78,79 @@ class TableResult(Node):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class ItemType:
+    """An item definition, or a component of one. Types refer to each other by key, so they can be recursive."""
+
+    base: str = "Any"  # One of FEEL's types, or a key of `NamedTypes`. For a collection it is the type of the items.
+    is_collection: bool = False
+    components: Mapping[str, "ItemType"] = field(default_factory=dict)
+    allowed: Expression | None = None  # A condition on `?`, for the value or for each item of a collection.
+    constraint: Expression | None = None  # The same for the value as a whole.
+    returns: str = "Any"  # For a function, written as `base` is.
+
+
+@dataclass(frozen=True, eq=False)
+class NamedTypes:
+    """The item definitions of a file and its imports."""
+
+    items: dict[str, ItemType] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Declared:
+    item: ItemType
+    named: NamedTypes
+
+
+@node
+class Converted(Node):
+    value: Node
+    type: Declared
+
+
+@node
+class Parameters(Node):
+    """The body of a function whose parameters have declared types."""
+
+    names: tuple[str, ...]
+    types: tuple[Declared | None, ...]
+    body: Node
+
+
+@node
+class Conforms(Node):
+    """`instance of` with an item definition."""
+
+    subject: Node
+    type: Declared
+
+
+@node
+class BoxedCondition(Node):
+    """It fails unless its value is a boolean or null."""
+
+    value: Node
+    label: str
+
+
+@node
+class BuiltInName(Node):
+    """An argument that is a built-in function, unless something else has that name."""
+
+    name: Name
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class InputData:
+    """A value that comes from outside: input data, a decision without logic, or a service's input decision."""
+
+    id: str
+    variable: str
+    type: Declared | None = None
+    imports: tuple[str, ...] = ()  # The names of the imports that lead from the deployed file to its own.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Decision:
     """A decision, or a business knowledge model, whose value is a function."""
 
@@ -89,10 +163,20 @@ class Decision:
     requires: tuple["Decision", ...] = field(default=(), repr=False)
     # In Camunda 7, the outputs of every directly or indirectly required table hide variables of the same name.
     sees_outputs: bool = False
+    inputs: tuple[InputData, ...] = ()  # Those that are more than a plain variable.
+    type: Declared | None = None  # Of its value. For a service, of its result.
+    imports: tuple[str, ...] = ()  # As for `InputData`.
 
     @property
     def table(self) -> Table | None:
         return self.logic.tree if isinstance(self.logic.tree, Table) else None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DecisionService(Decision):
+    """A function of its `inputs`, whose result is made of its `outputs`. Its own `logic` is not used."""
+
+    outputs: tuple[Decision, ...] = field(repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,3 +185,4 @@ class DecisionModel:
 
     decisions: tuple[Decision, ...]
     problems: tuple[Problem, ...]
+    imported: tuple[str, ...] = ()  # The digests of the files that were compiled into it.

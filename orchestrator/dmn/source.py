@@ -1,4 +1,4 @@
-"""The XML of one decision or business knowledge model: finds its parts, parses its texts and collects its problems."""
+"""One element of a decision model, such as a decision: parses its texts and collects its problems."""
 
 import re
 from collections.abc import Callable, Collection
@@ -7,7 +7,10 @@ from typing import Literal
 
 from cachetools import cachedmethod
 
-from orchestrator.bpmn.document import Element, line_of, split_name
+from orchestrator.bpmn.document import Element, line_of
+from orchestrator.dmn.definitions import Declared
+from orchestrator.dmn.elements import attribute, text_of
+from orchestrator.dmn.type_reader import TypeReader
 from orchestrator.errors import Problem
 from orchestrator.expressions import Expression, ExpressionError, syntax
 from orchestrator.expressions.expression import feel, parse_text, unary_tests
@@ -18,27 +21,6 @@ NOTHING = syntax.Literal(None)  # Stands in for what could not be read, so that 
 _FEEL = re.compile(r"feel", re.IGNORECASE)
 
 
-def local_name(element: Element) -> str:
-    return split_name(element.tag)[1]
-
-
-def children(element: Element, *names: str) -> list[Element]:
-    return [part for part in element if local_name(part) in names]
-
-
-def child(element: Element | None, *names: str) -> Element | None:
-    return None if element is None else next((part for part in element if local_name(part) in names), None)
-
-
-def attribute(element: Element | None, name: str) -> str:
-    return "" if element is None else " ".join(element.get(name, "").split())
-
-
-def text_of(element: Element | None) -> str:
-    text = child(element, "text")
-    return "" if text is None else (text.text or "").strip()
-
-
 @dataclass
 class Source:
     id: str
@@ -46,6 +28,7 @@ class Source:
     file: str | None
     is_camunda_7: bool
     language: str  # The file's default.
+    types: TypeReader | None = None  # None where declared types have no effect.
     known_names: Collection[str] = ()
     problems: list[Problem] = field(default_factory=list)
     _parsed: dict[object, Expression] = field(default_factory=dict)
@@ -59,6 +42,12 @@ class Source:
 
     def warn(self, element: Element, message: str) -> None:
         self._report("warning", element, message)
+
+    def declared(self, element: Element | None) -> Declared | None:
+        return self.types.declared(element, self) if self.types else None
+
+    def returned(self, declared: Declared | None) -> Declared | None:
+        return self.types.returned(declared) if self.types else None
 
     def expression(self, element: Element | None, what: str) -> syntax.Node | None:
         """None when there is no text."""
@@ -88,7 +77,7 @@ class Source:
             self.warn(element, f"{what} calls the unknown function {name}(), which gives null. Check its spelling.")
         for call in expression.unsupported:
             self.warn(element, f"{what} has {call}, which fails when it is reached. Write it in FEEL.")
-        return expression.tree
+        return self.types.resolved(expression.tree, self) if self.types else expression.tree
 
     @cachedmethod(lambda self: self._parsed)  # A large table repeats the same few texts.
     def _parse(self, text: str, language: str, parse: Callable[[str, Collection[str]], Expression]) -> Expression:

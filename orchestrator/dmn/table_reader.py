@@ -2,7 +2,8 @@
 
 from orchestrator.bpmn.document import Element
 from orchestrator.dmn.definitions import Aggregation, HitPolicy, Input, Output, Rule, Table
-from orchestrator.dmn.source import CAMUNDA_7, NOTHING, Source, attribute, child, children, text_of
+from orchestrator.dmn.elements import attribute, child, children, text_of
+from orchestrator.dmn.source import CAMUNDA_7, NOTHING, Source
 from orchestrator.expressions import syntax
 
 _TEMPORAL_TYPES = {

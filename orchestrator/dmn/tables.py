@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from orchestrator.dmn.definitions import Aggregation, HitPolicy, Input, Table, TableResult
+from orchestrator.dmn.types import TEMPORAL_READERS
 from orchestrator.expressions import ExpressionError
 from orchestrator.expressions.comparison import equal
 from orchestrator.expressions.compiler import compile_all, compile_node
@@ -13,15 +14,11 @@ from orchestrator.expressions.functions import BUILT_INS
 from orchestrator.expressions.numbers import read_number
 from orchestrator.expressions.scope import Code, Scope
 from orchestrator.expressions.syntax import INPUT, Literal
-from orchestrator.expressions.temporal_text import read_date, read_date_time, read_duration, read_time
 
 Row = dict[str, Any]
 
-_READERS: dict[str | None, Callable[[str], Any]] = {
-    "date": read_date,
-    "time": read_time,
-    "date and time": read_date_time,
-    "duration": read_duration,
+_READERS: dict[str, Callable[[str], Any]] = {
+    **TEMPORAL_READERS,
     "number": read_number,
     "boolean": {"true": True, "false": False}.get,
 }
@@ -44,7 +41,7 @@ def _result(node: TableResult) -> Code:
 
 @compile_node.register
 def _input(node: Input) -> Code:
-    code, read = compile_node(node.value), _READERS.get(node.text_as)
+    code, read = compile_node(node.value), _READERS.get(node.text_as or "")
 
     def evaluate(scope: Scope) -> Any:
         value = code(scope)

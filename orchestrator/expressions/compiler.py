@@ -262,7 +262,7 @@ def _callee(node: syntax.Node) -> Code:
     def find(start: Scope) -> Function | None:
         scope: Scope | None = start
         while scope is not None:
-            if type(local := scope.names.get(name)) is Closure:
+            if isinstance(local := scope.names.get(name), Function):
                 return local
             scope = scope.outer
         return built_in

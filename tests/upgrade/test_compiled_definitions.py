@@ -69,6 +69,18 @@ def test_a_waiting_instance_resumes_when_no_reader_or_parser_works(database_url,
     assert finish_order(database_url, instance) == 45
 
 
+def test_a_decision_from_before_declared_types_keeps_its_meaning(tmp_path):
+    url = f"sqlite:///{tmp_path}/store.db"
+    with Sandbox(NOW, database_url=url) as box:
+        box.deploy(ORDER)
+        box.deploy(dmn.definitions(dmn.decision("fee", '<variable name="fee" typeRef="string"/>', dmn.literal("5"))))
+        instance = box.start("order", {"id": "o-1"})
+    with Client(url) as client:
+        client._store.write(lambda tx: tx.change(update(resources).values(compiled=None)))
+        client._store.upgrade()
+    assert finish_order(url, instance) == 45
+
+
 def test_a_file_that_an_older_release_deployed_is_compiled_by_the_next_upgrade(database_url):
     instance = start_order(database_url)
     with Client(database_url) as client:

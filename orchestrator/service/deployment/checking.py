@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from hashlib import sha256
 
 from orchestrator.bpmn.checks import problems_of
 from orchestrator.bpmn.definitions import Process
@@ -10,7 +11,8 @@ from orchestrator.bpmn.document import Document, load
 from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reader import read
 from orchestrator.dmn.definitions import Decision
-from orchestrator.dmn.reader import is_dmn, read_decisions
+from orchestrator.dmn.elements import is_dmn
+from orchestrator.dmn.reader import read_decisions
 from orchestrator.errors import InvalidInput, Problem
 from orchestrator.records import CheckedProcess, Report
 from orchestrator.settings import Limits
@@ -32,7 +34,10 @@ def examine(source: Source, limits: Limits) -> Checked:
         raise InvalidInput(f"A model is given as a path or as bytes, not as {type(source).__name__}.")
     document = load(source, limits)
     if is_dmn(document):
-        decisions = read_decisions(document)
+        decisions = read_decisions(document, limits)
+        if decisions.imported:  # So a change to an imported file makes a new version too.
+            digests = "".join((document.digest, *decisions.imported))
+            document = replace(document, digest=sha256(digests.encode()).hexdigest())
         problems = (*decisions.problems, *_long_ids(decisions.decisions, document, limits))
         return Checked(document, problems, decisions=decisions.decisions)
     model = read(document, limits)

@@ -7,6 +7,7 @@ from functools import partial
 from orchestrator.bpmn.definitions import Process
 from orchestrator.bpmn.document import line_of
 from orchestrator.dmn.definitions import Decision
+from orchestrator.dmn.elements import is_dmn
 from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.state.entities import Kind
 from orchestrator.errors import ModelError, Problem
@@ -28,7 +29,8 @@ def deploy(dispatcher: Dispatcher, source: Source, *, rollback: bool = False) ->
     file = examine(source, dispatcher.store.settings.limits)
     if errors := [problem for problem in file.problems if problem.severity == "error"]:
         raise ModelError("\n".join(map(str, errors)), file.problems)
-    if not file.processes and not file.decisions:
+    # A DMN file without decisions is there to be imported, and may be deployed along with its folder.
+    if not (file.processes or is_dmn(file.document)):
         cause = 'there is nothing to deploy: no decision, and no process that is not marked isExecutable="false".'
         problem = Problem("error", None, line_of(file.document.root), cause, file.document.file)
         raise ModelError(str(problem), [problem, *file.problems])

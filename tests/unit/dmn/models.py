@@ -53,7 +53,7 @@ def definitions(*parts, xmlns=DMN_1_3, **attributes):
 
 
 def read(content):
-    return read_decisions(load(content, Limits()))
+    return read_decisions(load(content, Limits()), Limits())
 
 
 def outcome(content, variables=None, shape=None, **limits):

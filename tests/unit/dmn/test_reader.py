@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from orchestrator.bpmn.document import load
+from orchestrator.dmn.elements import is_dmn
 from orchestrator.dmn.evaluation import decide
-from orchestrator.dmn.reader import is_dmn
 from orchestrator.expressions import ExpressionError
 from orchestrator.settings import Limits
 from tests.unit.dmn.models import CAMUNDA_7, decision, definitions, literal, outcome, output, read, table, tag

@@ -365,6 +365,8 @@ batches = _table(
     _required("created_at", Instant),
     Column("ended_at", Instant),
     *_outbox_columns(),
+    Column("actor", AnyText),  # With `actors_reason`, for the audit entries of its items.
+    Column("actors_reason", AnyText),
 )
 _index(batches, "by_id", "id_digest", unique=True)
 
@@ -381,6 +383,56 @@ batch_items = _table(
     Column("result_id", AnyText),
     Column("attempts", Integer),
 )
+
+# Access
+
+tokens = _table(
+    "tokens",
+    _seq(),
+    _required("name", AnyText),
+    Column("name_slot", LargeBinary),  # Of the name, until it is revoked.
+    _required("secret_hash", LargeBinary),
+    _required("role", Text),
+    _required("groups", Text),
+    _required("created_at", Instant),
+    Column("revoked_at", Instant),
+)
+_index(tokens, "by_name", "name_slot", unique=True)
+_index(tokens, "by_secret", "secret_hash", unique=True)
+
+sessions = _table(
+    "sessions",
+    _key("cookie_hash", LargeBinary),
+    _required("name", AnyText),
+    _required("roles", Text),
+    _required("groups", Text),
+    Column("token", BigInteger),  # The named token that has signed in.
+    Column("proof", Text),  # Otherwise it ties the session to the server's own token, or to its OpenID provider.
+    _required("expires_at", Instant),
+)
+_index(sessions, "by_expiry", "expires_at")
+
+# Rows are only added, and outlive their instances. So they must never hold a variable, payload or key.
+audit = _table(
+    "audit",
+    _seq(),
+    _required("at", Instant),
+    _required("actor", AnyText),
+    _required("action", Text),
+    Column("instance_id", AnyText),
+    Column("target", AnyText),
+    Column("element_id", AnyText),
+    Column("batch_id", AnyText),
+    Column("reason", AnyText),
+    _required("actor_hash"),
+    Column("instance_hash", BigInteger),
+    Column("target_hash", BigInteger),
+)
+_index(audit, "by_actor", "actor_hash", "seq")
+_index(audit, "by_instance", "instance_hash", "seq", where="instance_hash IS NOT NULL")
+_index(audit, "by_target", "target_hash", "seq", where="target_hash IS NOT NULL")
+
+# Workers and beat
 
 # When beat last ticked ("beat"), and when pruning last began ("prune").
 pulses = _table("pulses", _key("name", Text), _required("at", Instant))

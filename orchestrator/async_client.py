@@ -92,8 +92,9 @@ class AsyncClient(_WithClientsCalls):
         decimals: bool = False,
         *,
         app: "Celery | None" = None,
+        actor: str | None = None,
     ) -> None:
-        self._client = Client(database_url, broker_url, decimals, app=app)
+        self._client = Client(database_url, broker_url, decimals, app=app, actor=actor)
 
     @classmethod
     def of(cls, client: Client) -> Self:
@@ -103,6 +104,13 @@ class AsyncClient(_WithClientsCalls):
         made = cls.__new__(cls)
         made._client = client
         return made
+
+    def acting_as(self, actor: str | None = None, *, reason: str | None = None) -> Self:
+        """A client on the same connections, whose changes the audit trail records under `actor`, with `reason`.
+
+        Without `actor`, it has that of this client.
+        """
+        return self.of(self._client.acting_as(actor, reason=reason))
 
     async def __aenter__(self) -> Self:
         return self
@@ -128,6 +136,7 @@ class AsyncClient(_WithClientsCalls):
         # Only for type checkers. To them, a call that has no line here is awaitable and takes any arguments.
         def __getattr__(self, name: str) -> Callable[..., Any]: ...
 
+        audit = _iterated(Client.audit)
         batch = _awaited(Client.batch)
         batch_items = _iterated(Client.batch_items)
         batches = _iterated(Client.batches)
@@ -137,6 +146,7 @@ class AsyncClient(_WithClientsCalls):
         close = _awaited(Client.close)
         complete = _awaited(Client.complete)
         count_waiters = _awaited(Client.count_waiters)
+        create_token = _awaited(Client.create_token)
         deploy = _awaited(Client.deploy)
         explain = _awaited(Client.explain)
         explain_instance = _awaited(Client.explain_instance)
@@ -164,6 +174,7 @@ class AsyncClient(_WithClientsCalls):
         resume_all = _awaited(Client.resume_all)
         retry = _awaited(Client.retry)
         retry_all = _awaited(Client.retry_all)
+        revoke_token = _awaited(Client.revoke_token)
         run = _awaited(Client.run)
         send = _awaited(Client.send)
         send_many = _awaited(Client.send_many)
@@ -176,6 +187,7 @@ class AsyncClient(_WithClientsCalls):
         suspend = _awaited(Client.suspend)
         suspend_all = _awaited(Client.suspend_all)
         throw = _awaited(Client.throw)
+        tokens = _iterated(Client.tokens)
         wait = _awaited(Client.wait)
         wait_for_batch = _awaited(Client.wait_for_batch)
         waiters = _iterated(Client.waiters)

@@ -17,6 +17,10 @@ class NotFound(OrchestratorError):
     """The process, instance, waiter, message or incident does not exist, or no longer does."""
 
 
+class Forbidden(OrchestratorError):
+    """The roles or groups of a caller over HTTP do not allow it. Nothing was stored."""
+
+
 class Unavailable(OrchestratorError):
     """The database is out of reach or has the wrong schema. The same client works again once that is mended."""
 

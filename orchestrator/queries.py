@@ -12,6 +12,7 @@ from orchestrator.commands.argument_types import Version
 from orchestrator.commands.operations import Key, Span
 from orchestrator.engine.state.entities import InstanceState, Kind
 from orchestrator.errors import InvalidInput, NotFound, StillActive
+from orchestrator.identity import Identity, Role
 from orchestrator.models.batches.batches import BatchState, ItemState
 from orchestrator.models.messages.messages import State
 from orchestrator.models.queries import listings
@@ -63,6 +64,7 @@ class Results(Iterator[T]):
 
 class Queries:
     _decimals: bool
+    _identity: Identity | None = None
 
     @property
     def _store(self) -> Store:
@@ -129,7 +131,8 @@ class Queries:
     ) -> Results[records.Waiter]:
         """The open waiters that match every filter given."""
         only = self._waiter_filter(instance_id, process_id, kind, name, key, older_than, element_id)
-        return self._results(Listing.waiters, only=only)
+        worker = self._identity if self._identity and not self._identity.has(Role.VIEWER) else None
+        return self._results(Listing.waiters, only=only, worker=worker)
 
     def count_waiters(
         self,
@@ -175,6 +178,22 @@ class Queries:
         instance_id = self._text(instance_id, "instance_id")
         repair.locate(self._store, instance_id)
         return self._results(Listing.history, 50, instance_id=instance_id)
+
+    def audit(
+        self,
+        instance_id: str | None = None,
+        actor: str | None = None,
+        *,
+        action: str | None = None,
+        target: str | None = None,
+    ) -> Results[records.AuditEntry]:
+        """Who has changed what: the entries that match every filter given."""
+        filters = self._filters(instance_id=instance_id, actor=actor, action=action, target=target)
+        return self._results(Listing.audit, **filters)
+
+    def tokens(self) -> Results[records.Token]:
+        """The named tokens that are not revoked, without their secrets."""
+        return self._results(Listing.tokens)
 
     def batch(self, id: str) -> records.Batch:
         """One batch, with its progress and its failures by cause."""

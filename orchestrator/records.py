@@ -275,3 +275,36 @@ class Pruned:
     messages: int = 0
     signals: int = 0
     batches: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Token:
+    """A named token that is not revoked."""
+
+    name: str
+    role: str
+    groups: tuple[str, ...]
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NewToken:
+    """A token's secret, which cannot be had again."""
+
+    name: str
+    token: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AuditEntry:
+    """One change, and who has made it. `action` is the name of the client's call."""
+
+    id: str
+    at: datetime
+    actor: str
+    action: str
+    instance_id: str | None
+    target: str | None  # The waiter, incident, track, message, signal, batch, process or token.
+    element_id: str | None
+    batch_id: str | None  # The batch whose item this is.
+    reason: str | None

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, Row, bindparam, insert, literal, select
 
+from orchestrator.models.access import audit
 from orchestrator.models.batches.findings import Findings, Note
 from orchestrator.models.batches.selections import Selection
 from orchestrator.models.columns import digest
@@ -36,7 +37,7 @@ _BY_SEQ = select(batches).where(_b.seq == bindparam("seq"))
 _LOCK = _BY_SEQ.with_for_update(key_share=True)
 _BY_ID = select(batches).where(_b.id_digest == bindparam("digest"))
 _PENDING = (
-    select(_t.position, _t.id, _t.tree, _t.number, _t.attempts)
+    select(_t.position, _t.id, _t.tree, _t.number, _t.attempts, _t.instance_id)
     .where(_t.batch == bindparam("batch"), _t.state == ItemState.PENDING.value, _t.position > bindparam("after"))
     .where(_t.position <= bindparam("last"))
     .order_by(_t.position)
@@ -59,6 +60,7 @@ class Item(NamedTuple):
     tree: int
     number: int
     attempts: int | None  # None unless a task was lost while this item was in its chunk.
+    instance_id: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,12 +88,19 @@ class StoredBatch:
 
 
 def add(
-    tx: Transaction, batch_id: str, operation: str, filters: Document, arguments: Document, items: Selection
+    tx: Transaction,
+    batch_id: str,
+    operation: str,
+    filters: Document,
+    arguments: Document,
+    items: Selection,
+    request: audit.Request | None,
 ) -> bool:
     """False if the id is taken. One statement lists the items, so they are those of one moment."""
     row: Values = {"id": batch_id, "id_digest": digest(batch_id), "operation": operation, "created_at": tx.now}
     row |= {"filters": encode(filters), "arguments": encode(arguments), "state": BatchState.RUNNING.value}
     row |= dict.fromkeys(("total", "succeeded", "failed", "turn", "cursor"), 0)
+    row |= {"actor": request and request.actor, "actors_reason": request and request.reason}
     seq = tx.scalar(insert_if_new(batches, "seq", on_postgresql=tx.postgresql), **row)
     if seq is None:
         return False
@@ -138,6 +147,14 @@ def count(tx: Transaction, batch: StoredBatch, results: Sequence[Result]) -> Non
     unchanged = {name: getattr(row, name) for name in ("state", *_OUTBOX)}
     progress = _ended(tx, BatchState.DONE) if sum(counts.values()) == row.total else unchanged
     tx.changes.add(_COUNT, {"seq": batch.seq, "causes": causes.text, "changes": changes.text} | counts | progress)
+
+
+def record(tx: Transaction, batch: StoredBatch, results: Sequence[Result]) -> None:
+    """Write an audit entry for each item that has taken effect in this transaction, in the name of who started it."""
+    if batch.row.actor is not None:
+        done = (each.item for each in results if each.reason is None)
+        subjects = (audit.Subject(None if each.id == each.instance_id else each.id, each.instance_id) for each in done)
+        audit.add(tx, audit.Request(batch.row.actor, batch.operation, batch.row.actors_reason, batch.id), subjects)
 
 
 def set_attempts(tx: Transaction, batch: StoredBatch, items: Iterable[Item]) -> None:

@@ -12,7 +12,9 @@ from orchestrator.bpmn.definitions import SIDE_PATH, UserTask
 from orchestrator.engine.operations.jobs import job_of
 from orchestrator.engine.state.entities import Frame, Incident, Kind, Value, Waiter
 from orchestrator.engine.state.frames import Variables
+from orchestrator.identity import Identity
 from orchestrator.models import tables
+from orchestrator.models.access import audit
 from orchestrator.models.batches.findings import Findings
 from orchestrator.models.columns import digest
 from orchestrator.models.db.sql import among
@@ -76,11 +78,12 @@ class Listing:
             variables=self.document(rows.variables_from(row.track, blobs.unpack)),
         )
 
-    def waiters(self, only: WaiterFilter) -> Page[records.Waiter]:
+    def waiters(self, only: WaiterFilter, worker: Identity | None = None) -> Page[records.Waiter]:
+        """A `worker` gets only their own and their groups' user tasks."""
         query = select(tables.waiters).where(*filters.waiters(self._tx, only))
         if only.process_id is not None:
             query = query.join(tables.instances, filters.its_instance(tables.waiters))
-        found = self._page(query, _w.seq)
+        found = self._tasks_of(worker, query) if worker else self._page(query, _w.seq)
         viewed = trees.view(self._tx, {row.tree for row in found})
         for row in found:
             viewed[row.tree].waiters.adopt([row])
@@ -90,6 +93,18 @@ class Listing:
         return self._result(
             found, [self.waiter(viewed[row.tree], viewed[row.tree].waiters.loaded[row.id]) for row in found]
         )
+
+    def _tasks_of(self, worker: Identity, query: Select[Any]) -> Sequence[Row[Any]]:
+        """A task's people are in its JSON, so this reads on until the page is full."""
+        found: list[Row[Any]] = []
+        scan = Listing(self._tx, decimals=False, after=self._after, limit=500, newest_first=self._newest_first)
+        while len(found) < self._limit and (some := scan._page(query.where(_w.kind == Kind.USER_TASK.value), _w.seq)):
+            for row in some:
+                task = rows.waiter_from(row, lambda packed: {}).state.user_task
+                if worker.is_named_by(task.assignee, task.candidate_users, task.candidate_groups):
+                    found.append(row)
+            scan._after = some[-1].seq
+        return found[: self._limit]
 
     def count_waiters(self, only: WaiterFilter) -> list[records.WaiterCount]:
         groups = (_d.id, _w.element_id, _w.kind)
@@ -276,6 +291,33 @@ class Listing:
         items = [
             records.BatchItem(
                 id=row.id, instance_id=row.instance_id, state=row.state, reason=row.reason, result_id=row.result_id
+            )
+            for row in found
+        ]
+        return self._result(found, items)
+
+    def tokens(self) -> Page[records.Token]:
+        token = tables.tokens.c
+        found = self._page(select(tables.tokens).where(token.revoked_at.is_(None)), token.seq)
+        items = [
+            records.Token(name=row.name, role=row.role, groups=tuple(decode(row.groups)), created_at=row.created_at)
+            for row in found
+        ]
+        return self._result(found, items)
+
+    def audit(self, **only: str) -> Page[records.AuditEntry]:
+        found = self._page(select(tables.audit).where(*audit.conditions(**only)), tables.audit.c.seq)
+        items = [
+            records.AuditEntry(
+                id=str(row.seq),
+                at=row.at,
+                actor=row.actor,
+                action=row.action,
+                instance_id=row.instance_id,
+                target=row.target,
+                element_id=row.element_id,
+                batch_id=row.batch_id,
+                reason=row.reason,
             )
             for row in found
         ]

@@ -5,7 +5,18 @@ A subcommand imports what it needs when it runs, so that `--help` loads neither 
 
 import click
 
-from orchestrator.cli import batches, explanations, files, maintenance, migration, queries, repairs, requests, running
+from orchestrator.cli import (
+    access,
+    batches,
+    explanations,
+    files,
+    maintenance,
+    migration,
+    queries,
+    repairs,
+    requests,
+    running,
+)
 from orchestrator.cli.group import SectionedGroup
 from orchestrator.cli.operations import subcommand
 from orchestrator.commands.declaration import Section
@@ -50,6 +61,7 @@ def build() -> click.Group:
         batches.batch,
     )
     group.add_section(Section.REPAIR, explanations.why, *_operations_in(Section.REPAIR))
+    group.add_section(Section.ACCESS, access.tokens, access.audit)
     group.add_section(Section.MAINTAIN, maintenance.doctor, maintenance.db, *_operations_in(Section.MAINTAIN))
     return click.version_option(package_name="bpmn-orchestrator")(group)
 

@@ -89,7 +89,7 @@ def _verdict(report: records.Report) -> str:
 @click.argument("files", nargs=-1)
 @options_of(Operations.deploy)
 @options.as_json
-@options.with_client
+@options.with_acting_client
 def deploy(client: "Client", files: tuple[str, ...], rollback: bool, as_json: bool) -> None:
     """Deploy BPMN or DMN files. Content that was deployed before makes no new version.
 

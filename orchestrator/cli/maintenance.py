@@ -44,7 +44,7 @@ def upgrade(database_url: str | None, as_json: bool) -> None:
 
 @click.command()
 @plain_parameters(operation_of(Operations.prune))
-@options.with_client
+@options.with_acting_client
 def prune(client: "Client", as_json: bool, **given: Any) -> None:
     """Delete old instances, messages, signals and batches that are done with.
 

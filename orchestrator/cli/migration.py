@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @options.filters("business_key")
 @batches.detach
 @options.as_json
-@options.with_client
+@options.with_acting_client
 def migrate(client: "Client", detach: bool, as_json: bool, **given: Any) -> None:
     """Move active instances to another version of their process. A dry run that finds a problem exits with 1."""
     arguments = read_arguments(operation_of(Operations.migrate), client, given)

@@ -38,7 +38,7 @@ def subcommand(operation: Operation, cli: Cli) -> click.Command:
         run(client, given)
 
     command = click.command(cli.name or operation.name.replace("_", "-"), help=cli.help or operation.description)
-    return command(parameters(options.with_client(callback)))
+    return command(parameters(options.with_acting_client(callback)))
 
 
 def options_of(method: Callable[..., Any]) -> options.Decorator:

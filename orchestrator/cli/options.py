@@ -1,5 +1,7 @@
 """The kinds of option that several commands have."""
 
+import getpass
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -78,6 +80,27 @@ def with_client(command: Callback) -> Callback:
             command(client, **arguments)
 
     return combine(database_url, broker_url)(connected)
+
+
+def with_acting_client(command: Callback) -> Callback:
+    """The same for a command that changes something, which the audit trail then records."""
+
+    @wraps(command)
+    def acting(client: Any, actor: str | None, reason: str | None, **arguments: Any) -> None:
+        command(client.acting_as(actor or _system_user(), reason=reason), **arguments)
+
+    actor_help = "Who the audit trail names, instead of ORCHESTRATOR_ACTOR or your user name."
+    return combine(
+        click.option("--actor", envvar="ORCHESTRATOR_ACTOR", metavar="NAME", help=actor_help),
+        click.option("--reason", help="Why, for the audit trail."),
+    )(with_client(acting))
+
+
+def _system_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container may run under a number that has no name.
+        return f"uid {os.getuid()}"
 
 
 # The filters of the lists and of the bulk repairs, by the name of the query's argument.

@@ -31,7 +31,7 @@ UNDELIVERED = get_args(Undelivered)
 @click.option("--sent-with", metavar="KEY", help="Only those with this key.")
 @click.option("--state", type=click.Choice(UNDELIVERED), help="Only those in this state.")
 @bulk_options
-@options.with_client
+@options.with_acting_client
 def replay(client: "Client", **given: Any) -> None:
     """Send a corrected copy of a message that did not arrive. Writes the copy's id.
 
@@ -60,7 +60,7 @@ def replay(client: "Client", **given: Any) -> None:
 @click.command()
 @click.option("--track-id", help="Instead of an instance, the multi-instance iteration that this track is in.")
 @bulk_parameters(operation_of(Operations.cancel), ACTIVE_INSTANCES)
-@options.with_client
+@options.with_acting_client
 def cancel(client: "Client", track_id: str | None, **given: Any) -> None:
     """Cancel an instance, or one iteration. An instance takes the processes that it has called with it."""
     if track_id is None:

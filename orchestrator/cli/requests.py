@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @options_of(Operations.send)
 @click.option("--file", metavar="FILE", help="Send every line of a JSON Lines file, or of - for standard input.")
 @options.as_json
-@options.with_client
+@options.with_acting_client
 def send(client: "Client", file: str | None, as_json: bool, **typed: Any) -> None:
     """Send a message to the one subscription that accepts it. Writes its id.
 

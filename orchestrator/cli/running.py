@@ -23,7 +23,7 @@ _STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _PORT = click.IntRange(0, 65535)
 
 _host: options.Decorator = click.option(
-    "--host", default="127.0.0.1", help="The address to listen on. Any but loopback needs ORCHESTRATOR_API_TOKEN."
+    "--host", default="127.0.0.1", help="The address to listen on. Any but loopback needs a token or OpenID Connect."
 )
 
 

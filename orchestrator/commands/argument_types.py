@@ -12,6 +12,7 @@ from uuid import uuid4
 from orchestrator import values
 from orchestrator.commands.declaration import ArgumentType, Command, Operation
 from orchestrator.errors import InvalidInput
+from orchestrator.identity import Role
 from orchestrator.settings import Settings
 
 if TYPE_CHECKING:
@@ -37,6 +38,29 @@ class NewId(Text):
 
     def check(self, value: object, label: str, settings: Settings) -> str:
         return str(uuid4()) if value is None else super().check(value, label, settings)
+
+
+class UserName(Text):
+    """The name of a user, token or group. Two that look the same must be the same."""
+
+    def check(self, value: object, label: str, settings: Settings) -> str:
+        name = super().check(value, label, settings)
+        if not name.isprintable() or name != name.strip():
+            raise InvalidInput(f"{label} {name[:40]!r} has a space at an end, or a character that cannot be seen.")
+        return name
+
+
+class Groups(ArgumentType):
+    """The names of some groups, or of one."""
+
+    json_type = list[str]
+    checks_none = True
+
+    def check(self, value: object, label: str, settings: Settings) -> tuple[str, ...]:
+        names = () if value is None else [value] if isinstance(value, str) else value
+        if isinstance(names, Mapping | bytes) or not isinstance(names, Iterable):
+            raise InvalidInput(f"{label} must be a list of names.")
+        return tuple(dict.fromkeys(UserName().check(each, "A group's name", settings) for each in names))
 
 
 class RecordId(ArgumentType):
@@ -79,6 +103,16 @@ class Choice(ArgumentType):
         if value is not None and value not in self.words:
             raise InvalidInput(f"{label} must be one of {', '.join(self.words)}.")
         return self.words[0] if value is None else self.words[self.words.index(value)]
+
+
+@dataclass(frozen=True)
+class RoleName(Choice):
+    """It has no default."""
+
+    words: tuple[str, ...] = field(default=tuple(each.value for each in Role), kw_only=True)
+
+    def check(self, value: object, label: str, settings: Settings) -> str:
+        return super().check(value or "", label, settings)
 
 
 class JsonObject(ArgumentType):

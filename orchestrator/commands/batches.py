@@ -24,6 +24,7 @@ from orchestrator.commands.argument_types import (
 )
 from orchestrator.commands.declaration import Cli, Http, Method, Section, operation, operation_of
 from orchestrator.commands.operations import Json, Key, Operations, Span
+from orchestrator.identity import Role
 
 Undelivered = Literal["held", "ambiguous", "expired", "failed", "rejected"]
 
@@ -43,7 +44,8 @@ _VARIABLES = "The variables object"
 
 def _batch_of(name: str) -> Callable[[Method], Method]:
     http = Http("POST", f"/batches/{name.replace('_', '-')}")
-    return operation(f"orchestrator.service.batches.starting:{name}_all", Section.REPAIR, http, cli=None)
+    role = operation_of(getattr(Operations, name)).role
+    return operation(f"orchestrator.service.batches.starting:{name}_all", Section.REPAIR, http, cli=None, role=role)
 
 
 class BatchOperations(Operations):
@@ -178,6 +180,7 @@ class BatchOperations(Operations):
         Section.REPAIR,
         Http("POST", "/batches/{batch_id}/stop"),
         Cli("Stopped batch {batch_id}."),
+        role=Role.OPERATOR,
     )
     def stop_batch(self, batch_id: Annotated[str, Text()]) -> None:
         """Stop a batch. What it has done stays, and its other items are left as they are."""

@@ -8,6 +8,7 @@ from functools import wraps
 from typing import Any, ClassVar, TypeVar, cast, get_args
 
 from orchestrator.errors import InvalidInput
+from orchestrator.identity import Role
 from orchestrator.settings import Settings
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -53,6 +54,7 @@ class Section(StrEnum):
     MODELS = "Models"
     REQUESTS = "Requests"
     REPAIR = "Repair"
+    ACCESS = "Access"
     MAINTAIN = "Maintain"
 
 
@@ -100,6 +102,7 @@ class Operation:
     section: Section
     http: Http | None
     cli: Cli | None  # None if another subcommand covers it.
+    role: Role  # What a caller over HTTP or in the console needs.
 
     @property
     def takes_connection(self) -> bool:
@@ -127,7 +130,9 @@ class Command:
     arguments: Mapping[str, Any]
 
 
-def operation(implementation: str, section: Section, http: Http | None, cli: Cli | None) -> Callable[[Method], Method]:
+def operation(
+    implementation: str, section: Section, http: Http | None, cli: Cli | None, *, role: Role
+) -> Callable[[Method], Method]:
     """Turn a method that is only a signature and a docstring into one that checks its arguments and submits them."""
 
     def declare(method: Method) -> Method:
@@ -142,6 +147,7 @@ def operation(implementation: str, section: Section, http: Http | None, cli: Cli
             section=section,
             http=http,
             cli=cli,
+            role=role,
         )
         names = list(declared.parameters)
         keywords = next((each.name for each in own if each.kind is each.VAR_KEYWORD), None)

@@ -3,9 +3,10 @@
 from orchestrator.commands.batches import BatchOperations
 from orchestrator.commands.declaration import Operation, operation_of
 from orchestrator.commands.operations import Operations
+from orchestrator.commands.tokens import TokenOperations
 
 
 def all_operations() -> list[Operation]:
     """In the order of their declarations."""
-    methods = (*vars(Operations).values(), *vars(BatchOperations).values())
+    methods = (*vars(Operations).values(), *vars(BatchOperations).values(), *vars(TokenOperations).values())
     return [operation_of(each) for each in methods if hasattr(each, "operation")]

@@ -1,7 +1,7 @@
 """The operations. Each is a method of `Client` that has a signature and a docstring, and no body.
 
-`@operation` names the function that implements it, and its place over HTTP and on the command line. Each parameter
-names its argument type, which checks the value. docs/contributing.md shows how to add one.
+`@operation` names the function that implements it, its place over HTTP and on the command line, and the role that it
+needs. Each parameter names its argument type, which checks the value. docs/contributing.md shows how to add one.
 """
 
 # mypy: disable-error-code="empty-body"
@@ -32,6 +32,7 @@ from orchestrator.commands.argument_types import (
     Version,
 )
 from orchestrator.commands.declaration import Bulk, Cli, Http, Operation, Section, operation, operation_of
+from orchestrator.identity import Role
 
 Json = Mapping[str, Any]
 Key = str | int | float | Decimal | UUID
@@ -68,6 +69,7 @@ class Operations:
             description="Deploy a file. Content deployed before makes no new version, except as a `rollback`.",
         ),
         Cli(),
+        role=Role.ADMIN,
     )
     def deploy(
         self,
@@ -87,6 +89,7 @@ class Operations:
         Section.REQUESTS,
         Http("POST", "/processes/{process_id}/instances", body="variables"),
         Cli(help="Start the latest version of a process. Writes the instance's id."),
+        role=Role.SENDER,
     )
     def start(
         self,
@@ -102,7 +105,7 @@ class Operations:
         """Start the latest version of a process, and return the instance's id. One `instance_id` starts once."""
 
     # A canvas is made of Python objects, so only Python can give one.
-    @operation("orchestrator.service.operations.canvases:run", Section.REQUESTS, http=None, cli=None)
+    @operation("orchestrator.service.operations.canvases:run", Section.REQUESTS, http=None, cli=None, role=Role.ADMIN)
     def run(
         self,
         canvas: Annotated[Mapping[str, Any], Signatures()],
@@ -119,6 +122,7 @@ class Operations:
         Section.REQUESTS,
         Http("POST", "/messages/{name:path}", body="payload"),
         Cli(),
+        role=Role.SENDER,
     )
     def send(
         self,
@@ -140,6 +144,7 @@ class Operations:
         Section.REQUESTS,
         Http("POST", "/messages", body="envelopes"),
         cli=None,  # It is `send --file`.
+        role=Role.SENDER,
     )
     def send_many(
         self,
@@ -154,6 +159,7 @@ class Operations:
         Section.REQUESTS,
         Http("POST", "/signals/{name:path}", body="payload"),
         Cli(help="Wake every waiter and start event of a signal. Writes its id."),
+        role=Role.SENDER,
     )
     def signal(
         self,
@@ -170,6 +176,7 @@ class Operations:
         Section.REQUESTS,
         Http("POST", "/waiters/{waiter_id}/complete", body="variables"),
         Cli("Completed {waiter_id}.", help="Complete a job or user task."),
+        role=Role.WORKER,
     )
     def complete(
         self,
@@ -185,6 +192,7 @@ class Operations:
         Section.REQUESTS,
         Http("POST", "/waiters/{waiter_id}/fail"),
         Cli("Used up one attempt of {waiter_id}."),
+        role=Role.OPERATOR,
     )
     def fail(self, waiter_id: Annotated[str, RecordId()], message: Annotated[str, FreeText("What went wrong")]) -> None:
         """Use up one attempt of a job."""
@@ -194,6 +202,7 @@ class Operations:
         Section.REQUESTS,
         Http("POST", "/waiters/{waiter_id}/throw"),
         Cli("Ended {waiter_id} with the error {code}."),
+        role=Role.OPERATOR,
     )
     def throw(
         self,
@@ -215,6 +224,7 @@ class Operations:
         Section.REPAIR,
         Http("POST", "/replays/{message_id:path}", body="changes"),  # Any POST under /messages/ sends a message.
         Cli(),
+        role=Role.OPERATOR,
     )
     def replay(
         self,
@@ -229,6 +239,7 @@ class Operations:
         Section.REPAIR,
         Http("POST", "/waiters/{waiter_id}/rekey"),
         Cli("Rekeyed", bulk=SUBSCRIPTIONS),
+        role=Role.OPERATOR,
     )
     def rekey(self, waiter_id: Annotated[str, RecordId()]) -> None:
         """Evaluate a subscription's key again, over the variables as they are now. It gets a new id."""
@@ -238,6 +249,7 @@ class Operations:
         Section.REPAIR,
         Http("POST", "/incidents/{incident_id}/retry"),
         Cli("Retried", bulk=INCIDENTS),
+        role=Role.OPERATOR,
     )
     def retry(self, incident_id: Annotated[str, RecordId()]) -> None:
         """Resume the track that an incident has stopped."""
@@ -247,6 +259,7 @@ class Operations:
         Section.REPAIR,
         Http("PATCH", "/instances/{instance_id}/variables", body="variables"),
         Cli("Updated", name="set", help="Set variables of an active instance.", bulk=ACTIVE_INSTANCES),
+        role=Role.OPERATOR,
     )
     def set_variables(
         self,
@@ -264,6 +277,7 @@ class Operations:
         Section.REPAIR,
         Http("POST", "/waiters/{waiter_id}/reschedule"),
         Cli("Moved", help="Move a timer, or fire it with `now`.", bulk=TIMERS),
+        role=Role.OPERATOR,
     )
     def reschedule(
         self, waiter_id: Annotated[str, RecordId()], due_at: Annotated[datetime | str, Time("When it fires")]
@@ -275,6 +289,7 @@ class Operations:
         Section.REPAIR,
         Http("POST", "/waiters/{waiter_id}/skip", body="variables"),
         Cli("Skipped {waiter_id}."),
+        role=Role.OPERATOR,
     )
     def skip(
         self,
@@ -288,6 +303,7 @@ class Operations:
         Section.REPAIR,
         Http("POST", "/waiters/{waiter_id}/move"),
         Cli("Moved {waiter_id} to {to}."),
+        role=Role.OPERATOR,
     )
     def move(
         self,
@@ -302,6 +318,7 @@ class Operations:
         Section.REPAIR,
         Http("POST", "/instances/{instance_id}/cancel"),
         Cli("Cancelled", bulk=ACTIVE_INSTANCES),
+        role=Role.OPERATOR,
     )
     def cancel(
         self,
@@ -317,6 +334,7 @@ class Operations:
         Section.REPAIR,
         Http("POST", "/tracks/{track_id}/cancel-iteration"),
         cli=None,  # It is `cancel --track-id`.
+        role=Role.OPERATOR,
     )
     def cancel_iteration(self, track_id: Annotated[str, RecordId()]) -> None:
         """Cancel the multi-instance iteration that a track is in. It publishes nothing, and the others go on."""
@@ -326,6 +344,7 @@ class Operations:
         Section.REPAIR,
         Http("POST", "/instances/{instance_id}/suspend"),
         Cli("Suspended", bulk=UNSUSPENDED),
+        role=Role.OPERATOR,
     )
     def suspend(self, instance_id: Annotated[str, Text()]) -> None:
         """Hold an instance still, with its callers and all that it has called. Its messages and timers are kept."""
@@ -335,6 +354,7 @@ class Operations:
         Section.REPAIR,
         Http("POST", "/instances/{instance_id}/resume"),
         Cli("Resumed", bulk=SUSPENDED),
+        role=Role.OPERATOR,
     )
     def resume(self, instance_id: Annotated[str, Text()]) -> None:
         """Let a suspended instance go on. What was kept for it is served in order, as after an outage."""
@@ -344,6 +364,7 @@ class Operations:
         Section.REPAIR,
         Http("POST", "/instances/{instance_id}/migrate"),
         Cli(),
+        role=Role.ADMIN,
     )
     def migrate(
         self,
@@ -361,6 +382,7 @@ class Operations:
         Section.MAINTAIN,
         Http("POST", "/prune"),
         Cli(options=("older_than",)),
+        role=Role.ADMIN,
     )
     def prune(
         self,

@@ -14,6 +14,7 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 
+from orchestrator.client import Client
 from orchestrator.django import client, models
 from orchestrator.engine.state.entities import InstanceState, Kind
 from orchestrator.errors import InvalidInput, NotFound, OrchestratorError
@@ -72,7 +73,7 @@ class RecordAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
             return
         for record_id in selected:
             try:
-                self._change(record_id)
+                self._change(client.acting_as(request.user.get_username()), record_id)
             except OrchestratorError as error:
                 messages.error(request, str(error))
             else:
@@ -81,8 +82,8 @@ class RecordAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         if changed:
             messages.success(request, f"{self.done} {counted(changed, str(self.opts.verbose_name))}.")
 
-    def _change(self, record_id: str) -> None:
-        getattr(client, self.action)(record_id)
+    def _change(self, acting: Client, record_id: str) -> None:
+        getattr(acting, self.action)(record_id)
 
     def _cell(self, record: Any, name: str, links: bool) -> tuple[object, str]:
         value = getattr(record, name)
@@ -152,10 +153,10 @@ class InstanceAdmin(RecordAdmin):
             instance_id=instance.id,
         )
 
-    def _change(self, record_id: str) -> None:
+    def _change(self, acting: Client, record_id: str) -> None:
         if (state := client.instance(record_id).state) != InstanceState.ACTIVE:
             raise InvalidInput(f'Instance "{record_id}" is {state} already.')
-        super()._change(record_id)
+        super()._change(acting, record_id)
 
 
 @admin.register(models.Waiter)

@@ -35,7 +35,9 @@ class DjangoClient(Client):
         # `run` deploys a new shape outside the transaction, which it cannot while that holds the lock for deploying.
         if connection is None or (operation.name == "run" and compat.has_joined(theirs, "deploy")):
             return super()._submit(operation, given, connection)
-        return BaseClient(*super()._backend(), self._decimals)._submit(operation, given, connection)
+        plain = BaseClient(*super()._backend(), self._decimals)
+        plain._identity, plain._reason = self._identity, self._reason
+        return plain._submit(operation, given, connection)
 
     def _backend(self) -> tuple[Store, Publish]:
         theirs = _project().connection

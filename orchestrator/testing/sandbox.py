@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from threading import RLock
 from time import time_ns
-from typing import Any
+from typing import Any, Self
 
 from orchestrator import arguments, projects, records
 from orchestrator.client import BaseClient, Client
@@ -78,7 +78,13 @@ class Sandbox(Client):
     @property
     def now(self) -> datetime:
         """The time, which only `advance` moves."""
-        return self._now
+        return self._time()
+
+    def acting_as(self, actor: str | None = None, *, reason: str | None = None) -> Self:
+        """The same sandbox, with the same clock and queue, whose changes the audit trail records under `actor`."""
+        acting = super().acting_as(actor, reason=reason)
+        vars(acting).update(advance=self.advance, outage=self.outage, _run=self._run, _time=self._time)
+        return acting
 
     def advance(self, duration: Span) -> None:
         """Move the clock, firing each timer at its due time."""
@@ -131,6 +137,9 @@ class Sandbox(Client):
 
     def _is_paused(self) -> bool:
         return bool(self._paused or (self._link and self._link.must_wait()))
+
+    def _time(self) -> datetime:
+        return self._now
 
     def _read_clock(self) -> Moment:
         # Ticks are MAX_ROUNDS apart, so that all that one request causes is ordered before the next request.

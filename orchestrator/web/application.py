@@ -16,13 +16,28 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from orchestrator.client import Client
+from orchestrator.errors import InvalidInput
+from orchestrator.identity import Role
 from orchestrator.web import guards, monitoring
+from orchestrator.web.access.credentials import Credentials
+from orchestrator.web.access.roles import needs, require_role
 from orchestrator.web.api import operations, queries
 from orchestrator.web.api.parameters import reject_unknown_parameters
 from orchestrator.web.backend import Backend
-from orchestrator.web.console import batches, bulk, instance, lists, message, migration, overview, processes, sign_in
+from orchestrator.web.console import (
+    access,
+    batches,
+    bulk,
+    instance,
+    kept_forms,
+    lists,
+    message,
+    migration,
+    overview,
+    processes,
+    sign_in,
+)
 from orchestrator.web.console.pages import SCRIPT_SOURCE, STYLE_SOURCE
-from orchestrator.web.credentials import Credentials
 from orchestrator.web.errors import Error, HttpError, http_error_for
 from orchestrator.web.serialization import JsonResponse
 
@@ -47,27 +62,32 @@ _ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
 }
 
 
-def application(client: Client, token: str | None = None) -> FastAPI:
-    """The API, the metrics and the console. Without a token it answers only requests that name this machine."""
+def application(client: Client, credentials: Credentials) -> FastAPI:
+    """The API, the metrics and the console. Each route declares its roles with `needs`."""
     app = FastAPI(
         title="bpmn-orchestrator",
         version=version("bpmn-orchestrator"),
-        openapi_url="/api/openapi.json",
+        openapi_url=None,  # FastAPI's own route would skip the dependencies.
+        dependencies=[Depends(require_role)],
         docs_url=None,  # Both of FastAPI's pages load their scripts from another site.
         redoc_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _reraise, RequestValidationError: _reraise},
     )
-    app.state.backend = backend = Backend(client, Credentials(token))
+    app.state.backend = backend = Backend(client, credentials)
     for router in (operations.router(), queries.router):
         checks = [Depends(reject_unknown_parameters)]
         app.include_router(router, prefix="/api", dependencies=checks, responses=_ERROR_RESPONSES)
-    for part in (monitoring, sign_in, overview, lists, instance, message, processes, migration, bulk, batches):
+    for part in (monitoring, sign_in, overview, lists, instance, message, processes, migration, bulk, batches, access):
         app.include_router(part.router, include_in_schema=False)
     app.add_middleware(_Middleware, backend=backend)
-    document = app.openapi
-    app.openapi = lambda: _with_token(document(), required=bool(token))  # type: ignore[method-assign]
+
+    @app.get("/api/openapi.json", include_in_schema=False)
+    @needs(*Role)
+    def openapi() -> Response:
+        return JsonResponse(_with_token(app.openapi(), required=credentials.known_to_be_required))
+
     return app
 
 
@@ -110,9 +130,7 @@ class _Middleware:
 
         request = Request(scope, listen)
         try:
-            guards.check_access(request, self._backend.credentials)
-            body = await guards.read_body(request, self._backend.settings.limits)
-            await self._app(scope, _replaying(body, receive), answer)
+            await self._serve(request, receive, answer)
         except ClientDisconnect:
             return None
         except Exception as error:
@@ -125,6 +143,25 @@ class _Middleware:
                     scope, receive, _lingering(answer, receive) if lingers else answer
                 )
         return _log(scope, request_id, status, monotonic() - began)
+
+    async def _serve(self, request: Request, receive: Receive, send: Send) -> None:
+        scope, limits = request.scope, self._backend.settings.limits
+        try:
+            scope["identity"] = await guards.identify(request, self._backend.credentials)
+        except Exception as error:
+            is_form = request.method == "POST" and not guards.is_api_request(request)
+            if is_form and (refusal := http_error_for(error)) and refusal.status in (401, 503):
+                with suppress(InvalidInput, HttpError):
+                    kept_forms.keep(request, await guards.read_body(request, limits))
+            raise
+        body, unrouted = await guards.read_body(request, limits), dict(scope)
+        try:
+            await self._app(scope, _replaying(body, receive), send)
+        except kept_forms.OutOfDate:
+            kept_forms.keep(request, body)
+            await self._app(
+                unrouted | {"method": "GET", "kept_form": scope["kept_form"]}, _replaying(b"", receive), send
+            )
 
     def _error_response(self, request: Request, http_error: HttpError) -> Response:
         if guards.is_api_request(request):
@@ -166,4 +203,5 @@ def _log(scope: Scope, request_id: str, status: int, seconds: float) -> None:
     routine = scope["method"] in guards.SAFE_METHODS and status < 400
     level = logging.DEBUG if routine else logging.WARNING if status >= 500 else logging.INFO
     fields = {"request_id": request_id, "method": scope["method"], "path": path, "status": status}
+    fields["actor"] = (identity := scope.get("identity")) and identity.name
     log.log(level, "%s %s %s", scope["method"], path, status, extra=fields | {"seconds": round(seconds, 4)})

@@ -1,17 +1,20 @@
 """What the routes share: the client, the credentials and the settings."""
 
 from collections.abc import Callable
+from copy import copy
 from datetime import datetime
 from threading import Lock
 from time import monotonic
-from typing import Annotated, TypeVar
+from typing import Annotated, Self, TypeVar
 
 from fastapi import Depends, Request
 
-from orchestrator.client import Client, store_of, with_decimals
+from orchestrator.client import Client, store_of, with_decimals, with_identity
+from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
 from orchestrator.service.diagnostics import health
-from orchestrator.web.credentials import Credentials
+from orchestrator.web.access.credentials import Credentials
+from orchestrator.web.access.roles import identity_of
 
 T = TypeVar("T")
 
@@ -20,15 +23,36 @@ SLOW_COUNT_SECONDS = 0.1
 CACHE_FACTOR = 20
 
 
+class _CachedCensus:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lock = Lock()
+        self._census: health.Census | None = None
+        self._expires = 0.0
+
+    def get(self) -> health.Census:
+        with self._lock:
+            if self._census is None or monotonic() >= self._expires:
+                began = monotonic()
+                self._census = health.census(self._store)
+                took = monotonic() - began
+                self._expires = monotonic() + (took * CACHE_FACTOR if took > SLOW_COUNT_SECONDS else 0)
+            return self._census
+
+
 class Backend:
     def __init__(self, client: Client, credentials: Credentials) -> None:
         self.client = with_decimals(client)
         self.credentials = credentials
         self._store = store_of(client)
         self.settings = self._store.settings
-        self._census_lock = Lock()
-        self._census: health.Census | None = None
-        self._census_expires = 0.0
+        self._census = _CachedCensus(self._store)
+
+    def through(self, client: Client) -> Self:
+        """The same, with the client of one request."""
+        other = copy(self)
+        other.client = client
+        return other
 
     def read(self, query: Callable[[Transaction], T]) -> T:
         return self._store.read(query)
@@ -39,13 +63,7 @@ class Backend:
 
     def census(self) -> health.Census:
         self.now()  # An outage shows at once, and its callers do not queue for the lock.
-        with self._census_lock:
-            if self._census is None or monotonic() >= self._census_expires:
-                began = monotonic()
-                self._census = health.census(self._store)
-                took = monotonic() - began
-                self._census_expires = monotonic() + (took * CACHE_FACTOR if took > SLOW_COUNT_SECONDS else 0)
-            return self._census
+        return self._census.get()
 
     def element_labels(self, process_id: str, version: int) -> dict[str, str]:
         """The type and name of every node, by id."""
@@ -62,8 +80,10 @@ class Backend:
 
 
 async def backend_of(request: Request) -> Backend:
+    """Its client acts as the caller: it has only their roles, and the audit trail names them."""
     backend: Backend = request.app.state.backend
-    return backend
+    identity = identity_of(request)
+    return backend.through(with_identity(backend.client, identity)) if identity else backend
 
 
 async def _client_of(request: Request) -> Client:

@@ -7,10 +7,11 @@ from http import HTTPStatus
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from orchestrator.errors import InvalidInput, ModelError, NotFound, Problem, Unavailable
+from orchestrator.errors import Forbidden, InvalidInput, ModelError, NotFound, Problem, Unavailable
 
 _ERRORS: dict[type[Exception], tuple[int, str]] = {
     InvalidInput: (400, "invalid_input"),
+    Forbidden: (403, "forbidden"),
     NotFound: (404, "not_found"),
     ModelError: (422, "model_error"),
     Unavailable: (503, "unavailable"),

@@ -9,7 +9,9 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from orchestrator.errors import Unavailable
+from orchestrator.identity import Role
 from orchestrator.service.diagnostics.health import Census
+from orchestrator.web.access.roles import needs
 from orchestrator.web.backend import BackendDep
 from orchestrator.web.serialization import JsonResponse, as_bytes
 
@@ -26,6 +28,7 @@ def healthz(backend: BackendDep) -> Response:
 
 
 @router.get("/metrics")
+@needs(Role.VIEWER)
 def metrics(backend: BackendDep) -> Response:
     return Response(generate_latest(_Gauges(backend.census())), media_type="text/plain; version=0.0.4; charset=utf-8")
 

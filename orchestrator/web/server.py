@@ -11,9 +11,13 @@ import uvicorn
 
 from orchestrator.client import Client
 from orchestrator.errors import InvalidInput, Unavailable
+from orchestrator.identity import TOKEN_VARIABLE
 from orchestrator.logs import log_as_json
+from orchestrator.web.access.credentials import Credentials
+from orchestrator.web.access.oidc import Provider
+from orchestrator.web.access.oidc_settings import OidcSettings
+from orchestrator.web.addresses import is_loopback
 from orchestrator.web.application import application
-from orchestrator.web.guards import TOKEN_VARIABLE, is_loopback
 
 __all__ = ["background", "serve"]
 
@@ -25,12 +29,12 @@ _SHUTDOWN_SECONDS = 5
 def serve(client: Client, host: str = "127.0.0.1", port: int = 8000) -> None:
     """Serve the API and the console until SIGINT or SIGTERM, logging as JSON Lines.
 
-    Raises `InvalidInput` for an address that cannot be had, or that is not loopback while no token is set.
+    Raises `InvalidInput` for an address that cannot be had, or that is not loopback while there are no credentials.
     """
-    token = _token()
-    with _listen(host, port, token) as listener:
+    credentials = _credentials(client)
+    with _listen(host, port, credentials) as listener:
         log_as_json()
-        server = _server(client, token)
+        server = _server(client, credentials)
         log.info("The console is at %s", _url_of(listener))
         server.run([listener])
 
@@ -38,9 +42,9 @@ def serve(client: Client, host: str = "127.0.0.1", port: int = 8000) -> None:
 @contextmanager
 def background(client: Client, host: str = "127.0.0.1", port: int = 0) -> Iterator[str]:
     """Serve from a thread for the length of the block, and yield the URL. Port 0 picks a free one."""
-    token = _token()
-    with _listen(host, port, token) as listener:
-        server, url = _server(client, token), _url_of(listener)
+    credentials = _credentials(client)
+    with _listen(host, port, credentials) as listener:
+        server, url = _server(client, credentials), _url_of(listener)
         thread = Thread(target=server.run, args=([listener],), name="http", daemon=True)
         thread.start()
         try:
@@ -54,13 +58,14 @@ def background(client: Client, host: str = "127.0.0.1", port: int = 0) -> Iterat
             thread.join()
 
 
-def _token() -> str | None:
-    return os.environ.get(TOKEN_VARIABLE, "").strip() or None
+def _credentials(client: Client) -> Credentials:
+    token, oidc = os.environ.get(TOKEN_VARIABLE, "").strip() or None, OidcSettings.from_environment()
+    return Credentials(client, token, Provider(oidc) if oidc else None)
 
 
-def _server(client: Client, token: str | None) -> uvicorn.Server:
+def _server(client: Client, credentials: Credentials) -> uvicorn.Server:
     config = uvicorn.Config(
-        application(client, token),
+        application(client, credentials),
         log_config=None,
         log_level=logging.WARNING,
         access_log=False,  # It would show the query, which holds keys.
@@ -74,7 +79,7 @@ def _server(client: Client, token: str | None) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-def _listen(host: str, port: int, token: str | None) -> socket.socket:
+def _listen(host: str, port: int, credentials: Credentials) -> socket.socket:
     if not 0 <= port <= 65535:
         raise InvalidInput(f"The port must be from 0 to 65535, not {port}.")
     try:
@@ -82,8 +87,11 @@ def _listen(host: str, port: int, token: str | None) -> socket.socket:
     except (OSError, ValueError):
         raise InvalidInput(f"{host!r} is not an address of this machine.") from None
     family, kind, protocol, _, address = min(found, key=lambda each: each[0] != socket.AF_INET)
-    if token is None and not is_loopback(str(address[0])):
-        raise InvalidInput(f"Other machines could reach {address[0]}, so set {TOKEN_VARIABLE} to a long random secret.")
+    if not (is_loopback(str(address[0])) or credentials.are_required()):
+        raise InvalidInput(
+            f"Other machines could reach {address[0]}, so run `orchestrator tokens create` first, "
+            f"or set {TOKEN_VARIABLE} to a long random secret."
+        )
     # With the protocol named, asyncio turns off Nagle's algorithm, which would delay each answer by 40 ms.
     listener = socket.socket(family, kind, protocol)
     try:

@@ -46,7 +46,7 @@ def test_a_parameter_without_an_argument_type_is_refused():
     def pause(self, instance_id: str) -> None: ...
 
     with pytest.raises(TypeError, match="pause: instance_id needs an argument type"):
-        operation("nowhere:pause", None, None, None)(pause)
+        operation("nowhere:pause", None, None, None, role=None)(pause)
 
 
 def test_every_way_in_passes_through_execute(tmp_path, monkeypatch):

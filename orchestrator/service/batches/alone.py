@@ -56,6 +56,8 @@ class _CountingDispatcher(Dispatcher):
                 work.tx.batch_id = None  # It has only gone on with a step that the tree had.
                 return outcome
             batches.count(work.tx, batch, [self.result])
+            if work.audited is not False:
+                batches.record(work.tx, batch, [self.result])
             return None
 
         raise _Counted if self.soon(counting, self._turn.longest_wait, overtaking=overtaking) else _PutOff

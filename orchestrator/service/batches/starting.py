@@ -8,6 +8,7 @@ from typing import Any
 from orchestrator import arguments as checks
 from orchestrator import values
 from orchestrator.errors import InvalidInput, NotFound
+from orchestrator.models.access.audit import Subject
 from orchestrator.models.batches import batches, selections
 from orchestrator.models.batches.batches import BatchState, StoredBatch
 from orchestrator.models.batches.selections import Selection
@@ -29,7 +30,8 @@ def start(operation: str, dispatcher: Dispatcher, /, batch_id: str, everything: 
 
     def store(work: UnitOfWork) -> None:
         stored_filters, stored_arguments, items = _resolved(work.tx, operation, filters, arguments)
-        is_new = batches.add(work.tx, batch_id, operation, stored_filters, stored_arguments, items)
+        is_new = batches.add(work.tx, batch_id, operation, stored_filters, stored_arguments, items, work.request)
+        work.changed([Subject(batch_id)] if is_new and not arguments.get("dry_run") else [])
         if not (is_new or _is_repeated(find(work.tx, batch_id), operation, stored_filters, arguments)):
             raise InvalidInput(f'batch_id "{batch_id}" is taken by another request. Give each batch an id of its own.')
 
@@ -65,6 +67,8 @@ def stop_batch(dispatcher: Dispatcher, batch_id: str) -> None:
         batch = batches.lock(work.tx, find(work.tx, batch_id).seq)
         if batch and batch.state is BatchState.RUNNING:
             batches.stop(work.tx, batch)
+        else:
+            work.changed([])
 
     dispatcher.transact(stop)
 

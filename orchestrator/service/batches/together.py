@@ -56,6 +56,7 @@ def serve(turn: Turn, items: Sequence[Item], action: OnFreeTree) -> set[int] | N
         if batch.arguments.get("dry_run"):
             raise RolledBack(results)
         batches.count(work.tx, batch, results)
+        batches.record(work.tx, batch, [each for each in results if _has_changed(work, each.item)])
         return None
 
     try:
@@ -98,3 +99,8 @@ def _act(
         if monotonic() > deadline:
             break
     return results
+
+
+def _has_changed(work: UnitOfWork, item: Item) -> bool:
+    """An item also succeeds if there was nothing to do, as for an instance that has ended since the batch began."""
+    return item.tree in work.trees and work.trees[item.tree].stepped

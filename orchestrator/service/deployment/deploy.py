@@ -11,6 +11,7 @@ from orchestrator.dmn.elements import is_dmn
 from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.state.entities import Kind
 from orchestrator.errors import ModelError, Problem
+from orchestrator.models.access.audit import Subject
 from orchestrator.models.deployments import deployments, groups
 from orchestrator.models.messages import messages, start_queues
 from orchestrator.models.transaction import Transaction
@@ -75,6 +76,7 @@ def add_file(work: UnitOfWork, file: Checked, rollback: bool) -> Deployment:
                 deployments.add_catch(tx, key, name, deployed.keys_of(name))
             groups.add(tx.connection, key, definition)
             start_events.replace(tx, deployed, latest.key if latest else None, file)
+    work.changed([Subject(each.id) for kind in results.values() for each in kind if each.changed])
     problems += (each for process in file.processes for each in _shared_names(tx, process, file))
     return Deployment(
         processes=tuple(results["process"]), decisions=tuple(results["decision"]), problems=tuple(problems)
@@ -110,6 +112,7 @@ def _shared_names(tx: Transaction, process: Process, file: Checked) -> Iterator[
 
 def _derive_again(work: UnitOfWork, names: set[str], after: int) -> int | None:
     """The new version may derive other keys from messages that are already here, or start with them."""
+    work.changed([])
     page = messages.outdated(work.tx, names, after, DERIVED_AT_ONCE)
     for message in page:
         catalog = work.tx.catalog

@@ -10,6 +10,7 @@ from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.messages.addresses import public_id
 from orchestrator.models.scheduling import outbox, workers
 from orchestrator.models.scheduling.wakeups import RunJob
+from orchestrator.service.access import user_tasks
 from orchestrator.service.jobs.batches import run_claimed
 from orchestrator.service.jobs.handlers import Handler
 from orchestrator.service.jobs.next_job import AtOnce, Candidate, NextJobs
@@ -65,6 +66,8 @@ def report_from_outside(
     def apply(work: UnitOfWork, tree: StoredTree) -> None:
         waiter = tree.waiter(place[1])
         incident = tree.incident(place[1]) if waiter is None and Kind.USER_TASK in kinds else None
+        if waiter or incident:
+            user_tasks.require_may_do(dispatcher.identity, waiter, public_id(*place))
         if incident and incident.code is Code.BAD_RESULT:
             work.step(tree, partial(jobs.settle_rejected, incident=incident, report=report))
             return

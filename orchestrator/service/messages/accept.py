@@ -13,6 +13,7 @@ from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import instances
 from orchestrator.engine.state.entities import ROOT, Frame, Instance, frame_of
 from orchestrator.errors import InvalidInput, NotFound
+from orchestrator.models.access.audit import Subject
 from orchestrator.models.instances import quick_start, trees
 from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.messages import inbox, messages, signals
@@ -30,6 +31,8 @@ def send(work: UnitOfWork, requests: Sequence[envelopes.Request]) -> None:
         _refuse_reused_ids(tx, sealed)
     seqs = inbox.add(tx, sealed)
     _refuse_reused_ids(tx, [envelope for envelope, seq in zip(sealed, seqs, strict=True) if seq is None])
+    if work.request:
+        work.changed([Subject(each.id, each.instance_id) for each, seq in zip(sealed, seqs, strict=True) if seq])
 
     def restamp(committing: Transaction) -> None:
         for seq in filter(None, seqs):
@@ -66,6 +69,8 @@ def signal(work: UnitOfWork, name: str, payload: Document, signal_id: str) -> No
         tx.before_commit = lambda committing: signals.restamp(committing, seq)
     elif (first_name := signals.name_of(tx, signal_id)) not in (None, name):
         raise InvalidInput(f'signal_id "{signal_id}" belongs to a signal named "{first_name}", not "{name}".')
+    else:
+        work.changed([])
 
 
 def start(work: UnitOfWork, process_id: str, variables: Document, business_key: str | None, instance_id: str) -> None:
@@ -99,6 +104,7 @@ def start_version(
             raise InvalidInput(f'{taken} of process "{first.deployed.process.id}", not "{process.id}".')
         if first.business_key != business_key:
             raise InvalidInput(f"{taken} with another business_key. Give each instance an id of its own.")
+        work.changed([])
 
 
 def _start_quickly(

@@ -16,6 +16,7 @@ from orchestrator.service.deployment.checking import Checked, examine
 from orchestrator.service.messages import accept
 from orchestrator.service.operations.requests import store_request
 from orchestrator.service.runtime.dispatcher import Dispatcher
+from orchestrator.service.runtime.transactions import publish_nothing
 from orchestrator.service.runtime.unit_of_work import UnitOfWork
 from orchestrator.values import encode
 
@@ -42,10 +43,10 @@ def run(
         store_request(dispatcher, start, connection, one_statement=True)
         return instance_id
     if connection is not None and store.sqlite:  # The caller may hold the only write lock.
-        store_request(dispatcher, partial(_add_version, process, _checked(process, store)), connection)
+        store_request(_unaudited(store), partial(_add_version, process, _checked(process, store)), connection)
         store_request(dispatcher, start, connection)
     else:  # A deployment in the caller's transaction would hold up all others until that ends.
-        store_request(dispatcher, partial(start, deployed=_deployed(dispatcher, process)), connection)
+        store_request(dispatcher, partial(start, deployed=_deployed(store, process)), connection)
     return instance_id
 
 
@@ -57,8 +58,7 @@ def frame_for(process: Compiled) -> Frame:
 
 def deploy_replacement(store: Store, caller: int, process: Compiled) -> None:
     """For a task that replaces itself. The caller's model does not say what it calls, so that is noted here."""
-    dispatcher = Dispatcher(store, lambda wakeups: None)
-    called = _deployed(dispatcher, process)
+    called = _deployed(store, process)
     if called.catches and not store.peek(partial(deployments.is_known_call, caller=caller, called=called)):
         store.write(partial(deployments.add_call, caller=caller, called=called))
 
@@ -67,10 +67,14 @@ def _find(process: Compiled, tx: Transaction) -> DeployedProcess | None:
     return tx.catalog.find_process(process.process_id, tag=process.model.tag)
 
 
-def _deployed(dispatcher: Dispatcher, process: Compiled) -> DeployedProcess:
-    store = dispatcher.store
+def _unaudited(store: Store) -> Dispatcher:
+    """Deploying a canvas's model wakes nothing, and is not the change that the caller has asked for."""
+    return Dispatcher(store, publish_nothing)
+
+
+def _deployed(store: Store, process: Compiled) -> DeployedProcess:
     if (found := store.peek(partial(_find, process))) is None:
-        dispatcher.transact(partial(_add_version, process, _checked(process, store)))
+        _unaudited(store).transact(partial(_add_version, process, _checked(process, store)))
         found = store.peek(partial(_find, process))
     assert found is not None
     return found

@@ -13,6 +13,8 @@ from orchestrator.service.runtime.dispatcher import Dispatcher
 def execute(dispatcher: Dispatcher, command: Command, connection: object = None) -> Any:
     """Run a command's implementation. An operation that takes a `connection` joins the caller's transaction."""
     operation = command.operation
+    if dispatcher.identity:
+        dispatcher.identity.require(operation.role)
     joining = {"connection": connection} if operation.takes_connection else {}
     with callers_errors():
         return _implementation(operation.implementation)(dispatcher, **command.arguments, **joining)

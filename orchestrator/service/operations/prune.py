@@ -2,11 +2,13 @@
 
 from collections import Counter
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING
 
 from orchestrator import arguments
 from orchestrator.engine.moments import moment_at
+from orchestrator.models.access.audit import Subject
 from orchestrator.models.queries import retention
 from orchestrator.models.scheduling.clock import time_of
 from orchestrator.models.scheduling.wakeups import Prune
@@ -51,7 +53,17 @@ def prune_all(dispatcher: "Dispatcher", older_than: arguments.Span, dry_run: boo
     counts: Counter[str] = Counter()
     place: Prune | None = Prune(moment_at(before).tick)
     while place:
-        stage, run = place.stage, store.read if dry_run else store.write
-        count, place = run(partial(batch, place=place, dry_run=dry_run))
+        stage = place.stage
+        if dry_run:
+            count, place = store.read(partial(batch, place=place, dry_run=True))
+        else:
+            count, place = dispatcher.transact(partial(_delete, place=place, before=before))
         counts[stage] += count
     return Pruned(**counts)
+
+
+def _delete(work: UnitOfWork, place: Prune, before: datetime) -> tuple[int, Prune | None]:
+    count, following = batch(work.tx, place)
+    has_deleted = count or following == place
+    work.changed([Subject(f"before {before.isoformat(timespec='seconds')}")] if has_deleted else [])
+    return count, following

@@ -48,6 +48,7 @@ def cancel(dispatcher: Dispatcher, instance_id: str, compensate: bool, connectio
         nonlocal unfinished
         tree, unfinished = work.lock(tree_id), False
         if tree is None or tree.instance(number).state is not InstanceState.ACTIVE:
+            work.changed([])
             return None
         if number != ROOT:
             raise InvalidInput(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from orchestrator.engine.events.envelope import OnMany
 from orchestrator.engine.state.entities import Kind
 from orchestrator.errors import InvalidInput, NotFound
+from orchestrator.models.access.audit import Subject
 from orchestrator.models.messages import inbox, messages, receipts
 from orchestrator.models.messages.messages import State, StoredMessage
 from orchestrator.models.transaction import Conflict, Transaction
@@ -70,6 +71,7 @@ def _send_copy(work: UnitOfWork, message_id: str, changes: Mapping[str, object])
     # and its copy then goes to the remaining ones.
     if receipts.hand_down(tx, original.seq, copy) and not (failed and request.on_many == OnMany.EACH):
         raise _counts_twice(original, State.DELIVERED)
+    work.changed([Subject(original.id, request.instance_id)])
     return request.message_id
 
 

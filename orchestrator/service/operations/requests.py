@@ -7,7 +7,6 @@ from typing import Any
 from orchestrator.commands.declaration import Command
 from orchestrator.engine.operations import jobs
 from orchestrator.engine.state.entities import Kind
-from orchestrator.models.transaction import Transaction
 from orchestrator.service.jobs import reports, run_job
 from orchestrator.service.messages import accept
 from orchestrator.service.messages.envelopes import Request
@@ -73,13 +72,8 @@ def store_request(
     """Store a request in a transaction of its own, or in the one that is open on the caller's connection."""
     if connection is None:
         dispatcher.transact(function, one_statement=one_statement)
-        return
-
-    def joined(tx: Transaction) -> None:
-        function(work := UnitOfWork(tx))
-        work.finish()
-
-    dispatcher.store.join(connection, joined)
+    else:
+        dispatcher.join(connection, function)
 
 
 def _report(dispatcher: Dispatcher, waiter_id: object, report: reports.Report, kinds: tuple[Kind, ...]) -> None:

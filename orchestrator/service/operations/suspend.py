@@ -64,6 +64,7 @@ def _switch(
         if (tree := work.lock(tree_id)) is None:
             raise NotFound(no_instance(instance_id))
         if tree.suspended == suspended:
+            work.changed([])
             return None
         if tree.step and not tree.halted:
             if waiting := ordering.before_start(work, tree):

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Self, TypeVar
 
 from orchestrator.errors import OrchestratorError, Unavailable
+from orchestrator.identity import Identity
 from orchestrator.logs import described
 from orchestrator.models import hooks
 from orchestrator.models.borrowed_store import BorrowedStore
@@ -29,6 +30,8 @@ def publish_nothing(wakeups: list[Wakeup]) -> None:
 
 class Transactions:
     """A context manager: at the end it publishes the wakeups of its committed transactions, even after an error."""
+
+    identity: Identity | None = None  # Who has asked. None for workers, and for a client without an actor.
 
     def __init__(self, store: Store, publish: Publish) -> None:
         self.store = store
@@ -54,6 +57,15 @@ class Transactions:
     def publish(self) -> None:
         wakeups, self.wakeups = self.wakeups, []
         self._publish(list(dict.fromkeys(wakeups)))
+
+    def join(self, connection: object, function: Callable[[UnitOfWork], None]) -> None:
+        """Store a request in the transaction that is open on a caller's connection."""
+
+        def joined(tx: Transaction) -> None:
+            function(work := UnitOfWork(tx))
+            work.finish()
+
+        self.store.join(connection, joined)
 
     def transact(
         self,

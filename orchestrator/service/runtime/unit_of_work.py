@@ -14,6 +14,7 @@ from orchestrator.engine.moments import Moment
 from orchestrator.engine.operations import suspension
 from orchestrator.engine.run import Run
 from orchestrator.engine.state.entities import InstanceState, Kind
+from orchestrator.models.access import audit
 from orchestrator.models.instances import trees
 from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.messages import addresses, inbox, messages, owners, signals, start_queues
@@ -34,6 +35,9 @@ Recheck = Callable[[Transaction], list[Wakeup]]
 class UnitOfWork:
     """A `cautious` one leaves held messages to their own tasks, in case one of them is what keeps crashing it."""
 
+    request: audit.Request | None = None  # Set in the transactions that the audit trail records.
+    audited: bool | None = None  # Whether the command has changed anything. None until `changed` is called.
+
     def __init__(self, tx: Transaction, *, cautious: bool = False, permit: Permit | None = None) -> None:
         self.tx = tx
         self.cautious = cautious
@@ -50,6 +54,12 @@ class UnitOfWork:
         self._were_busy: set[int] = set()
         self._were_active: set[int] = set()
         self._triggers: dict[int, tuple[Moment, int]] = {}
+
+    def changed(self, subjects: list[audit.Subject]) -> None:
+        """Tell the audit trail what the command has changed, in place of what its arguments name. It may be nothing."""
+        if self.request:
+            audit.add(self.tx, self.request, subjects)
+        self.audited = self.audited or bool(subjects)
 
     def lock(self, tree_id: int) -> StoredTree | None:
         tree = trees.lock(self.tx, tree_id)

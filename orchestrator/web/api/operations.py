@@ -13,9 +13,11 @@ from orchestrator.commands.argument_types import Choice, Duration, Flag, NewId
 from orchestrator.commands.declaration import Http, Operation, Parameter, Section
 from orchestrator.commands.listing import all_operations
 from orchestrator.errors import InvalidInput
+from orchestrator.identity import Role
 from orchestrator.service.deployment import checking
+from orchestrator.web.access.roles import needs
 from orchestrator.web.api import bodies
-from orchestrator.web.api.parameters import IdempotencyKey, RawBody, Segment, span
+from orchestrator.web.api.parameters import IdempotencyKey, RawBody, Reason, Segment, span
 from orchestrator.web.backend import Backend, BackendDep
 from orchestrator.web.serialization import JsonResponse
 
@@ -36,6 +38,7 @@ class AllAccepted:
 
 # An operation that returns ids has only stored a request. One that returns a record or nothing has taken effect.
 _ACCEPTED: dict[object, type] = {str: Accepted, list[str]: AllAccepted}
+_TAGS = {Section.MODELS: "Requests", Section.REQUESTS: "Requests", Section.ACCESS: "Access"}
 
 
 def router() -> APIRouter:
@@ -49,6 +52,7 @@ def router() -> APIRouter:
     return routes
 
 
+@needs(Role.OPERATOR)
 def check(model: RawBody) -> Response:
     """Report every problem of a file, without deploying it."""
     return JsonResponse(checking.check(model))
@@ -67,14 +71,17 @@ def _add_route(routes: APIRouter, operation: Operation, http: Http) -> None:
     accepted = _ACCEPTED.get(returned)
     status = 204 if returned is None else 202 if accepted else 200
 
-    def endpoint(_backend: Backend, _content: bytes, _idempotency_key: str | None = None, **given: Any) -> Response:
+    @needs(operation.role)
+    def endpoint(
+        _backend: Backend, _content: bytes, _reason: str | None, _idempotency_key: str | None = None, **given: Any
+    ) -> Response:
         given |= {each.name: span(given[each.name]) for each in in_query if isinstance(each.type, Duration)}
         if body:
             value = body.read(_content, _backend.settings.limits)
             given |= {http.body: value} if http.body else value
         if new_id:
             given[new_id] = _one_id(given.get(new_id), _idempotency_key, new_id)
-        result = operation.call(_backend.client, given)
+        result = operation.call(_backend.client.acting_as(reason=_reason), given)
         if returned is None:
             return Response(status_code=status)
         return JsonResponse(accepted(result) if accepted else result, status)
@@ -86,6 +93,7 @@ def _add_route(routes: APIRouter, operation: Operation, http: Http) -> None:
         *(_keyword(name, Segment) for name in in_path),
         *map(_query_parameter, in_query),
         *([_keyword("_idempotency_key", IdempotencyKey, None)] if new_id else []),
+        _keyword("_reason", Reason, None),
     )
     routes.add_api_route(
         http.path,
@@ -93,7 +101,7 @@ def _add_route(routes: APIRouter, operation: Operation, http: Http) -> None:
         methods=[http.method],
         name=operation.name,
         description=http.description or operation.description,
-        tags=["Requests" if operation.section in (Section.MODELS, Section.REQUESTS) else "Repairs"],
+        tags=[_TAGS.get(operation.section, "Repairs")],
         status_code=status,
         response_model=accepted or returned,
         openapi_extra=body.openapi if body else None,

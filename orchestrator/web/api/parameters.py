@@ -41,6 +41,9 @@ IdempotencyKey = Annotated[
     Header(alias="Idempotency-Key", description="The id. A request that repeats one counts once."),
     AfterValidator(_header_text),
 ]
+Reason = Annotated[
+    str | None, Header(alias="Audit-Reason", description="Why, for the audit trail."), AfterValidator(_header_text)
+]
 Duration = Annotated[str | None, Query(description=DURATION_FORMAT)]
 Cursor = Annotated[str | None, Query(description="The `next` of the page before.")]
 Limit = Annotated[int, Query(ge=1, le=LARGEST_PAGE)]

@@ -12,7 +12,9 @@ from fastapi.concurrency import run_in_threadpool
 
 from orchestrator import diagrams, records
 from orchestrator.errors import StillActive, TaskFailed
+from orchestrator.identity import Role
 from orchestrator.queries import Page, result_as_json
+from orchestrator.web.access.roles import needs
 from orchestrator.web.api.parameters import Cursor, Duration, Limit, Paging, Segment, span
 from orchestrator.web.backend import ClientDep
 from orchestrator.web.serialization import JsonResponse, as_bytes
@@ -42,6 +44,7 @@ WaiterFilter = Annotated[_WaiterFilter, Depends()]
 
 
 @router.get("/instances", response_model=Page[records.Instance])
+@needs(Role.VIEWER)
 def instances(
     client: ClientDep,
     paging: Paging,
@@ -58,6 +61,7 @@ def instances(
 
 
 @router.get("/instances/{instance_id}", response_model=records.Instance)
+@needs(Role.VIEWER)
 async def instance(client: ClientDep, instance_id: Segment, wait: Wait = 0) -> Response:
     """One instance. With `wait`, the answer comes once it has ended or the time is up: see its `state`."""
     return await _once_ended(partial(client.wait, instance_id, 0), partial(client.instance, instance_id), wait)
@@ -84,6 +88,7 @@ class Result:
 
 
 @router.get("/instances/{instance_id}/result", response_model=Result)
+@needs(Role.VIEWER)
 async def result(client: ClientDep, instance_id: Segment, wait: Wait = 0) -> Response:
     """What a canvas gives. With `wait`, the answer comes once it is no longer `pending`, or the time is up."""
     began = monotonic()
@@ -99,36 +104,42 @@ async def result(client: ClientDep, instance_id: Segment, wait: Wait = 0) -> Res
 
 
 @router.get("/instances/{instance_id}/history", response_model=Page[records.HistoryEntry])
+@needs(Role.VIEWER)
 def history(client: ClientDep, instance_id: Segment, paging: Paging) -> Response:
     """What has happened in an instance. A page holds the entries of `limit` transactions."""
     return JsonResponse(paging.of(client.history(instance_id)))
 
 
 @router.get("/instances/{instance_id}/explanation", response_model=records.InstanceExplanation)
+@needs(Role.VIEWER)
 def explain_instance(client: ClientDep, instance_id: Segment, cursor: Cursor = None, limit: Limit = 100) -> Response:
     """What each track of an instance waits for, and what looks wrong about it."""
     return JsonResponse(client.explain_instance(instance_id, cursor, limit))
 
 
 @router.get("/waiters", response_model=Page[records.Waiter])
+@needs(Role.VIEWER)
 def waiters(client: ClientDep, only: WaiterFilter, paging: Paging, kind: str | None = None) -> Response:
     """The open waiters that match every filter given."""
     return JsonResponse(paging.of(client.waiters(kind=kind, **only.arguments())))
 
 
 @router.get("/waiters/counts", response_model=Page[records.WaiterCount])
+@needs(Role.VIEWER)
 def count_waiters(client: ClientDep, only: WaiterFilter, kind: str | None = None) -> Response:
     """The same waiters, counted by process, element and kind."""
     return JsonResponse(Page(client.count_waiters(kind=kind, **only.arguments()), None))
 
 
 @router.get("/user-tasks", response_model=Page[records.Waiter])
+@needs(Role.VIEWER, Role.WORKER)
 def user_tasks(client: ClientDep, only: WaiterFilter, paging: Paging) -> Response:
-    """The open user tasks, with their assignees, forms and variables. Each is completed as a waiter."""
+    """The open user tasks, with their assignees, forms and variables. A worker gets their own and their groups'."""
     return JsonResponse(paging.of(client.waiters(kind="user_task", **only.arguments())))
 
 
 @router.get("/messages", response_model=Page[records.Message])
+@needs(Role.VIEWER)
 def messages(
     client: ClientDep, paging: Paging, name: str | None = None, state: str | None = None, key: str | None = None
 ) -> Response:
@@ -137,18 +148,21 @@ def messages(
 
 
 @router.get("/messages/{message_id}", response_model=records.Message)
+@needs(Role.VIEWER)
 def message(client: ClientDep, message_id: Segment) -> Response:
     """One message, with its fate."""
     return JsonResponse(client.message(message_id))
 
 
 @router.get("/messages/{message_id}/explanation", response_model=records.Explanation)
+@needs(Role.VIEWER)
 def explain(client: ClientDep, message_id: Segment) -> Response:
     """Why a message met its fate, who nearly got it, and how to repair it."""
     return JsonResponse(client.explain(message_id))
 
 
 @router.get("/incidents", response_model=Page[records.Incident])
+@needs(Role.VIEWER)
 def incidents(
     client: ClientDep,
     paging: Paging,
@@ -164,30 +178,56 @@ def incidents(
 
 
 @router.get("/batches", response_model=Page[records.Batch])
+@needs(Role.VIEWER)
 def batches(client: ClientDep, paging: Paging, state: str | None = None) -> Response:
     """The batches, or those in one state."""
     return JsonResponse(paging.of(client.batches(state)))
 
 
 @router.get("/batches/{batch_id}", response_model=records.Batch)
+@needs(Role.VIEWER)
 async def batch(client: ClientDep, batch_id: Segment, wait: Wait = 0) -> Response:
     """One batch. With `wait`, the answer comes once it has ended or the time is up: see its `state`."""
     return await _once_ended(partial(client.wait_for_batch, batch_id, 0), partial(client.batch, batch_id), wait)
 
 
 @router.get("/batches/{batch_id}/items", response_model=Page[records.BatchItem])
+@needs(Role.VIEWER)
 def batch_items(client: ClientDep, batch_id: Segment, paging: Paging, state: str | None = None) -> Response:
     """A batch's items, or those in one state, each with the reason why it has failed."""
     return JsonResponse(paging.of(client.batch_items(batch_id, state)))
 
 
+@router.get("/audit", response_model=Page[records.AuditEntry])
+@needs(Role.VIEWER)
+def audit(
+    client: ClientDep,
+    paging: Paging,
+    instance_id: str | None = None,
+    actor: str | None = None,
+    action: str | None = None,
+    target: str | None = None,
+) -> Response:
+    """Who has changed what: the entries that match every filter given."""
+    return JsonResponse(paging.of(client.audit(instance_id, actor, action=action, target=target)))
+
+
+@router.get("/tokens", response_model=Page[records.Token])
+@needs(Role.ADMIN)
+def tokens(client: ClientDep, paging: Paging) -> Response:
+    """The named tokens that are not revoked, without their secrets."""
+    return JsonResponse(paging.of(client.tokens()))
+
+
 @router.get("/processes", response_model=Page[records.Process])
+@needs(Role.VIEWER)
 def processes(client: ClientDep, paging: Paging) -> Response:
     """The latest version of each deployed process."""
     return JsonResponse(paging.of(client.processes()))
 
 
 @router.get("/processes/{process_id}/model", response_class=Response, responses={200: {"content": {"text/xml": {}}}})
+@needs(Role.VIEWER)
 def model(client: ClientDep, process_id: Segment, version: Version = None) -> Response:
     """The file that a process was deployed from."""
     # A browser would render any XHTML that the file holds as a page of this site.
@@ -198,6 +238,7 @@ def model(client: ClientDep, process_id: Segment, version: Version = None) -> Re
 @router.get(
     "/processes/{process_id}/diagram", response_class=Response, responses={200: {"content": {"image/svg+xml": {}}}}
 )
+@needs(Role.VIEWER)
 def diagram(client: ClientDep, process_id: Segment, version: Version = None) -> Response:
     """A process as SVG."""
     picture = diagrams.draw(client.model(process_id, version), process_id=process_id)

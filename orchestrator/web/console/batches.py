@@ -2,20 +2,24 @@
 
 from fastapi import APIRouter, Response
 
+from orchestrator.identity import Role
 from orchestrator.models.batches.batches import BatchState, ItemState
 from orchestrator.service.batches.kinds import KINDS
+from orchestrator.web.access.roles import needs
 from orchestrator.web.console.pages import ViewDep
 
 router = APIRouter()
 
 
 @router.get("/batches")
+@needs(Role.VIEWER)
 def batches(view: ViewDep) -> Response:
     page = view.page_of(lambda: view.backend.client.batches(view.query.get("state")), newest_first=True)
     return view.show("batches.html", page=page, states=list(BatchState))
 
 
 @router.get("/batch")
+@needs(Role.VIEWER)
 def page(view: ViewDep) -> Response:
     client = view.backend.client
     batch = client.batch(view.id)
@@ -31,5 +35,6 @@ def page(view: ViewDep) -> Response:
 
 
 @router.post("/batch")
+@needs(Role.OPERATOR)
 def stop(view: ViewDep) -> Response:
     return view.run_action({"stop_batch": lambda _: view.backend.client.stop_batch(view.id)}, page)

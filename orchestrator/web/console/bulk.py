@@ -9,8 +9,10 @@ from fastapi import APIRouter, Response
 from orchestrator.commands.batches import BatchOperations
 from orchestrator.commands.declaration import Operation, operation_of
 from orchestrator.errors import InvalidInput
+from orchestrator.identity import Role
 from orchestrator.service.batches import starting
 from orchestrator.service.batches.kinds import KINDS, operation_named
+from orchestrator.web.access.roles import needs
 from orchestrator.web.api.parameters import span
 from orchestrator.web.console.formatting import link
 from orchestrator.web.console.pages import View, ViewDep
@@ -81,6 +83,7 @@ def offered(view: View, filters: Mapping[str, str | None]) -> list[tuple[str, st
 
 
 @router.get("/bulk")
+@needs(Role.VIEWER)
 def page(view: ViewDep) -> Response:
     repair, filters = _request(view)
     checked = _checked(view, repair, filters)
@@ -95,6 +98,7 @@ def page(view: ViewDep) -> Response:
 
 
 @router.post("/bulk")
+@needs(Role.OPERATOR)
 def start(view: ViewDep) -> Response:
     return view.run_action({"start": _start}, page)
 

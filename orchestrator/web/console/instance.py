@@ -1,11 +1,16 @@
 """One instance: its diagram, tracks, variables and timeline, and the repairs."""
 
+from dataclasses import dataclass
+from itertools import takewhile
+
 from fastapi import APIRouter, Response
 from markupsafe import Markup
 
 from orchestrator import records
 from orchestrator.client import Client
+from orchestrator.identity import Role
 from orchestrator.instance_diagram import diagram_of
+from orchestrator.web.access.roles import needs
 from orchestrator.web.console.overview import PREVIEW_SIZE, newest_messages
 from orchestrator.web.console.pages import View, ViewDep
 
@@ -17,6 +22,7 @@ ENTRIES_SHOWN = 300  # One step of a fan-out has thousands.
 
 
 @router.get("/instance")
+@needs(Role.VIEWER)
 def page(view: ViewDep) -> Response:
     backend, client = view.backend, view.backend.client
     instance = client.instance(view.id)
@@ -29,12 +35,12 @@ def page(view: ViewDep) -> Response:
         elements=backend.element_labels(instance.process_id, instance.version),
         diagram=Markup(diagram_of(client, instance)),
         near_messages=_near_messages(client, explanation),
-        timeline=client.history(instance.id).page(view.query.get("timeline"), STEPS, newest_first=True),
-        most_entries=ENTRIES_SHOWN,
+        timeline=_timeline(view, instance.id),
     )
 
 
 @router.post("/instance")
+@needs(Role.OPERATOR)
 def repair(view: ViewDep) -> Response:
     client, target = view.backend.client, view.form.get("target", "")
     return view.run_action(
@@ -54,6 +60,26 @@ def repair(view: ViewDep) -> Response:
         },
         page,
     )
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    """A page of an instance's history, with the audit entries of the same time, newest first."""
+
+    items: list[records.HistoryEntry | records.AuditEntry]
+    left_out: int  # Entries of these steps.
+    next: str | None  # Both cursors.
+
+
+def _timeline(view: View, instance_id: str) -> Timeline:
+    client, (after_step, _, after_change) = view.backend.client, view.query.get("timeline", "").partition("-")
+    steps = client.history(instance_id).page(after_step or None, STEPS, newest_first=True)
+    audited = client.audit(instance_id).page(after_change or None, ENTRIES_SHOWN, newest_first=True)
+    changes = list(takewhile(lambda each: not steps.next or each.at >= steps.items[-1].at, audited.items))
+    both: list[records.HistoryEntry | records.AuditEntry] = [*steps.items[:ENTRIES_SHOWN], *changes]
+    both.sort(key=lambda each: each.at, reverse=True)  # A change stays below the steps that it has caused.
+    last_change = changes[-1].id if changes else after_change
+    return Timeline(both, len(steps.items[ENTRIES_SHOWN:]), steps.next and f"{steps.next}-{last_change}")
 
 
 def _set_variables(view: View) -> None:

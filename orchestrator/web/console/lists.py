@@ -3,7 +3,9 @@
 from fastapi import APIRouter, Response
 
 from orchestrator.engine.state.entities import InstanceState, Kind
+from orchestrator.identity import Role
 from orchestrator.models.messages.messages import State
+from orchestrator.web.access.roles import needs
 from orchestrator.web.api.parameters import span
 from orchestrator.web.console import bulk
 from orchestrator.web.console.formatting import link
@@ -13,6 +15,7 @@ router = APIRouter()
 
 
 @router.get("/instances")
+@needs(Role.VIEWER)
 def instances(view: ViewDep) -> Response:
     client, filters = view.backend.client, view.filters("process_id", "version", "state", "business_key")
     given = view.filters("suspended")
@@ -29,6 +32,7 @@ def instances(view: ViewDep) -> Response:
 
 
 @router.get("/waiters")
+@needs(Role.VIEWER)
 def waiters(view: ViewDep) -> Response:
     filters = view.filters("instance_id", "process_id", "element_id", "kind", "name", "key")
     older_than = span(view.query.get("older_than"))
@@ -38,6 +42,7 @@ def waiters(view: ViewDep) -> Response:
 
 
 @router.get("/messages")
+@needs(Role.VIEWER)
 def messages(view: ViewDep) -> Response:
     filters = view.filters("name", "state", "key")
     page = view.page_of(lambda: view.backend.client.messages(**filters), newest_first=True)
@@ -45,6 +50,7 @@ def messages(view: ViewDep) -> Response:
 
 
 @router.get("/incidents")
+@needs(Role.VIEWER)
 def incidents(view: ViewDep) -> Response:
     filters = view.filters("instance_id", "process_id", "element_id", "code")
     page = view.page_of(lambda: view.backend.client.incidents(**filters), newest_first=True)
@@ -58,11 +64,13 @@ def incidents(view: ViewDep) -> Response:
 
 
 @router.post("/incidents")
+@needs(Role.OPERATOR)
 def retry(view: ViewDep) -> Response:
     return view.run_action({"retry": lambda _: view.backend.client.retry(view.form.get("target", ""))}, incidents)
 
 
 @router.get("/tasks")
+@needs(Role.VIEWER, Role.WORKER)
 def user_tasks(view: ViewDep) -> Response:
     filters = view.filters("instance_id", "process_id", "name")
     page = view.page_of(lambda: view.backend.client.waiters(kind="user_task", **filters), newest_first=False)
@@ -70,6 +78,7 @@ def user_tasks(view: ViewDep) -> Response:
 
 
 @router.post("/tasks")
+@needs(Role.WORKER)
 def complete(view: ViewDep) -> Response:
     def action(_: View) -> None:
         view.backend.client.complete(view.form.get("target", ""), view.json_field("variables"))
@@ -79,4 +88,6 @@ def complete(view: ViewDep) -> Response:
 
 def _process_ids(view: View) -> list[str]:
     """Suggestions for a filter, which also takes any other."""
+    if not view.may(Role.VIEWER):
+        return []
     return sorted(each.id for each in view.backend.client.processes().page(None, 200).items)

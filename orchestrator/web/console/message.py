@@ -7,6 +7,8 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from orchestrator.errors import InvalidInput
+from orchestrator.identity import Role
+from orchestrator.web.access.roles import needs
 from orchestrator.web.api.parameters import span
 from orchestrator.web.console.formatting import LONGEST_VALUE, link
 from orchestrator.web.console.pages import View, ViewDep
@@ -18,6 +20,7 @@ _ADDRESS = ("name", "key", "business_key", "instance_id")
 
 
 @router.get("/message")
+@needs(Role.VIEWER)
 def page(view: ViewDep) -> Response:
     client = view.backend.client
     message, explanation = client.message(view.id), client.explain(view.id)
@@ -40,6 +43,7 @@ def page(view: ViewDep) -> Response:
 
 
 @router.post("/message")
+@needs(Role.OPERATOR)
 def replay(view: ViewDep) -> Response:
     return view.run_action({"replay": _replay}, page)
 

@@ -10,9 +10,11 @@ from fastapi import APIRouter, Response
 from orchestrator import records
 from orchestrator.engine.migration.counterparts import Counterparts, kind_of
 from orchestrator.errors import InvalidInput
+from orchestrator.identity import Role
 from orchestrator.models.queries import versions
 from orchestrator.service.batches import starting
 from orchestrator.service.operations.migrate import counterparts_of
+from orchestrator.web.access.roles import needs
 from orchestrator.web.console.formatting import link
 from orchestrator.web.console.pages import View, ViewDep
 from orchestrator.web.console.processes import diagram_of, version_named
@@ -34,6 +36,7 @@ class Choice:
 
 
 @router.get("/migration")
+@needs(Role.VIEWER)
 def page(view: ViewDep) -> Response:
     backend, key = view.backend, view.query.get("business_key")
     old, new = version_named(view, "from"), version_named(view, "to")
@@ -70,6 +73,7 @@ def page(view: ViewDep) -> Response:
 
 
 @router.post("/migration")
+@needs(Role.ADMIN)
 def start(view: ViewDep) -> Response:
     return view.run_action(
         {

@@ -10,8 +10,10 @@ from fastapi.responses import RedirectResponse
 from orchestrator import records
 from orchestrator.client import Client
 from orchestrator.errors import NotFound
+from orchestrator.identity import Role
 from orchestrator.models.queries.statistics import MOST, Pile
 from orchestrator.service.diagnostics.health import ENGINE_TIMEOUT
+from orchestrator.web.access.roles import needs
 from orchestrator.web.console.formatting import link
 from orchestrator.web.console.pages import ViewDep
 
@@ -30,6 +32,7 @@ def newest_messages(client: Client, states: tuple[str, ...], name: str | None = 
 
 
 @router.get("/")
+@needs(Role.VIEWER)
 def overview(view: ViewDep) -> Response:
     client, census = view.backend.client, view.backend.census()
     return view.show(
@@ -48,6 +51,7 @@ def overview(view: ViewDep) -> Response:
 
 
 @router.get("/search")
+@needs(Role.VIEWER)
 def search(view: ViewDep) -> Response:
     """It searches only indexed columns, so that it stays quick in a large store."""
     client, typed = view.backend.client, view.query.get("q", "")

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from importlib.resources import files
 from typing import Annotated, Any, TypeVar
-from urllib.parse import parse_qsl
 from uuid import UUID, uuid4, uuid5
 
 from fastapi import Depends, Request, Response
@@ -15,13 +14,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from orchestrator import values
-from orchestrator.errors import InvalidInput, NotFound
+from orchestrator.errors import Forbidden, InvalidInput, NotFound
+from orchestrator.identity import ANONYMOUS, Identity
 from orchestrator.queries import Page, Results
+from orchestrator.web.access.roles import identity_of
 from orchestrator.web.backend import Backend, BackendDep
-from orchestrator.web.console import formatting
+from orchestrator.web.console import formatting, kept_forms
 from orchestrator.web.console.formatting import link
-from orchestrator.web.credentials import SESSION_COOKIE
-from orchestrator.web.errors import HttpError
+from orchestrator.web.console.kept_forms import parse_fields
 from orchestrator.web.guards import SAFE_METHODS
 from orchestrator.web.serialization import as_bytes
 from orchestrator.wording import counted
@@ -55,6 +55,7 @@ _NOTICES = {
     "fire": "The timer was made due.",
     "rekey": "The key was evaluated again.",
     "stop_batch": "The batch has ended.",
+    "revoke_token": "The token was revoked.",
     "complete": "The task was completed.",
 }
 
@@ -79,10 +80,15 @@ class View:
     query: dict[str, str] = field(default_factory=dict)  # Without the fields that were left empty.
     form: dict[str, str] = field(default_factory=dict)
     error: str | None = None  # Why the form, or a filter, was refused.
+    refusal_status: int = 400
 
     @property
-    def session(self) -> str:
-        return self.request.cookies.get(SESSION_COOKIE, "")
+    def identity(self) -> Identity | None:
+        return identity_of(self.request)
+
+    def may(self, role: str) -> bool:
+        """For leaving out what would be refused anyway."""
+        return self.identity is not None and self.identity.has(role)
 
     @property
     def id(self) -> str:
@@ -126,42 +132,40 @@ class View:
             raise InvalidInput("The form names no action that this page has.")
         try:
             return RedirectResponse(actions[name](self) or self.url(done=name), 303)
-        except (InvalidInput, NotFound) as error:
-            self.error = str(error)
+        except (InvalidInput, NotFound, Forbidden) as error:
+            self.error, self.refusal_status = str(error), 403 if isinstance(error, Forbidden) else 400
         return page(self)
 
     def show(self, template: str, **context: object) -> Response:
-        return self.render(template, 400 if self.error else 200, None, now=self.backend.now(), **context)
+        return self.render(
+            template, self.refusal_status if self.error else 200, None, now=self.backend.now(), **context
+        )
 
     def render(
         self, template: str, status: int, headers: Mapping[str, str] | None = None, **context: object
     ) -> Response:
         """A page that needs no database."""
-        credentials = self.backend.credentials
         text = _templates.get_template(template).render(
             view=self,
             zone=self.backend.settings.zone,
             notice=_NOTICES.get(self.query.get("done", "")),
-            signed_in=credentials.required and credentials.is_session(self.session),
-            form_token=credentials.form_token(self.session),
+            signed_in=self.identity not in (None, ANONYMOUS),
+            form_token=self.backend.credentials.form_token(self.request),
+            typed_before=kept_forms.typed(self.request),
             **context,
         )
         return HTMLResponse(as_bytes(text), status, headers)
-
-
-def parse_fields(encoded: bytes) -> dict[str, str]:
-    try:
-        return dict(parse_qsl(encoded.decode("ascii"), errors="surrogatepass", max_num_fields=50))
-    except ValueError:
-        raise InvalidInput("The form or address cannot be read.") from None
 
 
 async def _view_of(request: Request, backend: BackendDep) -> View:
     view = View(request, backend, parse_fields(request.scope["query_string"]))
     if request.method not in SAFE_METHODS:
         view.form = parse_fields(await request.body())
-        if not backend.credentials.is_form_token(view.form.get("form_token", ""), view.session):
-            raise HttpError(403, "forbidden", "The form is out of date. Go back, reload the page and try again.")
+        if not backend.credentials.is_form_token(request, view.form.get("form_token", "")):
+            raise kept_forms.OutOfDate
+        view.backend = backend.through(backend.client.acting_as(reason=view.form.get("reason", "").strip()))
+    elif (kept := kept_forms.kept(request)) is not None:
+        view.form, view.error, view.refusal_status = kept, kept_forms.NOTHING_DONE, 403
     return view
 
 

@@ -9,8 +9,10 @@ from markupsafe import Markup
 from orchestrator import diagrams
 from orchestrator.commands.argument_types import Version
 from orchestrator.engine.deployed import DeployedProcess
+from orchestrator.identity import Role
 from orchestrator.models.queries import versions
 from orchestrator.service.operations.migrate import target_of
+from orchestrator.web.access.roles import needs
 from orchestrator.web.console.pages import View, ViewDep
 
 router = APIRouter()
@@ -19,6 +21,7 @@ RECENT_VERSIONS = 10  # An earlier one is listed only while it has active instan
 
 
 @router.get("/processes")
+@needs(Role.VIEWER)
 def processes(view: ViewDep) -> Response:
     page = view.page_of(view.backend.client.processes, newest_first=True)
     by_process = defaultdict(list)
@@ -28,6 +31,7 @@ def processes(view: ViewDep) -> Response:
 
 
 @router.get("/process")
+@needs(Role.VIEWER)
 def process(view: ViewDep) -> Response:
     shown = version_named(view, "version")
     known = view.backend.read(lambda tx: versions.of_processes(tx, [view.id]))

@@ -16,3 +16,12 @@ def submit(http, page, button, **typed):
     """Press the first button whose text begins so, and return the answer after any redirect."""
     form = page.xpath("//form[.//button[starts-with(., $text)]]", text=button)[0]
     return http.post(form.action, data=dict(form.form_values()) | typed, follow_redirects=True)
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
+
+
+def signed_in(http, token):
+    """Sign in, and return the first page."""
+    return http.post("/sign-in", data={"token": token}, follow_redirects=True)

@@ -280,7 +280,8 @@ def test_waiting_ends_with_the_instance_or_with_the_time(shop, http):
 def test_the_openapi_document_has_every_call_of_the_client(http):
     document = http.get("/api/openapi.json").json()
     operations = {each["operationId"]: each for path in document["paths"].values() for each in path.values()}
-    calls = {name for name in dir(Client) if not name.startswith("_")} - {"close", "run", "wait", "wait_for_batch"}
+    only_in_python = {"acting_as", "close", "run", "wait", "wait_for_batch"}
+    calls = {name for name in dir(Client) if not name.startswith("_")} - only_in_python
     assert calls <= set(operations)
     assert all("4XX" in each["responses"] and "422" not in each["responses"] for each in operations.values())
     assert "timer_definition_id" in document["components"]["schemas"]["Waiter"]["properties"]

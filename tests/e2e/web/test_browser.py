@@ -5,10 +5,12 @@ import re
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from orchestrator.web.server import background
 from tests.conftest import available
 from tests.e2e.web.conftest import TOKEN
 from tests.e2e.web.shop import ORDER, RENAMED, place
 from tests.support.servers import find_program
+from tests.support.tls_proxy import tls_proxy
 from tests.support.waiting import eventually
 
 TIMEOUT = 60_000  # Milliseconds.
@@ -106,3 +108,84 @@ def test_an_operator_previews_a_migration_maps_an_element_and_watches_the_batch(
     page.get_by_role("button", name="Migrate 1 instance").click()
     expect(page.locator("#state .badge")).to_have_text("done")
     assert client.instance(order).version == 2
+
+
+def sign_in(page, token):
+    page.get_by_label("Token").fill(token)
+    page.keyboard.press("Enter")
+
+
+def type_variables(page, text):
+    page.get_by_text("Set variables", exact=True).click()
+    page.get_by_label("Variables, as JSON").fill(text)
+
+
+def test_signing_out_ends_the_session_of_a_second_tab(browser, shop, locked):
+    order = place(shop, "A-1", note="private")  # It has ended, so its page is not updated.
+    with browser.new_context() as context:
+        context.clock.install()
+        first, second = context.new_page(), context.new_page()
+        first.goto(f"{locked.base_url}/instances")
+        sign_in(first, TOKEN)
+        expect(first.get_by_role("button", name="Sign out")).to_be_visible()
+        second.goto(f"{locked.base_url}/instance?id={order}")
+        expect(second.locator("body")).to_contain_text("private")
+        locked.cookies = {each["name"]: each["value"] for each in context.cookies()}
+        assert locked.get("/").status_code == 200
+
+        first.get_by_role("button", name="Sign out").click()
+        expect(first.get_by_role("heading", name="Sign in")).to_be_visible()
+        context.clock.run_for(5000)
+        expect(second.get_by_role("heading", name="Sign in")).to_be_visible()
+        expect(second.locator("body")).not_to_contain_text("private")
+        assert locked.get("/").status_code == 401
+
+
+@pytest.mark.parametrize("script", [False, True], ids=["sent by hand", "noticed by the page"])
+def test_a_form_whose_session_has_ended_does_nothing_and_keeps_what_was_typed(browser, shop, locked, script):
+    order, typed = place(shop, "A-1", "a"), '{"note": "a&b=<é>"}'
+    with browser.new_context(java_script_enabled=script) as context:
+        page = context.new_page()
+        page.goto(f"{locked.base_url}/instance?id={order}")
+        sign_in(page, TOKEN)
+        type_variables(page, typed)
+        shop.advance("PT13H")
+        if not script:
+            page.locator("#facts").get_by_role("button", name="Set", exact=True).click()
+        expect(page.get_by_text("Your session has ended, so nothing was done")).to_be_visible()
+        sign_in(page, "a typing error")
+        expect(page.get_by_role("alert")).to_contain_text("token is wrong")
+        sign_in(page, TOKEN)
+
+        expect(page.get_by_role("alert")).to_contain_text("Nothing was done")
+        expect(page.get_by_label("Variables, as JSON")).to_have_value(typed)
+        assert "note" not in shop.instance(order).variables
+        page.locator("#facts").get_by_role("button", name="Set", exact=True).click()
+        expect(page.get_by_text("The variables were set.")).to_be_visible()
+    assert shop.instance(order).variables["note"] == "a&b=<é>"
+
+
+def test_a_form_from_before_a_restart_does_nothing_and_keeps_what_was_typed(page, shop):
+    order = place(shop, "A-1", "a")
+    with background(shop) as url:
+        page.goto(f"{url}/instance?id={order}")
+        type_variables(page, '{"note": 1}')
+    with background(shop, port=int(url.rpartition(":")[2])):
+        page.locator("#facts").get_by_role("button", name="Set", exact=True).click()
+        expect(page.get_by_role("alert")).to_contain_text("Nothing was done")
+        expect(page.get_by_label("Variables, as JSON")).to_have_value('{"note": 1}')
+    assert "note" not in shop.instance(order).variables
+
+
+def test_behind_a_proxy_that_ends_tls_the_cookie_is_secure_and_forms_work(browser, shop, http):
+    order, token = place(shop, "A-1", "a"), shop.create_token("olga", "operator").token
+    with (
+        tls_proxy(http.base_url.port, forwards_scheme=False) as (url, _),
+        browser.new_context(ignore_https_errors=True) as context,
+    ):
+        page = context.new_page()
+        page.goto(f"{url}/instance?id={order}")
+        sign_in(page, token)
+        page.get_by_role("button", name="Suspend").click()
+        expect(page.locator("#timeline")).to_contain_text("suspend by olga")
+        assert (page.url.startswith(url), [each["secure"] for each in context.cookies()]) == (True, [True])

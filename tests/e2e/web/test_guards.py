@@ -1,6 +1,5 @@
 import json
 import socket
-import time
 from contextlib import closing
 from http.client import HTTPConnection
 
@@ -8,7 +7,7 @@ import pytest
 
 from orchestrator import InvalidInput
 from orchestrator.testing import Sandbox
-from orchestrator.web import application, credentials
+from orchestrator.web import application
 from orchestrator.web.server import background, serve
 from tests.e2e.web.conftest import TOKEN, served
 from tests.e2e.web.pages import parsed, submit, text_of
@@ -45,7 +44,7 @@ def test_with_a_token_everything_but_healthz_needs_it(locked, shop):
 
 def test_signing_in_leads_to_the_page_that_was_wanted(locked):
     gate = parsed(locked.get("/waiters?kind=timer"), 401)
-    assert "not the token" in text_of(parsed(submit(locked, gate, "Sign in", token="wrong"), 401))
+    assert "token is wrong" in text_of(parsed(submit(locked, gate, "Sign in", token="wrong"), 401))
 
     entered = submit(locked, gate, "Sign in", token=TOKEN)
     assert entered.url.raw_path == b"/waiters?kind=timer"
@@ -56,25 +55,6 @@ def test_signing_in_leads_to_the_page_that_was_wanted(locked):
     assert submit(locked, parsed(entered), "Sign out").status_code == 401
     for elsewhere in ("//shop.example", "/\\shop.example", "https://shop.example"):
         assert locked.post("/sign-in", data={"token": TOKEN, "wanted": elsewhere}).headers["Location"] == "/"
-
-
-def test_a_session_holds_only_unaltered_in_time_and_under_its_token(monkeypatch):
-    ours = credentials.Credentials(TOKEN)
-    session = ours.new_session()
-    assert credentials.Credentials(TOKEN).is_session(session)
-    assert not credentials.Credentials("another").is_session(session)
-    assert not any(map(ours.is_session, (f"9{session}", "", "..", "é")))
-    assert not ours.is_form_token(ours.form_token(ours.new_session()), session)
-
-    monkeypatch.setattr(credentials, "SESSION_SECONDS", -1)
-    assert not ours.is_session(ours.new_session())
-
-
-def test_a_session_from_a_server_whose_clock_is_ahead_holds(monkeypatch):
-    with monkeypatch.context() as ahead:
-        ahead.setattr(time, "time", lambda now=time.time: now() + 60)
-        session = credentials.Credentials(TOKEN).new_session()
-    assert credentials.Credentials(TOKEN).is_session(session)
 
 
 def test_without_a_token_the_host_must_name_this_machine(http):

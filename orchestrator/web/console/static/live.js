@@ -1,4 +1,5 @@
-// Keeps the regions marked data-live up to date, and puts the search on "/". Every page works without it.
+// Keeps the regions marked data-live up to date, leaves when the session ends, and puts the search on "/".
+// Every page works without it.
 
 const edited = new WeakSet();
 addEventListener("input", (event) => edited.add(event.target));
@@ -6,9 +7,26 @@ addEventListener("input", (event) => edited.add(event.target));
 addEventListener("keydown", (event) => {
   if (event.key === "/" && !event.ctrlKey && !event.metaKey && !event.target.matches("input, textarea, select")) {
     event.preventDefault();
-    document.getElementById("search").select();
+    document.getElementById("search")?.select();
   }
 });
+
+// A form in which somebody has typed is sent without its token. That does nothing, and the sign-in page keeps the text.
+async function leaveIfSignedOut() {
+  const answer = await fetch("/session").catch(() => null);
+  if (answer?.status !== 401) return;
+  const forms = [...document.querySelectorAll("form[method=post]")];
+  const begun = forms.find((form) => [...form.elements].some((field) => edited.has(field)));
+  if (!begun) return location.replace(location.pathname + location.search);
+  begun.elements.form_token.value = "";
+  HTMLFormElement.prototype.submit.call(begun);
+}
+
+if (document.getElementById("sign-out")) {
+  setInterval(leaveIfSignedOut, 5000);
+  addEventListener("visibilitychange", () => document.hidden || leaveIfSignedOut());
+  addEventListener("pageshow", (event) => event.persisted && leaveIfSignedOut());
+}
 
 function inUse(region) {
   const selection = getSelection();
@@ -21,6 +39,7 @@ function inUse(region) {
 
 async function refresh(regions) {
   const response = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
+  if (response.status === 401 && document.getElementById("sign-out")) await leaveIfSignedOut();
   if (!response.ok) throw new Error(response.statusText);
   // Parsing the page's own style again would be reported as a breach of the content security policy.
   const text = await response.text();

@@ -159,6 +159,13 @@ class Admin(TestCase):
     def act(self, url, action, *ids):
         return self.client.post(url, {"action": action, "_selected_action": ids}, follow=True)
 
+    def test_the_audit_trail_names_the_user(self):
+        self.sign_in("change_instance")
+        self.act(self.INSTANCES, "cancel", "stuck")
+        client.acting_as("ann", reason="by hand").start("review", instance_id="new")
+        entries = [(each.actor, each.action, each.instance_id, each.reason) for each in client.audit()]
+        assert entries == [("user0", "cancel", "stuck", None), ("ann", "start", "new", "by hand")]
+
     def test_each_list_needs_its_permission(self):
         pages = (self.INSTANCES, f"{self.INSTANCES}stuck/change/", self.WAITERS, self.INCIDENTS)
         assert {self.client.get(each).status_code for each in pages} == {302}

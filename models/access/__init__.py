@@ -1,0 +1,1 @@
+"""Tokens, console sessions and the audit trail."""

@@ -1,0 +1,1 @@
+"""Managing tokens, what a worker may do, and recording who has changed what."""

@@ -1,0 +1,1 @@
+"""Finding out who is asking, and refusing what their roles do not allow."""

@@ -143,6 +143,7 @@ instances = _table(
     Column("suspended_at", Instant),  # While it is suspended.
     Column("resumed_at", Instant),
     Column("has_deferred", Integer),  # 1 if it may have operations that wait for it to be resumed.
+    Column("trace_context", Text),  # Of each instance, and only with tracing on; see `service/runtime/spans.py`.
 )
 _index(instances, "suspended", "definition", "has_deferred", "seq", where="suspended_at IS NOT NULL")
 _index(instances, "steps", "step_at", "step_tick", "seq", where="step_at IS NOT NULL")
@@ -292,6 +293,7 @@ messages = _table(
     Column("kept_for", BigInteger),  # The tree of the active instance for which it is held past `expires_at`.
     Column("suspended_for", BigInteger),  # The suspended tree until whose resumption it is held.
     Column("suspended_line", BigInteger),  # Its `line`, while it is reserved for that tree.
+    Column("trace_context", Text),  # Of its sender's span.
 )
 _index(messages, "suspended", "suspended_for", "seq", where="suspended_for IS NOT NULL")
 _index(messages, "reserved", "suspended_line", "suspended_for", where="suspended_line IS NOT NULL")
@@ -336,6 +338,7 @@ signals = _table(
     _required("started", Integer),  # 1 once the signal start events have had it.
     _required("pending", Integer),  # 1 until a search finds no waiter that it is owed to.
     *_outbox_columns(),
+    Column("trace_context", Text),  # Of its sender's span.
 )
 _index(signals, "by_id", "id_digest", unique=True)
 _index(signals, "by_name", "name_hash", "tick")

@@ -17,7 +17,7 @@ from celery.exceptions import Ignore, Reject, Retry, TaskRevokedError, TimeLimit
 from celery.utils.time import maybe_iso8601, maybe_make_aware
 from pydantic import TypeAdapter
 
-from orchestrator import signature_jobs
+from orchestrator import signature_jobs, tracing
 from orchestrator.compat import celery_tracing
 from orchestrator.compat.celery_tracing import AskedRetry, Call, Tracer
 from orchestrator.engine.operations import jobs
@@ -155,6 +155,8 @@ class TaskHandler(Handler):
             changed = self._changed_variables(attempt, asked)
         except InvalidInput as error:
             return Ending(reports.failure_report(error, final=True), "failed", asked.retry)
+        if asked.cause:
+            tracing.note_failure(asked.cause)
         message = reports.text_of(asked.cause) if asked.cause else "The task asked to be retried."
         try:
             when = self._time_of(asked.retry.when)

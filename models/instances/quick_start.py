@@ -26,6 +26,7 @@ _GIVEN = (
     "last_id",
     "step",
     "step_begun",
+    "trace_context",
 )
 _ROOT = Write("insert", instances, columns=_GIVEN)
 _NAMES = ", ".join(f'"{name}"' for name in _GIVEN)

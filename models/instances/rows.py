@@ -174,6 +174,7 @@ def instance_changes(tree: int | None, instance: Instance) -> Values:
         "start_slot": occupies and addresses.start_slot(instance.deployed.process.id, occupies),
         "conversation": encode(instance.conversation),
         "ended_at": instance.ended_at,
+        "trace_context": instance.trace_context,
     }
 
 
@@ -203,6 +204,7 @@ def instance_from(row: Row[Any], catalog: Catalog) -> Instance:
         state=member(InstanceState, row.state),
         ended_at=row.ended_at,
         conversation=decode(row.conversation),
+        trace_context=row.trace_context,
     )
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, select
 
+from orchestrator import tracing
 from orchestrator.dmn.definitions import Decision
 from orchestrator.engine import moments
 from orchestrator.engine.agenda import Agenda
@@ -49,7 +50,7 @@ from orchestrator.values import Document, decode, encode
 _instances, _incidents = tables.instances, tables.incidents
 INSTANCES = lookups.by(_instances, "tree", "number")
 _INCIDENT = select(_incidents).where(_incidents.c.tree == bindparam("tree"), _incidents.c.id == bindparam("id"))
-_CHANGING = ("definition", "state", "start_slot", "conversation", "ended_at")
+_CHANGING = ("definition", "state", "start_slot", "conversation", "ended_at", "trace_context")
 _OF_STEP = ("step", "step_at", "step_tick", "step_begun")
 _OF_SUSPENSION = ("suspended_at", "resumed_at", "has_deferred")
 _OF_TREE = (*_OF_STEP, "last_id", "earliest_due", "attempts", "attempted_at", "keeps_messages", *_OF_SUSPENSION)
@@ -68,7 +69,7 @@ _INSERT_RECEIPT = inserting(tables.signal_receipts)
 
 @dataclass(frozen=True, slots=True)
 class Thrown:
-    """A message or signal that the tree sends. The instance `origin` threw a signal, and `served` have had it."""
+    """A message or signal that the tree sends. The instance `origin` threw it, and `served` have had a signal."""
 
     name: str
     payload: Document
@@ -76,6 +77,17 @@ class Thrown:
     key: str | None = None
     origin: int = 0
     served: Sequence[Waiter] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    """A message or signal that has reached an instance, with the context of its sender's span."""
+
+    instance: int
+    kind: Kind
+    name: str
+    id: str
+    sender: str | None
 
 
 class StoredTree:
@@ -101,6 +113,8 @@ class StoredTree:
         self.has_had_earlier_signals = False  # Whatever their rows still say.
         self.messages: list[Thrown] = []
         self.signals: list[Thrown] = []
+        self.deliveries: list[Delivery] = []  # This and `ended_waiters` are kept only with tracing on.
+        self.ended_waiters: list[tuple[Waiter, str]] = []
 
         self._withheld_jobs = bool(self.step and self.step.withholds_jobs)
         self._last_id: int = row.last_id if row else ROOT
@@ -142,11 +156,26 @@ class StoredTree:
         return list(self._new_incidents.values())
 
     @property
+    def is_new(self) -> bool:
+        return not self._stored_root
+
+    @property
+    def loaded_instances(self) -> list[Instance]:
+        return list(self._instances.values())
+
+    @property
+    def ended_instances(self) -> list[Instance]:
+        """Those that have ended in this transaction."""
+        return [
+            each
+            for number, each in self._instances.items()
+            if each.state is not InstanceState.ACTIVE
+            and self._stored(number).get("state", InstanceState.ACTIVE) == InstanceState.ACTIVE
+        ]
+
+    @property
     def has_ended_an_instance(self) -> bool:
-        return any(
-            instance.state is not InstanceState.ACTIVE and self._stored(number).get("state") == InstanceState.ACTIVE
-            for number, instance in self._instances.items()
-        )
+        return any(self._stored(each.number) for each in self.ended_instances)
 
     def _stored(self, number: int) -> Values:
         return (self._stored_root if number == ROOT else self._stored_instances.get(number)) or {}
@@ -270,6 +299,8 @@ class StoredTree:
 
     def remove_waiter(self, waiter: Waiter, closed_by: str) -> None:
         self.waiters.remove(waiter)
+        if tracing.is_on():
+            self.ended_waiters.append((waiter, closed_by))
         if waiter.kind is Kind.MESSAGE:
             self._closed.append((waiter, closed_by))
 
@@ -342,7 +373,13 @@ class StoredTree:
         if claimed and envelope.replay_of:
             entry = Entry(receiver.number, receiver.deployed.process.id, "replayed", envelope.replay_of)
             self.log(receiver.number, entry)
+        if claimed:
+            self.note_delivery(Kind.MESSAGE, envelope, receiver.number)
         return claimed
+
+    def note_delivery(self, kind: Kind, sent: Envelope | signals.StoredSignal, instance: int = ROOT) -> None:
+        if tracing.is_on():
+            self.deliveries.append(Delivery(instance, kind, sent.name, sent.id, sent.trace_context))
 
     def leave_held(self, envelope: Envelope) -> None:
         """One that was held only because this tree was suspended must not be overtaken by the tree's later triggers."""
@@ -364,8 +401,8 @@ class StoredTree:
         self._withheld_jobs = True
         return None
 
-    def send_message(self, name: str, key: str | None, payload: Document) -> None:
-        self.messages.append(Thrown(name, payload, self._began.following, key=key))
+    def send_message(self, name: str, key: str | None, payload: Document, origin: int) -> None:
+        self.messages.append(Thrown(name, payload, self._began.following, key=key, origin=origin))
 
     def send_signal(self, name: str, payload: Document, origin: int, served: Sequence[Waiter]) -> None:
         self.signals.append(Thrown(name, payload, self._began.following, origin=origin, served=served))

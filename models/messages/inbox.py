@@ -39,6 +39,7 @@ _GIVEN = (
     "attempts",
     "line",
     "replay_of",
+    "trace_context",
 )
 _ROWS = Write("insert", messages, columns=_GIVEN)
 _NAMES = ", ".join(f'"{name}"' for name in _GIVEN)
@@ -111,6 +112,7 @@ def _row(tx: Transaction, envelope: Envelope) -> Values:
         "catalog": tx.catalog.version,
         "losses": 0,
         "attempts": 0,
+        "trace_context": envelope.trace_context,
     }
 
 

@@ -143,6 +143,7 @@ def message_from(tx: Transaction, row: Row[Any], *, locked: bool = False) -> Sto
         suspended_for=row.suspended_for,
         was_lost=row.losses >= POISON_LOSSES,
         attempts=row.attempts,
+        trace_context=row.trace_context,
         locked=locked,
     )
 

@@ -81,13 +81,21 @@ _FINISH = update(signals).where(among_selected(_s.seq, _served.with_for_update(k
 
 
 def add(
-    tx: Transaction, signal_id: str, name: str, payload: Document, moment: Moment, origin: tuple[int, int] = (0, 0)
+    tx: Transaction,
+    signal_id: str,
+    name: str,
+    payload: Document,
+    moment: Moment,
+    trace_context: str | None,
+    origin: tuple[int, int] = (0, 0),
 ) -> int | None:
     """None if the id is already taken."""
     row = {"id": signal_id, "id_digest": digest(signal_id), "name": name, "name_hash": name_hash(Kind.SIGNAL, name)}
     row |= {"payload": encode(payload), "accepted_at": moment.at, "tick": moment.tick, "started": 0, "pending": 1}
     row |= {"origin_tree": origin[0], "origin_instance": origin[1], "wake_at" if tx.silent else "enqueued_at": tx.now}
-    seq: int | None = tx.scalar(insert_if_new(signals, "seq", on_postgresql=tx.postgresql), **row)
+    seq: int | None = tx.scalar(
+        insert_if_new(signals, "seq", on_postgresql=tx.postgresql), **row, trace_context=trace_context
+    )
     if seq is not None:
         tx.enqueue(Broadcast(seq))
     return seq

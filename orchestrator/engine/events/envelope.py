@@ -32,6 +32,7 @@ class Envelope:
     tick: int = 0
     default_ttl: bool = False  # The sender gave no ttl, so it is held while it belongs to an active instance.
     kept: bool = False  # It is being held past `expires_at` for that reason.
+    trace_context: str | None = None  # Of its sender's span.
     _derived: dict[KeyRule, str | None] = field(default_factory=dict)
 
     @property

@@ -35,7 +35,7 @@ def _send(run: Run, track: Track, message: Message) -> None:
         raise Fault(Code.BAD_KEY, f"the key {message.key.text} must be text or a number, but is {describe(value)}.")
     if key and len(key) > run.limits.max_name_length:
         raise Fault(Code.BAD_KEY, f"the key has more characters than {run.limits.describe('max_name_length')}.")
-    run.tree.send_message(name, key, payload)
+    run.tree.send_message(name, key, payload, track.instance)
     rules = run.deployed(track).keys_of(name).conversation
     carried = {rule.key: value for rule in rules if (value := derive(rule, payload, run.environment))}
     subscriptions.learn(run, run.track(track.instance), carried)

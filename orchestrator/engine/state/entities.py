@@ -64,6 +64,7 @@ class Instance:
     state: InstanceState = InstanceState.ACTIVE
     ended_at: datetime | None = None
     conversation: dict[str, str] = field(default_factory=dict)
+    trace_context: str | None = None  # Of the span that started it.
 
 
 class Role(StrEnum):

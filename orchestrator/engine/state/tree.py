@@ -126,7 +126,7 @@ class Tree(Protocol):
     def apply_suspension(self, after: int, since: datetime) -> int | None:
         """Set a page of waiters aside, or bring it back with all that was kept. Returns the next page's `after`."""
 
-    def send_message(self, name: str, key: str | None, payload: Document) -> None: ...
+    def send_message(self, name: str, key: str | None, payload: Document, origin: int) -> None: ...
 
     def send_signal(self, name: str, payload: Document, origin: int, served: Sequence[Waiter]) -> None:
         """Broadcast to all but the instance `origin` and the waiters `served`, which the engine wakes itself."""

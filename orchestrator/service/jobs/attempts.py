@@ -1,9 +1,11 @@
 """An attempt of a job, as its handler gets it."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from uuid import UUID
 
+from orchestrator import tracing
 from orchestrator.engine.operations import jobs
 from orchestrator.engine.state.entities import Kind, Waiter, document_of
 from orchestrator.errors import NotFound, Unavailable
@@ -34,6 +36,13 @@ class Attempt:
     stated_attempts: int | None  # None if the model leaves the number to the task.
     is_last: bool  # Unless the task asks for another, and the model states no number.
     signature: SignatureJob | None = None  # In a canvas it has the arguments, in place of `variables`.
+    trace_context: str | None = None  # Its instance's.
+
+    def span(self) -> AbstractContextManager[object]:
+        """The spans that the user's code makes in the block are children of this one."""
+        job = self.job
+        ids = {"instance_id": job.instance_id, "element_id": job.element_id, "job_id": job.id}
+        return tracing.work(f"job {job.type}", self.trace_context, {**ids, "attempt": job.attempt})
 
     @property
     def fence(self) -> int:
@@ -67,6 +76,7 @@ def claimed(store: Store, tree: StoredTree, waiter: Waiter, wanted: frozenset[st
         stated_attempts=state.attempts if definition and definition.attempts else None,
         is_last=jobs.is_last(waiter),
         signature=signature,
+        trace_context=instance.trace_context,
     )
 
 

@@ -66,7 +66,8 @@ class _Batch:
         store = self._dispatcher.store
         for handler, attempt in _taken(self._waiting):
             began = monotonic()
-            report = handler.run(attempt, store.settings.limits)
+            with attempt.span():
+                report = handler.run(attempt, store.settings.limits)
             pace_of(store).note(attempt.job.type, monotonic() - began)
             self._finished.append(Finished(attempt, report))
 

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from orchestrator import tracing
 from orchestrator.errors import BpmnError
 from orchestrator.logs import traceback_of
 from orchestrator.service.jobs import reports
@@ -55,6 +56,7 @@ class FunctionHandler(Handler):
 
 def log_failure(job: Job, error: BaseException) -> None:
     """The exception's own words may quote a variable, so they go to the job and not to the log."""
+    tracing.note_failure(error)
     ids = {"job_id": job.id, "job_type": job.type, "instance_id": job.instance_id, "attempt": job.attempt}
     text = "Attempt %s of job %s (%s) raised %s.\n%s"
     log.error(text, job.attempt, job.id, job.type, type(error).__name__, traceback_of(error), extra=ids)

@@ -29,7 +29,9 @@ def end_lost(
         return None
 
     if attempt := dispatcher.store.read(read):
-        report_on(dispatcher, lost, report(attempt))
+        with attempt.span():  # The killed process has not exported its own.
+            outcome = report(attempt)
+        report_on(dispatcher, lost, outcome)
 
 
 def report_on(dispatcher: Dispatcher, attempt: AttemptId, report: Report) -> None:

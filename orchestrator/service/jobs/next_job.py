@@ -22,7 +22,7 @@ from orchestrator.models.store import Store
 from orchestrator.service.jobs.attempts import Attempt, claimed
 from orchestrator.service.jobs.handlers import Handler
 from orchestrator.service.jobs.pace import pace_of
-from orchestrator.service.runtime import ordering
+from orchestrator.service.runtime import ordering, spans
 from orchestrator.service.runtime.unit_of_work import UnitOfWork
 
 LONGEST_RUN = 0.05  # Seconds.
@@ -95,6 +95,7 @@ class NextJobs:
         if in_batch:  # If the worker dies, another job may have killed it.
             jobs.excuse(run, job)
         driver.advance(run, lambda: True)
+        spans.context_of(tree, tree.instance(job.instance))
         claim = Claim(handler, claimed(self._store, tree, job, handler.wanted, handler.decimals))
         tree.tx.after_commit.append(lambda: self.claims.append(claim))
 

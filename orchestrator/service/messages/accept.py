@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
+from orchestrator import tracing
 from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.events.envelope import Envelope
 from orchestrator.engine.moments import Moment
@@ -65,7 +66,7 @@ def _identity(tx: Transaction, envelope: Envelope) -> dict[str, str | None]:
 
 def signal(work: UnitOfWork, name: str, payload: Document, signal_id: str) -> None:
     tx = work.tx
-    if (seq := signals.add(tx, signal_id, name, payload, tx.moment)) is not None:
+    if (seq := signals.add(tx, signal_id, name, payload, tx.moment, tracing.current())) is not None:
         tx.before_commit = lambda committing: signals.restamp(committing, seq)
     elif (first_name := signals.name_of(tx, signal_id)) not in (None, name):
         raise InvalidInput(f'signal_id "{signal_id}" belongs to a signal named "{first_name}", not "{name}".')
@@ -96,6 +97,7 @@ def start_version(
         events = ", ".join(process.nodes[each].label for each in process.entry_ids)
         raise InvalidInput(f'Process "{process.id}" has no plain start event. Only its events start it: {events}.')
     if tree := new_tree(work, deployed, work.tx.moment, instance_id=instance_id, business_key=business_key):
+        tree.root.trace_context = tracing.current()
         instances.add_first_step(tree, variables)
         work.tx.before_commit = partial(trees.restamp, tree_id=tree.id)
     elif first := trees.instance(work.tx, instance_id):
@@ -113,7 +115,9 @@ def _start_quickly(
     """A refusal is left to the ordinary transaction, which knows what is deployed now."""
     if deployed is None or not deployed.process.contents.start_ids:
         raise Conflict
-    tree = StoredTree(tx, 0, Instance(ROOT, instance_id, deployed, tx.now, business_key))
+    tree = StoredTree(
+        tx, 0, Instance(ROOT, instance_id, deployed, tx.now, business_key, trace_context=tracing.current())
+    )
     instances.add_first_step(tree, variables)
     quick_start.store(tree)
 

@@ -58,6 +58,7 @@ def _start_instances(work: UnitOfWork, signal: signals.StoredSignal) -> None:
     moment = signals.moment_of(signal)
     for start_point in matching.start_points(work.tx, Kind.SIGNAL, signal.name, moment):
         if tree := accept.new_tree(work, start_point.deployed, moment):
+            tree.note_delivery(Kind.SIGNAL, signal)
             payload = frame_of(decode(signal.payload))
             instances.add_first_step(tree, {}, (start_point.element_id, start_point.event), payload)
 
@@ -88,6 +89,7 @@ def notify(work: UnitOfWork, wakeup: Notify) -> Outcome:
             return First(message.wakeup)
     if failures.counted_first(work, tree, lost=wakeup.again):
         return Again()
+    tree.note_delivery(Kind.SIGNAL, signal)
     work.step(tree, lambda run: waking.receive(run, signal.seq, decode(signal.payload)), moment)
     return None
 

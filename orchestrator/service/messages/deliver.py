@@ -162,6 +162,8 @@ def hand_over(
     """Mark the message as delivered, and run the step that gives its payload to the subscription's track."""
     if settle:
         require(tree.claim(message, tree.instance(subscription.instance)))
+    else:
+        tree.note_delivery(Kind.MESSAGE, message, subscription.instance)
     moment = max(message.moment, moments.opening(subscription))
     work.step(tree, lambda run: catching.deliver(run, subscription, message), moment, message.seq)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
-from orchestrator import arguments
+from orchestrator import arguments, tracing
 from orchestrator.commands.declaration import operation_of
 from orchestrator.commands.operations import Operations
 from orchestrator.engine.events.envelope import Envelope, OnMany
@@ -53,6 +53,7 @@ def seal(tx: Transaction, request: Request, thrown: Moment | None = None) -> Env
         on_many=OnMany(request.on_many),
         tick=moment.tick,
         default_ttl=request.ttl is None,
+        trace_context=None if thrown else tracing.current(),
     )
     ttl = _default_ttl(tx, envelope, thrown=thrown is not None) if request.ttl is None else request.ttl
     envelope.expires_at = arguments.shifted(moment.at, ttl, "ttl", tx.settings.zone)

@@ -93,6 +93,7 @@ def _start_instances(work: UnitOfWork, message: StoredMessage, chosen: list[Star
     else:
         require(messages.settle(tx, message, State.DELIVERED))
         for tree in created:
+            tree.note_delivery(Kind.MESSAGE, message)
             receipts.add(tx, message.seq, tree.id, tree.root.id, Receipt.SERVED, shared_key=False, tick=tx.moment.tick)
     for tree in created:
         work.step(tree, lambda run: instances.start_by_message(run, message), moment, message.seq)

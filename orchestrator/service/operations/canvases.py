@@ -3,6 +3,7 @@
 from contextlib import suppress
 from functools import partial
 
+from orchestrator import tracing
 from orchestrator.bpmn.definitions import is_canvas
 from orchestrator.canvas.compiling import Canvas, Compiled, compiled
 from orchestrator.engine.deployed import DeployedProcess
@@ -31,8 +32,16 @@ def run(
     instance_id: str,
     connection: object,
 ) -> str:
+    process = compiled(canvas, name, dispatcher.store.settings)
+    with tracing.request("start", process.process_id, process_id=process.process_id, instance_id=instance_id):
+        _start(dispatcher, process, business_key, instance_id, connection)
+    return instance_id
+
+
+def _start(
+    dispatcher: Dispatcher, process: Compiled, business_key: str | None, instance_id: str, connection: object
+) -> None:
     store = dispatcher.store
-    process = compiled(canvas, name, store.settings)
 
     def start(work: UnitOfWork, deployed: DeployedProcess | None = None) -> None:
         deployed = deployed or _find(process, work.tx)
@@ -41,13 +50,12 @@ def run(
     store.create_if_embedded()
     with suppress(NotFound):
         store_request(dispatcher, start, connection, one_statement=True)
-        return instance_id
+        return
     if connection is not None and store.sqlite:  # The caller may hold the only write lock.
         store_request(_unaudited(store), partial(_add_version, process, _checked(process, store)), connection)
         store_request(dispatcher, start, connection)
     else:  # A deployment in the caller's transaction would hold up all others until that ends.
         store_request(dispatcher, partial(start, deployed=_deployed(store, process)), connection)
-    return instance_id
 
 
 def frame_for(process: Compiled) -> Frame:

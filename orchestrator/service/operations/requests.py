@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from orchestrator import tracing
 from orchestrator.commands.declaration import Command
 from orchestrator.engine.operations import jobs
 from orchestrator.engine.state.entities import Kind
@@ -29,25 +30,29 @@ def start(
     def record(work: UnitOfWork) -> None:
         accept.start(work, process_id, variables, business_key, instance_id)
 
-    store_request(dispatcher, record, connection, one_statement=True)
+    with tracing.request("start", process_id, process_id=process_id, instance_id=instance_id):
+        store_request(dispatcher, record, connection, one_statement=True)
     return instance_id
 
 
 def send(dispatcher: Dispatcher, connection: object, **envelope: Any) -> str:
     request = Request(**envelope)
-    store_request(dispatcher, partial(accept.send, requests=[request]), connection, one_statement=True)
+    with tracing.request("send", request.name, message_id=request.message_id):
+        store_request(dispatcher, partial(accept.send, requests=[request]), connection, one_statement=True)
     return request.message_id
 
 
 def send_many(dispatcher: Dispatcher, envelopes: list[Command], connection: object) -> list[str]:
     requests = [Request(**each.arguments) for each in envelopes]
     if requests:
-        store_request(dispatcher, partial(accept.send, requests=requests), connection)
+        with tracing.request("send", "many", count=len(requests)):
+            store_request(dispatcher, partial(accept.send, requests=requests), connection)
     return [request.message_id for request in requests]
 
 
 def signal(dispatcher: Dispatcher, name: str, payload: Document, signal_id: str, connection: object) -> str:
-    store_request(dispatcher, lambda work: accept.signal(work, name, payload, signal_id), connection)
+    with tracing.request("signal", name, signal_id=signal_id):
+        store_request(dispatcher, lambda work: accept.signal(work, name, payload, signal_id), connection)
     return signal_id
 
 

@@ -176,6 +176,7 @@ class _Drain:
             return False
         still = dict.fromkeys(row.tree for row in owed[:AUDIENCE] if row.id in self._trees[row.tree].waiters.loaded)
         for tree in map(self._trees.__getitem__, still):
+            tree.note_delivery(Kind.SIGNAL, signal)
             wake = partial(waking.receive, signal=signal.seq, payload=decode(signal.payload))
             self._step(tree, partial(self._work.step, tree, wake, trigger.moment))
         self._wakings += len(still)

@@ -7,8 +7,10 @@ from itertools import islice
 from time import monotonic
 from uuid import uuid4
 
+from orchestrator import tracing
 from orchestrator.engine import driver
 from orchestrator.engine.events import held, routing
+from orchestrator.engine.events.envelope import Envelope
 from orchestrator.engine.events.routing import Candidate
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.operations import suspension
@@ -16,7 +18,7 @@ from orchestrator.engine.run import Run
 from orchestrator.engine.state.entities import InstanceState, Kind
 from orchestrator.models.access import audit
 from orchestrator.models.instances import trees
-from orchestrator.models.instances.tree import StoredTree
+from orchestrator.models.instances.tree import StoredTree, Thrown
 from orchestrator.models.messages import addresses, inbox, messages, owners, signals, start_queues
 from orchestrator.models.messages.addresses import Address
 from orchestrator.models.messages.messages import State, StoredMessage
@@ -24,6 +26,7 @@ from orchestrator.models.scheduling import earlier
 from orchestrator.models.scheduling.wakeups import Deliver, Fire, Notify, Wakeup
 from orchestrator.models.transaction import Transaction
 from orchestrator.service.messages import envelopes
+from orchestrator.service.runtime import spans
 from orchestrator.service.runtime.outcomes import Overtook, Permit, Waits
 
 LONGEST_CHUNK = 2.0  # Seconds. Operations are counted too, but one with a heavy expression can take long.
@@ -125,6 +128,8 @@ class UnitOfWork:
             if tree.keeps_messages and tree.has_ended_an_instance:
                 tree.keeps_messages = False
                 owners.release(self.tx, tree.id)
+            if tracing.is_on():
+                spans.record(tree)
             tree.flush()
             self._recheck_signals(tree)
             if tree.id in self._were_active and tree.root.state is not InstanceState.ACTIVE:
@@ -135,13 +140,19 @@ class UnitOfWork:
     def _send_thrown(self, tree: StoredTree) -> None:
         tx = self.tx
         if tree.messages:
-            thrown = [(envelopes.Request(str(uuid4()), m.name, m.payload, m.key), m.moment) for m in tree.messages]
-            inbox.add(tx, [envelopes.seal(tx, request, moment) for request, moment in thrown])
+            inbox.add(tx, [self._sealed(tree, each) for each in tree.messages])
         for each in tree.signals:
-            seq = signals.add(tx, str(uuid4()), each.name, each.payload, each.moment, (tree.id, each.origin))
+            context = spans.of_thrown(tree, Kind.SIGNAL, each, signal_id := str(uuid4()))
+            seq = signals.add(tx, signal_id, each.name, each.payload, each.moment, context, (tree.id, each.origin))
             assert seq is not None
             for waiter in each.served:
                 tree.note_signalled(seq, waiter)
+
+    def _sealed(self, tree: StoredTree, thrown: Thrown) -> Envelope:
+        request = envelopes.Request(str(uuid4()), thrown.name, thrown.payload, thrown.key)
+        envelope = envelopes.seal(self.tx, request, thrown.moment)
+        envelope.trace_context = spans.of_thrown(tree, Kind.MESSAGE, thrown, envelope.id)
+        return envelope
 
     def _recheck_messages(self) -> None:
         opened = [each for tree in self.trees.values() for each in held.candidates(tree, tree.offered)]

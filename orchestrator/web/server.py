@@ -14,7 +14,6 @@ from orchestrator.errors import InvalidInput, Unavailable
 from orchestrator.identity import TOKEN_VARIABLE
 from orchestrator.logs import log_as_json
 from orchestrator.web.access.credentials import Credentials
-from orchestrator.web.access.oidc import Provider
 from orchestrator.web.access.oidc_settings import OidcSettings
 from orchestrator.web.addresses import is_loopback
 from orchestrator.web.application import application
@@ -60,7 +59,11 @@ def background(client: Client, host: str = "127.0.0.1", port: int = 0) -> Iterat
 
 def _credentials(client: Client) -> Credentials:
     token, oidc = os.environ.get(TOKEN_VARIABLE, "").strip() or None, OidcSettings.from_environment()
-    return Credentials(client, token, Provider(oidc) if oidc else None)
+    if oidc is None:
+        return Credentials(client, token)
+    from orchestrator.web.access.oidc import Provider  # Authlib takes a while to import.
+
+    return Credentials(client, token, Provider(oidc))
 
 
 def _server(client: Client, credentials: Credentials) -> uvicorn.Server:

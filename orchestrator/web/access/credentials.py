@@ -4,6 +4,7 @@ import hmac
 import secrets
 from datetime import timedelta
 from functools import partial
+from typing import TYPE_CHECKING
 
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -12,8 +13,10 @@ from orchestrator.client import Client, store_of
 from orchestrator.identity import SERVER_TOKEN, Identity
 from orchestrator.models.access import sessions, tokens
 from orchestrator.models.access.tokens import Holder, hashed
-from orchestrator.web.access.oidc import Provider
 from orchestrator.web.access.throttle import Throttle
+
+if TYPE_CHECKING:
+    from orchestrator.web.access.oidc import Provider
 
 SESSION_COOKIE = "orchestrator_session"
 SESSION_LIFETIME = timedelta(hours=12)
@@ -22,7 +25,7 @@ SESSION_LIFETIME = timedelta(hours=12)
 class Credentials:
     """Tokens and sessions are looked up for each request, so that all servers stop taking one as soon as it ends."""
 
-    def __init__(self, client: Client, token: str | None = None, provider: Provider | None = None) -> None:
+    def __init__(self, client: Client, token: str | None = None, provider: "Provider | None" = None) -> None:
         self.provider = provider
         self.known_to_be_required = bool(token or provider)  # Once true, it stays so.
         self._store = store_of(client)
@@ -37,10 +40,12 @@ class Credentials:
 
     async def holder_of(self, request: Request, secret: str, *, bearer: bool) -> Holder | None:
         """Only the server's own token is chosen by a person and could be guessed, so no other right one has to wait."""
+        address = request.client.host if request.client else ""
         is_ours = self._token is not None and hmac.compare_digest(hashed(secret), hashed(self._token))
         if not is_ours and (holder := await run_in_threadpool(self._look_up, secret, bearer)):
             return holder
-        address = request.client.host if request.client else ""
+        if is_ours and self._throttle.is_slowing(address):  # A refusal must take as long as that of a wrong guess.
+            await run_in_threadpool(self._look_up, secrets.token_hex(32), bearer)
         if bearer and self._throttle.has_refused(address, secret):  # A program with an old token is not guessing.
             return None
         await self._throttle.turn(address)

@@ -48,6 +48,10 @@ class Throttle:
         if (beyond := failures.count - FREE_FAILURES) >= 0:
             failures.next_turn = monotonic() + min(FIRST_PAUSE * 2 ** min(beyond, 20), LONGEST_PAUSE)
 
+    def is_slowing(self, address: str) -> bool:
+        failures = self._failures.get(_network(address))
+        return failures is not None and failures.next_turn > monotonic()
+
     def has_refused(self, address: str, secret: str) -> bool:
         failures = self._failures.get(_network(address))
         return failures is not None and hashed(secret) in failures.secrets

@@ -17,6 +17,7 @@ from orchestrator.web.serialization import as_bytes, as_json
 router = APIRouter()
 
 _ADDRESS = ("name", "key", "business_key", "instance_id")
+_AUDITED_AS = ("send", "send_many", "replay")
 
 
 @router.get("/message")
@@ -34,6 +35,7 @@ def page(view: ViewDep) -> Response:
         "message.html",
         message=message,
         explanation=explanation,
+        audited=[each for each in client.audit(target=message.id).page().items if each.action in _AUDITED_AS],
         replayable=message.state not in ("delivered", "replayed") and not message.receivers,
         chosen=chosen,
         changes=changes,

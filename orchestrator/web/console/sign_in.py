@@ -6,6 +6,7 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 from contextlib import suppress
 from datetime import timedelta
 from http import HTTPStatus
+from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Request, Response
@@ -15,7 +16,6 @@ from fastapi.responses import RedirectResponse
 from orchestrator.identity import Identity, Role
 from orchestrator.models.access.tokens import Holder
 from orchestrator.web.access.credentials import SESSION_COOKIE, set_cookie
-from orchestrator.web.access.oidc import Provider
 from orchestrator.web.access.oidc_settings import CALLBACK
 from orchestrator.web.access.roles import identity_of, needs
 from orchestrator.web.backend import Backend, BackendDep
@@ -24,6 +24,9 @@ from orchestrator.web.console.kept_forms import parse_fields
 from orchestrator.web.console.pages import View
 from orchestrator.web.errors import HttpError
 from orchestrator.web.guards import SIGN_IN, SIGN_IN_BYTES
+
+if TYPE_CHECKING:
+    from orchestrator.web.access.oidc import Provider
 
 router = APIRouter()
 
@@ -118,13 +121,13 @@ async def session() -> Response:
     return Response(status_code=204)
 
 
-def _provider(backend: Backend) -> Provider:
+def _provider(backend: Backend) -> "Provider":
     if backend.credentials.provider is None:
         raise HttpError(404, "not_found", "This server has no OpenID provider.")
     return backend.credentials.provider
 
 
-def _redirect_url(request: Request, provider: Provider) -> str:
+def _redirect_url(request: Request, provider: "Provider") -> str:
     return provider.settings.redirect_url or f"{request.scope['scheme']}://{request.headers.get('host', '')}{CALLBACK}"
 
 

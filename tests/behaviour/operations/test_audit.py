@@ -7,8 +7,10 @@ from celery import signature
 from sqlalchemy import create_engine, event, select
 
 from orchestrator import AsyncClient, Client, InvalidInput, NotFound
-from orchestrator.client import store_of
+from orchestrator.client import store_of, with_identity
 from orchestrator.commands.listing import all_operations
+from orchestrator.errors import Forbidden
+from orchestrator.identity import Identity, Role
 from orchestrator.models import hooks, tables
 from orchestrator.testing import Sandbox
 from tests.e2e.web.shop import HANDLERS, ORDER, RENAMED, place
@@ -119,6 +121,32 @@ def test_a_batch_names_who_started_it_on_each_item_that_it_changes(shop, operati
         (operation, orders[2], None, batch),
     ]
     assert {each.reason for each in shop.audit()} == {"recall"}
+
+
+def test_a_batch_records_migrations_and_replays_but_not_the_items_that_fail(shop):
+    moved, _ = place(shop, "A-1", "a", total=2000), place(shop, "A-2", "b")
+    shop.deploy(RENAMED)
+    shop.send("lost", message_id="m")
+    shop.acting_as("ann").migrate_all("order", batch_id="migration")
+    shop.acting_as("ann").replay_all("lost", batch_id="replays")
+    assert shop.batch("migration").failed == 1
+    items = [(each.action, each.instance_id, each.target) for each in shop.audit() if each.batch_id]
+    assert items == [("migrate", moved, None), ("replay", None, "m")]
+
+
+def test_roles_hold_for_the_client_that_a_route_gets(shop):
+    order = place(shop, "A-1", "a", total=2000)
+    place(shop, "A-2", "b")
+    ann, sam = (
+        with_identity(shop, Identity(name, {Role.WORKER}, {group}))
+        for name, group in (("ann", "finance"), ("sam", "sales"))
+    )
+    assert list(sam.waiters()) == []
+    for refused in (lambda: sam.complete(one(ann.waiters()).id), lambda: ann.cancel(order)):
+        with pytest.raises(Forbidden):
+            refused()
+    ann.complete(one(ann.waiters()).id)
+    assert trail(shop) == [("ann", "complete", order)]
 
 
 def test_a_change_and_its_entry_commit_together(shop, monkeypatch):

@@ -23,6 +23,15 @@ def test_an_address_for_other_machines_needs_a_token(shop, monkeypatch):
             pass
 
 
+def test_a_named_token_lets_the_server_listen_beyond_loopback(shop, monkeypatch):
+    monkeypatch.setattr("orchestrator.web.server.is_loopback", lambda host: False)
+    with pytest.raises(InvalidInput, match="tokens create"), background(shop):
+        pass
+    shop.create_token("ann", "viewer")
+    with served(shop) as http:
+        assert http.get("/").status_code == 401
+
+
 def test_a_port_that_is_taken_or_impossible_is_refused(shop):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]

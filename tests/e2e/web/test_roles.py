@@ -136,3 +136,11 @@ def test_an_admin_manages_tokens_in_the_console(shop, http):
     assert (http.get("/api/user-tasks", headers=ann).status_code, [*shop.tokens()][1].groups) == (200, ("a", "b"))
     assert "was revoked" in text_of(parsed(submit(http, page, "Revoke ann")))
     assert http.get("/api/user-tasks", headers=ann).status_code == 401
+
+
+def test_a_messages_page_says_who_has_sent_and_replayed_it(shop, http):
+    shop.acting_as("warehouse").send("confirm", key="a", message_id="order")
+    shop.acting_as("olga", reason="Wrong key").replay("order", key="b")
+    shop.acting_as("web-shop").start("order", {"items": [], "total": 1})  # Its target is also "order".
+    text = text_of(parsed(http.get("/message?id=order")))
+    assert ("Sent by warehouse Replayed by olga “Wrong key”" in text, "web-shop" in text) == (True, False)

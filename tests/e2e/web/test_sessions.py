@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from orchestrator import Unavailable
+from orchestrator.client import store_of
 from orchestrator.web.access import throttle
 from orchestrator.web.errors import HttpError
 from tests.e2e.web.conftest import TOKEN, served
@@ -87,3 +89,17 @@ def test_the_pause_doubles_and_covers_an_ipv6_network(monkeypatch):
     monkeypatch.setattr(throttle, "LONGEST_WAIT", 1)
     with pytest.raises(HttpError, match="Try again in 8 s"):
         asyncio.run(guess())
+
+
+def test_an_outage_keeps_a_form_and_tells_a_stranger_nothing_of_the_database(shop, locked, monkeypatch):
+    signed_in(locked, TOKEN)
+    page = parsed(locked.get(f"/instance?id={place(shop, 'A-1', 'a')}"))
+
+    def out_of_reach(*_):
+        raise Unavailable("The database at db.internal is out of reach.")
+
+    monkeypatch.setattr(store_of(shop), "_run", out_of_reach)
+    answer = submit(locked, page, "Set", variables="my text")
+    text = text_of(parsed(answer, 503))
+    assert ("Nothing was done" in text, "my text" in text, "Refresh" in answer.headers) == (True, True, False)
+    assert "db.internal" not in text + locked.get("/api/waiters", headers=bearer("orc_unknown")).text

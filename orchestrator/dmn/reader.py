@@ -14,7 +14,7 @@ from orchestrator.dmn.imports import Files, NotImported, imports_of
 from orchestrator.dmn.source import CAMUNDA_7, Source
 from orchestrator.dmn.type_reader import TypeReader
 from orchestrator.errors import Problem
-from orchestrator.expressions import Expression, ExpressionError, constant
+from orchestrator.expressions import Expression, ExpressionError, constant, syntax
 from orchestrator.expressions.expression import from_tree
 from orchestrator.settings import Limits
 
@@ -128,7 +128,7 @@ class _Reader:
         logic = {key: self._logic(key, found) for key, found in targets.items()}
         own = {key: [each.key for each in found if each.reader is self] for key, found in required.items()}
         for key in self._in_order(own):
-            fields = self._fields(key, targets[key])
+            fields = self._fields(key, targets[key], logic[key])
             is_sound = not self._sources[key].has_errors and all(
                 each.key in each.reader.built for each in required[key]
             )
@@ -245,7 +245,7 @@ class _Reader:
                 self._sources[circle[0]].error(self.elements[circle[0]], message)
                 remaining[circle[0]] = []
 
-    def _fields(self, key: str, required: list[_Target]) -> dict[str, Any]:
+    def _fields(self, key: str, required: list[_Target], logic: Expression | None) -> dict[str, Any]:
         element, source = self.elements[key], self._sources[key]
         declared = source.declared(child(element, "variable"))
         if _is_service(element):
@@ -260,7 +260,7 @@ class _Reader:
                 each.reader._as_input(each.key, each.element) for each in required if not _has_logic(each.element)
             ]
             inputs = [each for each in inputs if each.type or each.imports]
-            if _is_knowledge(element) or child(element, "functionDefinition") is not None:
+            if logic and isinstance(logic.tree, syntax.Lambda):  # As in `converted`.
                 declared = None
         zeebe_tag = attribute(child(child(element, "extensionElements"), "versionTag"), "value")
         is_named_by_id = _is_decision(element) and not self._imports

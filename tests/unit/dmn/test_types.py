@@ -108,6 +108,11 @@ def test_wrong_item_definitions_are_reported(part, severity, message):
     assert (problem.severity, message in problem.message) == (severity, True)
 
 
+def test_a_function_may_be_declared_with_the_type_of_its_result():
+    double = decision("double", typed("double", "number"), literal("function(n) 2 * n"))
+    assert outcome(definitions(decision("d", literal("double(2)"), requires=["double"]), double)) == 4
+
+
 def test_a_boxed_condition_is_a_boolean_or_null():
     parts = [tag(name, literal(text)) for name, text in (("if", "x"), ("then", "1"), ("else", "2"))]
     model = definitions(decision("d", tag("conditional", *parts)))

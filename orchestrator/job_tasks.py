@@ -148,7 +148,11 @@ class TaskHandler(Handler):
         if requeued:
             return Ending(partial(jobs.release, pause=REQUEUE_PAUSE), "rejected", error)
         again = isinstance(call.counts_as, Retry)
-        return Ending(reports.failure_report(_text_of(error), final=not again), "retried" if again else "failed", error)
+        return Ending(
+            reports.failure_report(_text_of(error), final=not again, raised=error),
+            "retried" if again else "failed",
+            error,
+        )
 
     def _retry(self, attempt: Attempt, asked: AskedRetry, limits: Limits) -> Ending:
         try:

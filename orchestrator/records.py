@@ -129,6 +129,7 @@ class Report:
 
     processes: tuple[CheckedProcess, ...]
     decisions: tuple[str, ...]
+    tasks: tuple[str, ...] = ()  # The names of the Celery tasks that its jobs need, unless they are computed.
     problems: tuple[Problem, ...]
 
 

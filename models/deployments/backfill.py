@@ -44,7 +44,7 @@ def _read(content: bytes) -> tuple[Sequence[definition_codec.Definition], Sequen
         if is_dmn(document):
             decisions = read_decisions(document, _NO_LIMITS, typed=False)  # As they ran under schema 0001.
             return decisions.decisions, decisions.problems
-        model = read(document, _NO_LIMITS)
+        model = read(document, _NO_LIMITS, of_schema_0001=True)
     except ModelError as error:
         return (), error.problems
     return [each for each in model.processes if each.executable], model.problems

@@ -193,6 +193,14 @@ TRACK = StateCodec(
             "taken": Key("undoes", _read_taken, _write_taken),
         },
         "cancellation": {"track": Key("!cancelled_by"), "clearing": Key("!clearing")},
+        "listeners": {
+            "running": Key("!listening"),
+            "done": _tuple("!listened"),
+            "has_caught": Key("!has_caught"),
+            "assignee": Key("!assignee"),
+            "users": _tuple("!users"),
+            "groups": _tuple("!groups"),
+        },
         "deferred": {"operations": Key("!deferred", _read_operations, lambda listed: [*map(Operation.store, listed)])},
     },
 )

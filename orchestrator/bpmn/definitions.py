@@ -39,6 +39,8 @@ class Assignment:
     source: Expression
     of_result: bool = False  # An output whose source sees nothing but the result.
     required: bool = False  # An input that fails, instead of giving null, when none of its variables exists.
+    narrows: bool = False  # An input whose source still sees the whole object that its target is a part of.
+    local: bool = False  # An output that only later outputs see, or a passed variable that is read from the locals.
 
 
 @definition
@@ -89,6 +91,13 @@ class TimerKind(StrEnum):
     CYCLE = "cycle"
 
 
+class CronDialect(StrEnum):
+    """How cron with six fields differs from the standard's."""
+
+    QUARTZ = "quartz"  # Weekdays count from Sunday as 1.
+    SPRING = "spring"  # A day must match both the day of the month and the weekday.
+
+
 @definition
 class Timer:
     """In a model this is a template. Only its clones are ever armed."""
@@ -96,6 +105,7 @@ class Timer:
     id: str
     kind: TimerKind
     expression: Expression
+    cron: CronDialect | None = None  # Of a computed cycle.
 
     def clone(self, fresh_id: str) -> Self:
         return replace(self, id=fresh_id)
@@ -104,6 +114,7 @@ class Timer:
 @definition
 class Condition:
     expression: Expression
+    watched: tuple[str, ...] = ()  # Only their changes have it tested again. By default, those that it reads.
 
 
 @definition
@@ -111,6 +122,8 @@ class Error:
     code: Expression | None = None  # None on a catch takes every error.
     code_variable: str | None = None
     message_variable: str | None = None
+    message: Expression | None = None  # Of a throw.
+    exception: str | None = None  # The name of an exception class that it also catches from a job.
 
 
 @definition
@@ -172,6 +185,12 @@ class JobDefinition:
     headers: Mapping[str, str] = field(default_factory=dict)
     result_variable: str | None = None  # Where the result goes as a whole, instead of being merged.
     signature: SignatureCall | None = None
+    retry_cycle: Expression | None = None  # Such as R3/PT10M. It gives the pauses, and by default the attempts.
+    exception_codes: Mapping[str, str] = field(default_factory=dict)  # The error that each exception class stands for.
+
+    @property
+    def states_attempts(self) -> bool:
+        return bool(self.attempts or self.retry_cycle)
 
 
 @definition
@@ -196,6 +215,10 @@ class MultiInstance:
     output_collection: str | None = None
     completion_condition: Expression | None = None
     events: tuple[IterationEvent, ...] = ()
+    first_counter: int = 1  # The first iteration's `loopCounter`.
+    shows_counts: bool = False  # Iterations see `nrOfInstances` and its kin.
+    shows_outputs_up_to: int = 0  # With at most so many iterations, they see the output collection as it fills.
+    shares_variables: bool = False  # Parallel iterations write to the variables around them at once.
 
 
 @definition
@@ -220,6 +243,24 @@ class Flow:
     is_default: bool = False
 
 
+class Phase(StrEnum):
+    """When listeners run."""
+
+    START = "start"  # After the inputs.
+    OFFER = "offer"  # Before a user task opens.
+    ASSIGNED = "assigned"  # Then, if it has an assignee.
+    RESULT = "result"  # Before the outputs.
+    END = "end"  # After them.
+
+
+def phase_of_flow(flow_id: str) -> str:
+    return f"take:{flow_id}"
+
+
+def flow_of_phase(phase: str) -> str:
+    return phase.partition(":")[2]
+
+
 @definition
 class Node:
     id: str
@@ -234,6 +275,10 @@ class Node:
     keeps_result: bool = False  # The whole payload or result is written as well as `outputs`.
     into: str | None = None  # The payload or result becomes this one variable. A job has its `result_variable`.
     discards_result: bool = False  # Even without `outputs`, the payload or result is not written.
+    maps_when_left: bool = False  # `outputs` also apply when an error or escalation leaves it.
+    listeners: Mapping[str, str] = field(default_factory=dict)  # The first of each phase. Flows lead to the others.
+    is_listener: bool = False  # Its `scope_id` is the element that it listens to.
+    local_result: bool = False  # Of a listener: its result becomes a local of that element.
 
 
 @definition
@@ -324,6 +369,8 @@ class DecisionTask(Activity):
     same_deployment: bool = False
     result_variable: str | None = None
     result_shape: ResultShape | None = None
+    computed_version: Expression | None = None
+    lists_hits: bool = False  # A table whose policy allows several hits gives its rows, whatever the shape.
 
 
 @definition
@@ -343,6 +390,8 @@ class CallActivity(Activity):
     process_id: Expression
     version: int | None = None
     version_tag: str | None = None
+    computed_version: Expression | None = None
+    computed_version_tag: Expression | None = None
     same_deployment: bool = False  # The version that came in the caller's file, where there is one.
     business_key: Expression | None = None
     inherits_business_key: bool = False
@@ -434,6 +483,8 @@ class Process:
     # The nodes at which an event starts an instance: start events with a message, signal or timer, instantiating
     # receive tasks, and the arms of instantiating gateways.
     entry_ids: tuple[str, ...] = ()
+    listeners: Mapping[str, str] = field(default_factory=dict)  # As of a node.
+    initiator: str | None = None  # The variable that gets the name of whoever starts it.
 
 
 def events_of(node: Node) -> tuple[EventDefinition, ...]:
@@ -450,6 +501,17 @@ def is_canvas(process: Process) -> bool:
 def fans_out(node: Node) -> bool:
     """Whether a node's iterations run side by side."""
     return isinstance(node, Activity) and isinstance(node.loop, MultiInstance) and not node.loop.sequential
+
+
+def isolates_iterations(node: Node) -> bool:
+    loop = node.loop if isinstance(node, Activity) else None
+    return isinstance(loop, MultiInstance) and not (loop.sequential or loop.shares_variables)
+
+
+def job_types_of(process: Process) -> frozenset[str]:
+    """Those that are not computed."""
+    jobs = (each.job for each in process.nodes.values() if isinstance(each, JobTask | ThrowEvent))
+    return frozenset(job.type.literal for job in jobs if job and job.type.literal)
 
 
 def is_plain_scope(node: Node) -> bool:

@@ -14,6 +14,7 @@ from orchestrator.bpmn.reading.correlation import Correlation
 from orchestrator.bpmn.reading.layout import FLOW_NODES
 from orchestrator.bpmn.reading.processes import read_process
 from orchestrator.bpmn.reading.tags import BPMN, Source, Tag
+from orchestrator.bpmn.schema_0001 import as_it_ran
 from orchestrator.errors import Problem
 from orchestrator.settings import Limits
 
@@ -37,9 +38,9 @@ class Model:
     file: str | None = None
 
 
-def read(document: Document, limits: Limits) -> Model:
+def read(document: Document, limits: Limits, *, of_schema_0001: bool = False) -> Model:
     """Read a document. Raises `ModelError` only if it is not BPMN."""
-    source = Source(document, limits)
+    source = Source(document, limits, of_schema_0001)
     root = source.root
     if document.root.tag != f"{{{BPMN}}}definitions":
         found = f"its root element is {quoted(root.kind)}" if root.kind != "definitions" else "its namespace is another"
@@ -60,7 +61,7 @@ def read(document: Document, limits: Limits) -> Model:
                 tag.error("another process of the file has the same id. Give each its own.")
             else:
                 deployed_ids.add(process.id)
-        processes.append(process)
+        processes.append(as_it_ran(process) if of_schema_0001 else process)
         (source.problems if process.executable else drawings).extend(problems)
     # Beside a process that runs, the others are its partners' pools, and what they lack is of no interest.
     if not deployed_ids:

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
 
-from orchestrator.bpmn.definitions import TimerKind
+from orchestrator.bpmn.definitions import CronDialect, TimerKind
 from orchestrator.bpmn.durations import Duration, ScheduleError, guess_duration, is_duration, moment_of, out_of_range
 from orchestrator.bpmn.quoting import quoted
 
@@ -21,6 +21,8 @@ _ZONE_SUFFIX = re.compile(r"(?:\[([\w/+-]{1,64})\]|@([\w/+-]{1,64}))$", re.ASCII
 _REPEATS = re.compile(r"R(-1|\d{0,18})/", re.ASCII | re.IGNORECASE)
 # A slash before a date or a duration, as opposed to one in the name of a zone.
 _PART_SEPARATOR = re.compile(r"/(?=\d|[-+]?P[-+\dT])", re.IGNORECASE)
+_WEEKDAY = re.compile(r"(?<![#/\d])\d+")  # Not the week after a #, nor the step after a slash.
+_OPEN_STEP = re.compile(r"(?<![-\w])(\w+)/")
 _LONGEST_CRON = 1000
 _CRON_MACROS = {
     "@yearly": "0 0 1 1 *",
@@ -173,6 +175,29 @@ def _parse_interval(text: str, armed_at: datetime, zone: ZoneInfo) -> _Interval:
     return _Interval(start, step, zone, first_number, count, end)
 
 
+def standard_cron(text: str, dialect: CronDialect | None) -> str:
+    """The same schedule in our own spelling. Any other text stays as it is."""
+    fields = text.split()
+    if dialect is None or len(fields) < 6 or len(text) > _LONGEST_CRON:
+        return text
+    if dialect is CronDialect.SPRING and not fields[3].startswith(("*", "?")) and fields[5][0] not in "*?+":
+        fields[5] = f"+{fields[5]}"
+    # A 0 shows that the author did not count as Quartz does.
+    elif dialect is CronDialect.QUARTZ and all(
+        len(day) == 1 and "1" <= day <= "7" for day in _WEEKDAY.findall(fields[5])
+    ):
+        weekdays = _WEEKDAY.sub(lambda day: str(int(day[0]) - 1), fields[5])
+        fields[5] = "6" if weekdays == "L" else _OPEN_STEP.sub(r"\1-6/", weekdays)  # Its week ends on Saturday.
+    return text if fields == text.split() else " ".join(fields)
+
+
+def _matches(fields: list[str], wall_time: datetime) -> CronSim:
+    """A + before the weekday asks for days that match both it and the day of the month, instead of either."""
+    matches = CronSim(" ".join([*fields[:-1], fields[-1].removeprefix("+")]), wall_time)
+    matches.day_and |= fields[-1].startswith("+")
+    return matches
+
+
 def _next_cron(text: str, zone: ZoneInfo, after: datetime) -> datetime:
     fields = _cron_fields(text)
     try:
@@ -195,13 +220,13 @@ def _cron_times(fields: list[str], after: datetime, zone: ZoneInfo) -> Iterator[
     whenever the clocks show a match: twice in the hour that repeats, and never in the one that is skipped.
     """
     # cronsim is given wall time, because it follows these rules only with five fields and changes of whole hours.
-    expression, local = " ".join(fields), after.astimezone(zone)
+    local = after.astimezone(zone)
     wall_time = local.replace(tzinfo=None, fold=0)
-    matches = CronSim(expression, wall_time)
+    matches = _matches(fields, wall_time)
     if not (fields[-4].startswith(("*", "0/")) or len(matches.hours) == 24):
         return (moment_of(each, zone) for each in matches)
     set_back = local.replace(fold=1).astimezone(UTC) - after  # Not zero in the first pass of a repeated hour.
-    second_pass = CronSim(expression, wall_time - set_back)
+    second_pass = _matches(fields, wall_time - set_back)
     return merge(_shown(matches, zone, fold=0), _shown(second_pass, zone, fold=1))
 
 

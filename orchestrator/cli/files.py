@@ -54,7 +54,8 @@ def _joined(results: list[records.Report] | list[records.Deployment]) -> dict[st
     """Several files give a document of the same shape as one."""
     return {
         field: tuple(chain.from_iterable(getattr(result, field) for result in results))
-        for field in ("processes", "decisions", "problems")
+        for field in ("processes", "decisions", "tasks", "problems")
+        if hasattr(results[0], field)
     }
 
 
@@ -73,6 +74,8 @@ def check(files: tuple[str, ...], strict: bool, as_json: bool) -> None:
             for problem in report.problems:
                 write_line(str(problem))
             write_line(f"{options.source_name(file)}: {_verdict(report)}")
+            if report.tasks:
+                write_line(f"  It needs {counted(len(report.tasks), 'Celery task')}: {', '.join(report.tasks)}")
     if any(report.problems if strict else _errors(report) for report in reports):
         raise SystemExit(EXIT_REFUSED)
 

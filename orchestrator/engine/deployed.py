@@ -11,10 +11,8 @@ from orchestrator.bpmn.definitions import (
     Compensation,
     ComplexGateway,
     Condition,
-    DecisionTask,
     EventDefinition,
     InclusiveGateway,
-    JobTask,
     Link,
     Message,
     MessageKeys,
@@ -23,6 +21,7 @@ from orchestrator.bpmn.definitions import (
     SendTask,
     ThrowEvent,
     events_of,
+    job_types_of,
 )
 
 NO_KEYS = MessageKeys()
@@ -60,9 +59,7 @@ class DeployedProcess:
 
     @cached_property
     def job_types(self) -> frozenset[str]:
-        """Those that are not computed."""
-        nodes = (each for each in self.process.nodes.values() if isinstance(each, JobTask | DecisionTask | ThrowEvent))
-        return frozenset(node.job.type.literal for node in nodes if node.job and node.job.type.literal)
+        return job_types_of(self.process)
 
     @cached_property
     def compensates(self) -> bool:
@@ -78,7 +75,7 @@ class DeployedProcess:
         names: dict[str, frozenset[str]] = {}
         for node, event in self._events():
             if isinstance(event, Condition):
-                names[node.id] = names.get(node.id, frozenset()) | event.expression.names
+                names[node.id] = names.get(node.id, frozenset()) | frozenset(event.watched or event.expression.names)
         return names
 
     def loops_around(self, element_id: str) -> int:

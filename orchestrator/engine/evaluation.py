@@ -7,9 +7,10 @@ from typing import Any
 from orchestrator.bpmn.definitions import Assignment, Node
 from orchestrator.engine.events.keys import describe, key_text
 from orchestrator.engine.run import Run
-from orchestrator.engine.state.entities import Code, Fault, Frame, Track, Value, document_of
+from orchestrator.engine.state.entities import Code, Fault, Frame, Role, Track, Value, document_of
 from orchestrator.engine.state.frames import Variables
 from orchestrator.expressions import Expression, ExpressionError, to_json, to_schedule
+from orchestrator.expressions.juel_execution import FACTS
 
 _LARGEST_COUNT = Decimal(10**18)  # Larger counts are cut to this, so that they fit a column.
 
@@ -19,8 +20,17 @@ def failure(expression: Expression, cause: str) -> Fault:
     return Fault(Code.EXPRESSION_FAILED, f"`{text if len(text) <= 120 else text[:119] + '…'}` {cause}")
 
 
+def _variables(run: Run, track: Track | None, expression: Expression, *overlays: Frame) -> Variables:
+    if track is None or FACTS not in expression.names:
+        return Variables(run.tree, track, *overlays)
+    instance, element = run.instance(track), run.parent(track) if track.role is Role.LISTENER else track
+    node = instance.deployed.process.nodes.get(element.element_id)
+    facts = {"instance_id": instance.id, "business_key": instance.business_key, "element_id": element.element_id}
+    return Variables(run.tree, track, {FACTS: Value(facts | {"element_name": node and node.name})}, *overlays)
+
+
 def compute(run: Run, track: Track | None, expression: Expression, *overlays: Frame) -> Value:
-    variables = Variables(run.tree, track, *overlays)
+    variables = _variables(run, track, expression, *overlays)
     if expression.variable and (value := variables.value(expression.variable)):
         return value  # Copied by reference, so a large value is neither loaded nor stored again.
     try:
@@ -44,10 +54,10 @@ def required(run: Run, track: Track, expression: Expression, *overlays: Frame) -
 
 def part(run: Run, track: Track, expression: Expression) -> Value:
     """A value that becomes part of another. Its size is always checked, or a loop could nest it without end."""
-    return _bounded(run, expression, compute(run, track, expression).get())
+    return bounded(run, expression, compute(run, track, expression).get())
 
 
-def _bounded(run: Run, expression: Expression, data: Any) -> Value:
+def bounded(run: Run, expression: Expression, data: Any) -> Value:
     try:
         return Value(to_json(data, run.limits))
     except ExpressionError as error:
@@ -57,7 +67,7 @@ def _bounded(run: Run, expression: Expression, data: Any) -> Value:
 def schedule(run: Run, track: Track, expression: Expression) -> Any:
     """The value of a timer's or due date's expression, with dates and durations as text."""
     try:
-        return to_schedule(expression.evaluate(Variables(run.tree, track), run.environment), run.limits)
+        return to_schedule(expression.evaluate(_variables(run, track, expression), run.environment), run.limits)
     except ExpressionError as error:
         raise failure(expression, f"failed: {error}") from None
 
@@ -99,9 +109,18 @@ def inputs(run: Run, track: Track, assignments: Sequence[Assignment]) -> Frame:
     made: Frame = {}
     for assignment in assignments:
         name = assignment.target[0]
-        value = (required if assignment.required else compute)(run, track, assignment.source, made)
+        seen = made | _whole_object(run, track, name, made) if assignment.narrows else made
+        value = (required if assignment.required else compute)(run, track, assignment.source, seen)
         made[name] = _merged(run, assignment, made.get(name), value)
     return made
+
+
+def _whole_object(run: Run, track: Track, name: str, made: Frame) -> Frame:
+    """The object outside, with the entries that inputs have added to their own."""
+    outer = Variables(run.tree, track).value(name)
+    if outer and name in made and isinstance(outer.get(), dict) and isinstance(made[name].get(), dict):
+        return {name: Value(made[name].get() | outer.get())}
+    return {}
 
 
 def outputs(run: Run, track: Track, node: Node, *, outside: bool = False) -> tuple[Frame, Frame]:
@@ -119,6 +138,9 @@ def outputs(run: Run, track: Track, node: Node, *, outside: bool = False) -> tup
             value = compute(run, None, assignment.source, result)
         else:
             value = compute(run, track, assignment.source, seen, result)
+        if assignment.local:
+            seen[name] = value
+            continue
         inner = Variables(run.tree, track, seen).value(name)
         outer = Variables(run.tree, track, made).without(track.local if outside else None).value(name)
         outer = outer if outer and assignment.target[1:] and isinstance(outer.get(), dict) else inner
@@ -146,4 +168,4 @@ def _merged(run: Run, assignment: Assignment, base: Value | None, value: Value) 
         current[name] = dict(current[name]) if isinstance(current.get(name), dict) else {}
         current, name = current[name], following
     current[name] = value.get()
-    return _bounded(run, assignment.source, holder[""])
+    return bounded(run, assignment.source, holder[""])

@@ -8,11 +8,12 @@ from collections.abc import Callable
 from functools import singledispatch
 from typing import Any
 
-from orchestrator.expressions import iteration, syntax
+from orchestrator.expressions import iteration, juel_execution, syntax
 from orchestrator.expressions.arithmetic import ARITHMETIC, Operator, negate
 from orchestrator.expressions.comparison import COMPARISONS, decided_by, order, satisfies, within
 from orchestrator.expressions.errors import ExpressionError
 from orchestrator.expressions.functions import BUILT_INS
+from orchestrator.expressions.juel_methods import call_method
 from orchestrator.expressions.juel_operators import JUEL_OPERATORS, JUEL_PREFIXES
 from orchestrator.expressions.kinds import Closure, Function, Range, is_instance
 from orchestrator.expressions.properties import property_of
@@ -268,6 +269,31 @@ def _callee(node: syntax.Node) -> Code:
         return built_in
 
     return find
+
+
+@compile_node.register
+def _method(node: syntax.Method) -> Code:
+    subject, arguments = compile_node(node.subject), compile_all(node.arguments)
+    variable = node.subject.name if isinstance(node.subject, syntax.Name) else None
+
+    def evaluate(scope: Scope) -> Any:
+        if (value := subject(scope)) is None and variable and not juel_execution.look_up(scope, variable, tests=True):
+            raise ExpressionError(f"there is no variable {variable} for {node.name}(). A bean cannot be called here")
+        return call_method(node.name, value, [argument(scope) for argument in arguments], scope.evaluation)
+
+    return evaluate
+
+
+@compile_node.register
+def _lookup(node: syntax.Lookup) -> Code:
+    name = compile_node(node.name)
+    return lambda scope: juel_execution.look_up(scope, name(scope), tests=node.tests)
+
+
+@compile_node.register
+def _change(node: syntax.Change) -> Code:
+    arguments = compile_all(node.arguments)
+    return lambda scope: juel_execution.change(scope, node.name, [argument(scope) for argument in arguments])
 
 
 @compile_node.register

@@ -13,6 +13,7 @@ from orchestrator.expressions.numbers import Number, is_number
 from orchestrator.expressions.properties import property_of
 from orchestrator.expressions.scope import Evaluation
 from orchestrator.expressions.temporal import Temporal
+from orchestrator.expressions.temporal_text import read_temporal
 
 
 def _boolean(value: Any) -> bool:
@@ -23,7 +24,7 @@ def _boolean(value: Any) -> bool:
     raise ExpressionError(f"JUEL cannot use a {kind_of(value)} as a boolean")
 
 
-def _number(value: Any) -> Number:
+def as_number(value: Any) -> Number:
     if is_number(value):
         return value
     if value is None or value == "":
@@ -35,17 +36,21 @@ def _number(value: Any) -> Number:
     return number
 
 
-def _text(value: Any, evaluation: Evaluation) -> str:
+def as_text(value: Any, evaluation: Evaluation) -> str:
     return "" if value is None else write(value, evaluation)
 
 
 def _coerced(left: Any, right: Any, evaluation: Evaluation) -> tuple[Any, Any]:
     if is_number(left) or is_number(right):
-        return _number(left), _number(right)
+        return as_number(left), as_number(right)
     if type(left) is bool or type(right) is bool:
         return int(_boolean(left)), int(_boolean(right))
+    if isinstance(left, Temporal) != isinstance(right, Temporal):  # Variables hold dates as text.
+        first, second = (read_temporal(each) if type(each) is str else each for each in (left, right))
+        if type(first) is type(second) and order(first, second, evaluation) is not None:
+            return first, second
     if type(left) is str or type(right) is str:
-        return _text(left, evaluation), _text(right, evaluation)
+        return as_text(left, evaluation), as_text(right, evaluation)
     return left, right
 
 
@@ -70,7 +75,7 @@ def _arithmetic(rule: Callable[[Number, Number], Number | None]) -> Operator:
     def apply(left: Any, right: Any, evaluation: Evaluation) -> Number:
         if left is None and right is None:
             return 0
-        if (result := rule(_number(left), _number(right))) is None:
+        if (result := rule(as_number(left), as_number(right))) is None:
             raise ExpressionError("division by zero")
         return result
 
@@ -81,19 +86,19 @@ def _element(owner: Any, key: Any, evaluation: Evaluation) -> Any:
     if owner is None or key is None:
         return None
     if type(owner) is dict:
-        return owner.get(_text(key, evaluation))
+        return owner.get(as_text(key, evaluation))
     if type(owner) is list:
-        position = numbers.read_number(key) if type(key) is str else _number(key)
+        position = numbers.read_number(key) if type(key) is str else as_number(key)
         if position is None:
             raise ExpressionError("in JUEL a list has no properties, only positions from 0")
         return owner[int(position)] if 0 <= position < len(owner) else None
     if isinstance(owner, Temporal):
-        return property_of(owner, _text(key, evaluation), evaluation)
+        return property_of(owner, as_text(key, evaluation), evaluation)
     raise ExpressionError(f"in JUEL a {kind_of(owner)} has no properties")
 
 
 def _join(left: Any, right: Any, evaluation: Evaluation) -> str:
-    first, second = _text(left, evaluation), _text(right, evaluation)
+    first, second = as_text(left, evaluation), as_text(right, evaluation)
     evaluation.build_text(len(first) + len(second))
     return first + second
 
@@ -116,6 +121,6 @@ JUEL_OPERATORS: dict[str, Operator] = {
 JUEL_PREFIXES: dict[str, Callable[[Any], Any]] = {
     "juel boolean": _boolean,
     "juel !": lambda value: not _boolean(value),
-    "juel -": lambda value: numbers.negate(_number(value)),
+    "juel -": lambda value: numbers.negate(as_number(value)),
     "juel empty": lambda value: value is None or (type(value) in (str, list, dict) and not value),
 }

@@ -4,9 +4,10 @@ import re
 from functools import cache
 from typing import Any
 
-from orchestrator.expressions import syntax
+from orchestrator.expressions import juel_execution, syntax
 from orchestrator.expressions.errors import syntax_error
 from orchestrator.expressions.grammar import Grammar, Token
+from orchestrator.expressions.juel_methods import GETTER, METHODS
 from orchestrator.expressions.numbers import read_number
 from orchestrator.expressions.syntax import Node
 
@@ -133,19 +134,34 @@ class _Builder:
         return syntax.Prefix(f"juel {parts[0].value}", parts[1])
 
     def property(self, parts: Parts) -> Node:
-        return self.element([parts[0], syntax.Literal(parts[1].value)])
+        subject, name = parts[0], parts[1].value
+        return juel_execution.fact(subject, name) or self.element([subject, syntax.Literal(name)])
 
     def element(self, parts: Parts) -> Node:
         return syntax.Operation(("juel []",), tuple(parts))
 
+    def arguments(self, parts: Parts) -> tuple[Node, ...]:
+        return tuple(parts)
+
     def method_call(self, parts: Parts) -> Node:
-        owner = f"{parts[0].name}." if isinstance(parts[0], syntax.Name) else ""
-        return syntax.JavaCall(f"the Java call {owner}{parts[1].value}()")
+        subject, name, arguments = parts[0], parts[1].value, parts[2]
+        getter = None if arguments else GETTER.fullmatch(name)
+        known = getter and juel_execution.fact(subject, getter[1][0].lower() + getter[1][1:])
+        if known := known or juel_execution.method(subject, name, arguments):
+            return known
+        if isinstance(subject, syntax.JavaCall):
+            return subject
+        owner = f"{subject.name}." if isinstance(subject, syntax.Name) else ""
+        if owner != "execution." and (name in METHODS or getter):
+            return syntax.Method(subject, name, arguments)
+        return syntax.JavaCall(f"the Java call {owner}{name}()")
 
     def computed_call(self, parts: Parts) -> Node:
         return syntax.JavaCall("a Java call by a computed name")
 
     def function_call(self, parts: Parts) -> Node:
+        if parts[0].value in ("now", "dateTime") and not parts[1]:
+            return syntax.Call(syntax.Name("now"), ())
         return syntax.JavaCall(f"the Java function {parts[0].value}()")
 
     def literal(self, parts: Parts) -> Node:

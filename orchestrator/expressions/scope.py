@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from orchestrator.expressions.errors import ExpressionError
@@ -14,6 +14,13 @@ _CHARACTERS_READ_PER_STEP = 128
 _ITEMS_COPIED_PER_STEP = 4
 
 
+class Effect(NamedTuple):
+    """A change that an expression asks for, by the name of its JUEL method."""
+
+    name: str
+    arguments: list[Any]
+
+
 @dataclass(frozen=True, slots=True)
 class Environment:
     """Everything besides variables that a result can depend on."""
@@ -21,6 +28,7 @@ class Environment:
     now: datetime
     zone: ZoneInfo
     limits: Limits
+    effects: list[Effect] | None = None  # Where they are collected, if any are allowed.
 
 
 class Evaluation:

@@ -189,5 +189,29 @@ class Call(Node):
 
 
 @node
+class Method(Node):
+    subject: Node
+    name: str
+    arguments: tuple[Node, ...]
+
+
+@node
+class Lookup(Node):
+    """The variable whose name is computed, or with `tests` whether it exists."""
+
+    name: Node
+    known: Name | None = None  # The variable, if its name is written out.
+    tests: bool = False
+
+
+@node
+class Change(Node):
+    """A call such as `execution.setVariable(…)`."""
+
+    name: str
+    arguments: tuple[Node, ...]
+
+
+@node
 class JavaCall(Node):
     description: str

@@ -26,8 +26,8 @@ _OFFSET = re.compile(r"[Zz]|([+-])(\d\d):([0-5]\d)(?::([0-5]\d))?", re.ASCII)
 _TIME = re.compile(
     r"(\d\d):([0-5]\d)(?::([0-5]\d)(?:\.(\d{1,30}))?)?([Zz]|[+-][\d:]{5,8})?(?:@([\w/+-]+)|\[([\w/+-]+)\])?", re.ASCII
 )
-_AMOUNT = r"(\d{1,25})"
-_MONTHS = re.compile(rf"(-?)P(?=\d)(?:{_AMOUNT}Y)?(?:{_AMOUNT}M)?", re.ASCII)
+_AMOUNT = r"(-?\d{1,25})"  # Java, and so Camunda, puts the sign on each number.
+_MONTHS = re.compile(rf"(-?)P(?=-?\d)(?:{_AMOUNT}Y)?(?:{_AMOUNT}M)?", re.ASCII)
 _DAYS = re.compile(
     rf"(-?)P(?=.)(?:{_AMOUNT}W)?(?:{_AMOUNT}D)?"
     rf"(?:T(?=.)(?:{_AMOUNT}H)?(?:{_AMOUNT}M)?(?:{_AMOUNT}(?:\.(\d{{0,30}}))?S)?)?",
@@ -73,7 +73,8 @@ def read_duration(text: str) -> DaysDuration | MonthsDuration | None:
         if match := _DAYS.fullmatch(text):
             sign, *amounts, fraction = match.groups("0")
             units = zip(amounts, (7 * DAY, DAY, HOUR, MINUTE, SECOND), strict=True)
-            total = sum(int(amount) * unit for amount, unit in units) + _nanoseconds(fraction)
+            total = sum(int(amount) * unit for amount, unit in units)
+            total += -_nanoseconds(fraction) if amounts[-1].startswith("-") else _nanoseconds(fraction)
             return DaysDuration(-total if sign else total)
     except OutOfRange:
         pass

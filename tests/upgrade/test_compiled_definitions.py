@@ -22,6 +22,7 @@ from orchestrator.service.deployment.checking import examine
 from orchestrator.settings import Limits
 from orchestrator.testing import Sandbox
 from tests.conftest import NOW
+from tests.support import classic
 from tests.support.drawing import bpmn, message, node, process, receive, row, script, xml
 from tests.unit.dmn import models as dmn
 from tests.unit.expressions.evaluating import environment
@@ -79,6 +80,29 @@ def test_a_decision_from_before_declared_types_keeps_its_meaning(tmp_path):
         client._store.write(lambda tx: tx.change(update(resources).values(compiled=None)))
         client._store.upgrade()
     assert finish_order(url, instance) == 45
+
+
+def test_a_camunda_7_file_from_before_its_own_rules_keeps_its_meaning(tmp_path):
+    url = f"sqlite:///{tmp_path}/store.db"
+    listener = '<c:executionListener event="start" class="Audit"/>'
+    retries = "<c:failedJobRetryTimeCycle>R1/PT9H</c:failedJobRetryTimeCycle>"
+    each = classic.each('c:collection="items"')
+    steps = (
+        classic.user("hold"),
+        classic.task("serviceTask", "mail", listener + retries, each, c__expression="${a.trim()}"),
+    )
+    with Sandbox(NOW, database_url=url) as box:
+        box.deploy(classic.file(classic.row(*steps)))
+        box.start("p", {"items": ["a"]})
+    with Client(url) as client:
+        client._store.write(lambda tx: tx.change(update(resources).values(compiled=None)))
+        client._store.upgrade()
+    with Sandbox(NOW, database_url=url) as box:
+        box.complete(next(box.waiters()).id)
+        [job] = box.waiters()
+        assert (job.name, job.variables["loopCounter"], "nrOfInstances" in job.variables) == ("mail", 1, False)
+        box.fail(job.id, "down")
+        assert [each.code for each in box.incidents()] == ["job_failed"]
 
 
 def test_a_file_that_an_older_release_deployed_is_compiled_by_the_next_upgrade(database_url):

@@ -34,7 +34,7 @@ class Graph:
 
     def __init__(self, process: Process) -> None:
         self.process = process
-        self.nodes = process.nodes
+        self.nodes = {node.id: node for node in process.nodes.values() if not node.is_listener}
         self._successors = {node.id: [*self.onward(node), *self.boundaries(node)] for node in self.nodes.values()}
         # Every node that some start leads to, each after its predecessors, except where a loop leads back.
         self.order = postorder(filter(self.is_start, self.nodes.values()), self.successors)[::-1]

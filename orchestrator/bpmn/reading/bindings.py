@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from orchestrator.bpmn.quoting import quoted
-from orchestrator.bpmn.reading.formulas import is_marked
+from orchestrator.bpmn.reading.formulas import expression, is_marked
 from orchestrator.bpmn.reading.tags import Tag
+from orchestrator.expressions import Expression
+from orchestrator.expressions.juel_parser import OPENING
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +16,8 @@ class Binding:
     version: int | None = None
     version_tag: str | None = None
     same_deployment: bool = False
+    computed_version: Expression | None = None
+    computed_version_tag: Expression | None = None
 
 
 def binding_of(tag: Tag, zeebe: Tag | None, classic_prefix: str) -> Binding:
@@ -29,8 +33,9 @@ def binding_of(tag: Tag, zeebe: Tag | None, classic_prefix: str) -> Binding:
         tag.error(f"its binding is {quoted(kind)}. Write latest, deployment, version or versionTag.")
     elif not wanted:
         tag.error(f"its binding is {kind}, but it names none. Name one, or bind it to the latest.")
-    elif is_marked(wanted):
-        tag.warn(f"its {kind} is computed, which is not executed, so it uses the latest. Write the {kind} out.")
+    elif is_marked(wanted) or OPENING.search(wanted):
+        computed = expression(tag, f"its {kind}", wanted)
+        return Binding(computed_version=computed) if kind == "version" else Binding(computed_version_tag=computed)
     elif kind == "version":
         return Binding(version=tag.whole_number("its version", wanted, minimum=1))
     else:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from orchestrator.bpmn.definitions import Activity, CallActivity
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.bindings import binding_of
 from orchestrator.bpmn.reading.fields import activity_fields
 from orchestrator.bpmn.reading.formulas import name_or_expression, text_or_expression, unwrapped
@@ -25,7 +26,9 @@ def call_activity(tag: Tag, layout: Layout) -> Activity:
     if tag.classic("calledElementType") not in ("", "key"):
         tag.warn("calledElement is taken as the id in the model, whatever calledElementType says. Name that id.")
     target = tag.find(called, ["process"])
-    if not called:
+    if case := tag.classic("caseRef"):
+        tag.error(f"it calls the CMMN case {quoted(case)}, and cases are not executed. Model the case as a process.")
+    elif not called:
         tag.error("it names no process to call. Set the id of one.")
     elif target and target.get("isExecutable").lower() in ("false", "0"):
         tag.warn(
@@ -34,13 +37,16 @@ def call_activity(tag: Tag, layout: Layout) -> Activity:
 
     ins, outs = (tag.extensions(CLASSIC_PREFIXES, kind) for kind in ("in", "out"))
     business_keys = [transfer.get("businessKey") for transfer in ins]
+    for transfer in outs:
+        transfer.get("variables")  # With `local`, output parameters see them all anyway.
     inherits = tag.classic("inheritVariables")
     whole = [transfer.flag("local") for transfer in ins if transfer.get("variables") == "all"]
     if zeebe:
         passes_all = zeebe.flag("propagateAllParentVariables", default=True)
         returns_all = zeebe.flag("propagateAllChildVariables", default=True)
     elif ins or outs or inherits or tag.source.is_classic:
-        returning = [transfer.get("variables") == "all" for transfer in outs]
+        outward = outs if tag.source.of_schema_0001 else [each for each in outs if not each.flag("local")]
+        returning = [transfer.get("variables") == "all" for transfer in outward]
         passes_all, returns_all = not all(whole) or inherits == "true", any(returning)
     else:
         passes_all = returns_all = True
@@ -57,6 +63,8 @@ def call_activity(tag: Tag, layout: Layout) -> Activity:
         process_id=name_or_expression(tag, "the process that it calls", called),
         version=binding.version,
         version_tag=binding.version_tag,
+        computed_version=binding.computed_version,
+        computed_version_tag=binding.computed_version_tag,
         same_deployment=binding.same_deployment,
         business_key=None if hands_down else text_or_expression(tag, "its business key", business_key),
         inherits_business_key=hands_down or tag.classic("inheritBusinessKey") == "true",

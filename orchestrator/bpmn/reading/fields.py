@@ -4,7 +4,7 @@ from typing import TypedDict
 
 from orchestrator.bpmn.definitions import Assignment, Flow, MultiInstance, StandardLoop
 from orchestrator.bpmn.reading.data import standard_mappings
-from orchestrator.bpmn.reading.layout import GATEWAYS, SCOPES, Layout
+from orchestrator.bpmn.reading.layout import ACTIVITIES, GATEWAYS, SCOPES, Layout
 from orchestrator.bpmn.reading.loops import loop_of
 from orchestrator.bpmn.reading.mappings import Mappings, classic_mappings, whole_result_variable, zeebe_mappings
 from orchestrator.bpmn.reading.tags import ORCH, Tag
@@ -27,6 +27,7 @@ class NodeFields(TypedDict):
     keeps_result: bool
     into: str | None
     discards_result: bool
+    maps_when_left: bool
 
 
 class ActivityFields(NodeFields):
@@ -60,6 +61,7 @@ def node_fields(tag: Tag, layout: Layout, own: Mappings = _NO_MAPPINGS) -> NodeF
         keeps_result=mappings.keeps_result,
         into=whole_result_variable(tag) if tag.kind in _RECEIVERS else None,
         discards_result=tag.flag(f"{{{ORCH}}}discardResult"),
+        maps_when_left=tag.source.is_classic and tag.kind in ACTIVITIES and bool(mappings.outputs or own.keeps_result),
     )
 
 

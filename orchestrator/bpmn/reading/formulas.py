@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.tags import Tag
-from orchestrator.expressions import Expression, ExpressionError, constant, parse_expression, parse_text
+from orchestrator.expressions import Expression, ExpressionError, constant, parse_expression, parse_text, syntax
+from orchestrator.expressions.juel_methods import METHODS
 
 NULL = constant(None)
-_COUNTS = ("nrOfInstances", "nrOfActiveInstances", "nrOfCompletedInstances")
 _MARKS = ("=", "${", "#{")
 _OWN_LANGUAGES = re.compile(r"feel|juel|/dmn/|\buel\b", re.IGNORECASE)
 
@@ -28,7 +28,9 @@ def text_or_expression(tag: Tag, what: str, text: str) -> Expression | None:
 
 
 def zeebe_text(tag: Tag, what: str, text: str) -> Expression | None:
-    """Camunda 8 has no JUEL, so text in which `${` begins no template, such as a snippet of code, is still text."""
+    """Camunda 8 has no JUEL. The builder has, but text in which `${` begins no template is still text."""
+    if tag.source.is_zeebe and not text.lstrip().startswith("="):
+        return constant(text) if text else None
     if not is_marked(text):
         try:
             parse_text(text)
@@ -61,12 +63,25 @@ def formal(tag: Tag | None, what: str) -> Expression | None:
     return expression(tag, what, tag.text)
 
 
-def without_java(text: str) -> bool:
+def without_java(tag: Tag, text: str) -> bool:
     """Whether an expression can be evaluated here, as opposed to being a call into an application's beans."""
     try:
-        return not parse_expression(text).unsupported
+        parsed = parse_expression(text)
     except ExpressionError:
         return not re.search(r"\w\s*\(", text)
+    if tag.source.of_schema_0001 and re.search(r"[$#]\{.*[.{]\w+\s*\(", text, re.DOTALL):  # Any call made a job.
+        return False
+    return not (parsed.unsupported or _possible_beans(parsed))
+
+
+def _possible_beans(parsed: Expression) -> list[str]:
+    """`order.getTotal()` reads a map's entry. Nothing in the file tells it from `orderService.getTotal()`."""
+    calls = (each for each in parsed.tree.walk() if isinstance(each, syntax.Method) and each.name not in METHODS)
+    return sorted({each.subject.name for each in calls if isinstance(each.subject, syntax.Name)} - {"task"})
+
+
+def is_own_language(language: str) -> bool:
+    return _OWN_LANGUAGES.search(language) is not None
 
 
 def unwrapped(text: str) -> str:
@@ -85,10 +100,8 @@ def _parse(tag: Tag, what: str, text: str, parse: Callable[[str], Expression]) -
         tag.warn(f"{what} calls the unknown function {quoted(function)}. Check its spelling, or compute it in a job.")
     if parsed.unsupported:
         tag.warn(f"{what} calls Java, which fails when it is evaluated: {quoted(text)}. Rewrite it without the call.")
-    if tag.source.is_classic and "loopCounter" in parsed.names:
-        tag.warn(f"{what} reads loopCounter, which counts from 1 here and from 0 in Camunda 7 and Flowable. Check it.")
-    if tag.source.is_classic and not parsed.unsupported:
-        counts = _COUNTS if tag.kind not in ("completionCondition", "condition") else ()
-        for name in sorted(parsed.names & {"execution", *counts}):
-            tag.warn(f"{what} reads {name}, which is null here unless it is a variable. Pass the value as one.")
+    if not parsed.unsupported and tag.source.is_classic and "execution" in parsed.names:
+        tag.warn(f"{what} reads a part of execution that is null here: {quoted(text)}. Pass the value as a variable.")
+    for bean in _possible_beans(parsed):
+        tag.warn(f"{what} takes {bean} as a variable. If it is a bean, compute the value in a job.")
     return parsed

@@ -4,10 +4,20 @@ import re
 from collections.abc import Mapping
 
 from orchestrator.bpmn.definitions import RESERVED_PREFIXES, JobDefinition, SignatureCall
+from orchestrator.bpmn.durations import ScheduleError
 from orchestrator.bpmn.quoting import quoted
-from orchestrator.bpmn.reading.formulas import expression, is_marked, name_or_expression, unwrapped, without_java
+from orchestrator.bpmn.reading.formulas import (
+    expression,
+    is_marked,
+    name_or_expression,
+    text_or_expression,
+    unwrapped,
+    without_java,
+)
 from orchestrator.bpmn.reading.mappings import variable_name, whole_result_variable
 from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, ORCH, ZEEBE, Tag
+from orchestrator.bpmn.reading.triggers import exception_named
+from orchestrator.bpmn.retry_cycles import RetryCycle
 from orchestrator.expressions import Expression, constant
 
 _CONNECTOR_PREFIX = "io.camunda:"
@@ -16,29 +26,36 @@ _EXTERNAL_TYPES = ("", "external", "external-worker", "dmn")
 
 def names_worker(*tags: Tag) -> bool:
     """Whether an element says who performs it. An operation alone does not."""
-    return any(_declared_type(tag) or _built_in(tag) for tag in tags)
+    return any(_own_type(tag) or _built_in(tag) for tag in tags)
 
 
 def job_of(tag: Tag, definition: Tag | None = None, headers: Mapping[str, str] | None = None) -> JobDefinition:
     """The job of a task, or of a throw event, for which the classic dialect describes it on the event `definition`."""
     tags = [tag, definition] if definition else [tag]
-    declared = next(filter(None, map(_declared_type, tags)), "")
-    job_type = name_or_expression(tag, "its job type", declared or _operation(tags) or tag.id)
-    literal = job_type.literal or ""
-    if literal.startswith(RESERVED_PREFIXES):
-        tag.error(f"the job type {quoted(literal)} is reserved for Celery and the engine. Choose another prefix.")
+    declared = next(filter(None, map(_own_type, tags)), "")
+    named = job_type(tag, declared or _operation(tags) or tag.id)
+    literal = named.literal or ""
     built_in = next(filter(None, map(_built_in, tags)), "a connector" if literal.startswith(_CONNECTOR_PREFIX) else "")
     if built_in:
         tag.warn(
             f"it uses {built_in}, which is not executed. It is a job: write a Celery task named {quoted(literal)}."
         )
     return JobDefinition(
-        type=job_type,
-        attempts=_attempts(tag),
+        type=named,
+        attempts=attempts_in(tag, zeebe.get("retries") if (zeebe := tag.zeebe("taskDefinition")) else ""),
+        retry_cycle=_retry_cycle(tag),
+        exception_codes=_exception_codes(tag),
         headers={**(headers or {}), **headers_of(tag)},
         result_variable=whole_result_variable(tag) or next(filter(None, map(result_variable_of, tags)), None),
         signature=_signature(tag),
     )
+
+
+def job_type(tag: Tag, text: str) -> Expression:
+    named = name_or_expression(tag, "its job type", text)
+    if (named.literal or "").startswith(RESERVED_PREFIXES):
+        tag.error(f"the job type {quoted(text)} is reserved for Celery and the engine. Choose another prefix.")
+    return named
 
 
 def _signature(tag: Tag) -> SignatureCall | None:
@@ -65,14 +82,16 @@ def result_variable_of(tag: Tag) -> str | None:
     return variable_name(tag, "its result variable", name)
 
 
-def _declared_type(tag: Tag) -> str:
+def _own_type(tag: Tag) -> str:
     definition = tag.zeebe("taskDefinition")
     if definition and definition.get("type"):
         return definition.get("type")
-    delegate = tag.classic("delegateExpression")
+    return tag.classic("topic") or declared_type(tag.classic("delegateExpression"), tag.classic("class"))
+
+
+def declared_type(delegate: str, java_class: str) -> str:
     # ${chargeCard} names a bean, not a variable, so the name itself is the type.
-    bean = unwrapped(delegate) if re.fullmatch(r"[\w.$-]+", unwrapped(delegate)) else delegate
-    return tag.classic("topic") or bean or tag.classic("class")
+    return (unwrapped(delegate) if re.fullmatch(r"[\w.$-]+", unwrapped(delegate)) else delegate) or java_class
 
 
 def _built_in(tag: Tag) -> str:
@@ -82,7 +101,7 @@ def _built_in(tag: Tag) -> str:
         return "a connector"
     if (kind := tag.classic("type")).lower() not in _EXTERNAL_TYPES:
         return f"the built-in task type {quoted(kind)}"
-    if (call := tag.classic("expression")) and (tag.kind == "messageEventDefinition" or not without_java(call)):
+    if (call := tag.classic("expression")) and (tag.kind == "messageEventDefinition" or not without_java(tag, call)):
         return f"the expression {quoted(call)}"
     return ""
 
@@ -94,16 +113,33 @@ def _operation(tags: list[Tag]) -> str:
     return ""
 
 
-def _attempts(tag: Tag) -> Expression | None:
-    definition = tag.zeebe("taskDefinition")
-    text = definition.get("retries") if definition else ""
+def attempts_in(tag: Tag, text: str) -> Expression | None:
     if is_marked(text):
         return expression(tag, "its retries", text)
     count = tag.whole_number("retries", text, minimum=0)
-    for cycle in tag.extensions(CLASSIC_PREFIXES, "failedJobRetryTimeCycle"):
-        if repeats := re.match(r"R([0-9]{1,9})/", cycle.text):
-            count = int(repeats[1])
-        tag.warn(f"the intervals of its retry cycle {quoted(cycle.text)} are not used: the engine's backoff applies.")
     if count == 0:
         tag.warn("retries counts all attempts, so 0 is taken as 1. Write 1.")
     return None if count is None else constant(max(count, 1))
+
+
+def _retry_cycle(tag: Tag) -> Expression | None:
+    """That of a loop is for its iterations."""
+    holders = [*tag.children("multiInstanceLoopCharacteristics"), tag]
+    cycles = [each for holder in holders for each in holder.extensions(CLASSIC_PREFIXES, "failedJobRetryTimeCycle")]
+    cycle = text_or_expression(tag, "its retry cycle", next((each.text for each in cycles if each.text), ""))
+    if cycle and cycle.literal is not None:
+        try:
+            RetryCycle.parse(cycle.literal)
+        except ScheduleError as error:
+            tag.warn(f"its retry cycle is not used: {error}")
+            return None
+    return cycle
+
+
+def _exception_codes(tag: Tag) -> dict[str, str]:
+    mapped = tag.extensions(CLASSIC_PREFIXES, "mapException")
+    for each in mapped:
+        each.get("includeChildExceptions")  # They always are.
+    return {
+        exception_named(each.text or "Exception"): each.get("errorCode") for each in mapped if each.get("errorCode")
+    }

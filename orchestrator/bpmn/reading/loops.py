@@ -1,5 +1,7 @@
 """Standard loops and multi-instance activities, in the standard's spelling and in the vendors'."""
 
+import re
+
 from orchestrator.bpmn.definitions import IterationEvent, MultiInstance, StandardLoop
 from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.data import collection_read, collection_written
@@ -7,11 +9,15 @@ from orchestrator.bpmn.reading.formulas import expression, formal, is_marked, un
 from orchestrator.bpmn.reading.layout import EVENT_DEFINITIONS, Layout, definitions_in, trigger_of
 from orchestrator.bpmn.reading.mappings import variable_name
 from orchestrator.bpmn.reading.messages import names_message
-from orchestrator.bpmn.reading.tags import Tag
+from orchestrator.bpmn.reading.tags import ORCH, Tag
 from orchestrator.bpmn.reading.triggers import thrown
 from orchestrator.expressions import Expression, variable
 
 _ITERATION_TRIGGERS = ("message", "signal", "error", "escalation")
+# Showing the outputs so far takes time in proportion to their number, at each iteration. A larger loop shows them only
+# if its model reads them.
+_SHOWN_TO_JOBS = 1000
+_ANY_NUMBER = 2**62
 
 
 def loop_of(node: Tag, layout: Layout) -> MultiInstance | StandardLoop | None:
@@ -47,17 +53,42 @@ def _multi_instance(node: Tag, loop: Tag, layout: Layout) -> MultiInstance:
 
     item = (zeebe.get("inputElement") if zeebe else "") or loop.classic("elementVariable") or _item(loop, "input")
     output_element, output_collection = _output(node, loop, zeebe)
+    sequential, classic = loop.flag("isSequential"), loop.source.is_classic
+    completion = formal(loop.child("completionCondition"), "its completion condition")
+    shown = 0
+    if zeebe and loop.source.is_zeebe and output_collection:
+        decides = completion and output_collection in completion.names
+        if decides or (sequential and _reads(node, zeebe, output_collection)):
+            shown = _ANY_NUMBER
+        elif sequential:
+            shown = _SHOWN_TO_JOBS
     return MultiInstance(
-        sequential=loop.flag("isSequential"),
+        first_counter=0 if classic else 1,
+        shows_counts=classic,
+        shows_outputs_up_to=shown,
+        shares_variables=classic and not _correlates_iterations(node),
+        sequential=sequential,
         collection=collection,
         cardinality=cardinality,
         item=variable_name(loop, "the name of its item", item),
         index_variable=variable_name(loop, "the name of its index", loop.classic("elementIndexVariable")),
         output_element=output_element,
         output_collection=output_collection,
-        completion_condition=formal(loop.child("completionCondition"), "its completion condition"),
+        completion_condition=completion,
         events=_iteration_events(loop, layout),
     )
+
+
+def _correlates_iterations(node: Tag) -> bool:
+    """Our own extension asks for each payload to stay in its iteration."""
+    return next(node.element.iter(f"{{{ORCH}}}iterationCorrelation"), None) is not None
+
+
+def _reads(node: Tag, declaration: Tag, name: str) -> bool:
+    """Whether any text in the activity names a variable."""
+    parts = (each for each in node.element.iter() if each is not declaration.element)
+    texts = [declaration.get("outputElement"), *(text for each in parts for text in (each.text, *each.values()))]
+    return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", str(text)) for text in texts if text)
 
 
 def _collection(node: Tag, loop: Tag, zeebe: Tag | None) -> Expression | None:

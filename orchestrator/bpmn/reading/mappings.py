@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from orchestrator.bpmn.definitions import Assignment
@@ -52,7 +52,8 @@ def classic_mappings(node: Tag) -> Mappings:
 
 def injected_fields(tag: Tag) -> tuple[Assignment, ...]:
     """What the classic engines inject into a delegate, as locals that a job can name."""
-    return _present(_field(field) for field in tag.extensions(CLASSIC_PREFIXES, "field"))
+    fields = [*tag.extensions(CLASSIC_PREFIXES, "field"), *tag.parts(CLASSIC_PREFIXES, "field")]
+    return _present(map(_field, fields))
 
 
 def passed_variables(transfers: Iterable[Tag]) -> tuple[Assignment, ...]:
@@ -93,10 +94,12 @@ def _zeebe_assignment(mapping: Tag) -> Assignment | None:
         mapping.error(f"an {mapping.kind} mapping has no target. Name the variable that it sets.")
         return None
     what = f"the {mapping.kind} {quoted(target)}"
+    path, source = target_path(mapping, target), zeebe_text(mapping, what, text) or NULL
     return Assignment(
-        target=target_path(mapping, target),
-        source=zeebe_text(mapping, what, text) or NULL,
+        target=path,
+        source=source,
         required=mapping.kind == "input" and is_required(mapping),
+        narrows=mapping.kind == "input" and len(path) > 1 and path[0] in source.names,
     )
 
 
@@ -109,11 +112,18 @@ def _assignment(tag: Tag, name: str, source: Expression | None) -> Assignment | 
 def _parameter(parameter: Tag) -> Assignment | None:
     name = parameter.get("name")
     what = f"the parameter {quoted(name)}"
+    if foreign_script(parameter):  # It is a job; see `listeners`.
+        return None
     try:
         return _assignment(parameter, name, _value(parameter, what, depth=0))
     except ExpressionError as error:  # Its parts are sound, but too deep together.
         parameter.error(f"{what} cannot be read: {error}")
         return None
+
+
+def foreign_script(parameter: Tag) -> bool:
+    scripts = parameter.parts(CLASSIC_PREFIXES, "script") if parameter.get("name") else []
+    return any(not (each.get("scriptFormat").lower() in ("feel", "juel") and each.text) for each in scripts)
 
 
 def _value(holder: Tag, what: str, depth: int) -> Expression | None:
@@ -159,4 +169,5 @@ def _transfer(transfer: Tag) -> Assignment | None:
     if not (name or computed):
         return None
     value = text_or_expression(transfer, f"the variable {quoted(name)}", computed)
-    return _assignment(transfer, name, value or (variable(source) if source else NULL))
+    assignment = _assignment(transfer, name, value or (variable(source) if source else NULL))
+    return assignment and replace(assignment, local=transfer.flag("local"))

@@ -9,6 +9,8 @@ from orchestrator.bpmn.reading.correlation import Correlation
 from orchestrator.bpmn.reading.data import declared_variables
 from orchestrator.bpmn.reading.formulas import NULL
 from orchestrator.bpmn.reading.layout import TASKS, Layout, layout_of
+from orchestrator.bpmn.reading.listeners import with_listeners
+from orchestrator.bpmn.reading.mappings import variable_name
 from orchestrator.bpmn.reading.starts import contents_of, entries_of
 from orchestrator.bpmn.reading.tags import Tag
 from orchestrator.bpmn.reading.unexecuted import report_unexecuted
@@ -39,6 +41,7 @@ def read_process(tag: Tag, correlation: Correlation, associations: dict[str, lis
     connect(layout, associations)
     nodes = {node_id: _READERS[node.kind](node, layout) for node_id, node in layout.nodes.items()}
     version_tag = zeebe.get("value") if (zeebe := tag.zeebe("versionTag")) else tag.classic("versionTag")
+    initiators = [each.classic("initiator") for each in layout.members[None] if each.kind == "startEvent"]
     process = Process(
         id=tag.id,
         name=tag.get("name") or None,
@@ -51,8 +54,10 @@ def read_process(tag: Tag, correlation: Correlation, associations: dict[str, lis
         message_keys=correlation.message_keys,
         data_keys=correlation.data_keys(tag),
         entry_ids=entries_of(nodes, layout),
+        initiator=variable_name(tag, "its initiator", next(filter(None, initiators), "")),
     )
 
+    process = with_listeners(process, layout)
     messages = (event for node in nodes.values() for event in events_of(node) if isinstance(event, Message))
     tag.source.problems += correlation.problems_with(dict.fromkeys(message.name.literal or "" for message in messages))
     for owner in (tag, *layout.nodes.values(), *layout.flow_tags, *tag.source.followed.values()):

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
+from orchestrator.bpmn.definitions import BUILDER_NAMESPACE
 from orchestrator.bpmn.document import Document, Element, line_of, split_name
 from orchestrator.bpmn.quoting import quoted
 from orchestrator.errors import Problem
@@ -27,6 +28,8 @@ CLASSIC_PREFIXES = {
 ZEEBE = "http://camunda.org/schema/zeebe/1.0"
 ORCH = "urn:orchestrator:bpmn:1"
 
+_PLATFORM = "{http://camunda.org/schema/modeler/1.0}executionPlatform"
+_OTHER_PLATFORM: dict[str, Collection[str]] = {"Camunda Platform": [ZEEBE], "Camunda Cloud": CLASSIC_PREFIXES}
 _LABELS = {"subProcess": "sub-process", "adHocSubProcess": "ad hoc sub-process"}
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -34,7 +37,8 @@ _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 class Source:
     """One file while it is being read."""
 
-    def __init__(self, document: Document, limits: Limits) -> None:
+    def __init__(self, document: Document, limits: Limits, of_schema_0001: bool = False) -> None:
+        self.of_schema_0001 = of_schema_0001  # See `bpmn/schema_0001.py`.
         self.file = document.file
         self.limits = limits
         self.root = Tag(self, document.root, document.root)
@@ -50,7 +54,15 @@ class Source:
         keys = document.root.iter(f"{{{BPMN}}}correlationKey")
         self.keys_by_name = {name: key for key in keys if (name := key.get("name", "").strip())}
         namespaces = set(document.root.nsmap.values())
+        platform = document.root.get(_PLATFORM, "").strip()
+        # A converted file keeps the extensions of both engines, and only its platform's count.
+        has_both = ZEEBE in namespaces and not namespaces.isdisjoint(CLASSIC_PREFIXES)
+        self.ignored: Collection[str] = _OTHER_PLATFORM.get(platform, ()) if has_both and not of_schema_0001 else ()
+        namespaces -= {*self.ignored}
         self.is_classic = ZEEBE not in namespaces and not namespaces.isdisjoint(CLASSIC_PREFIXES)
+        # The builder writes Camunda 8's extensions, with rules of its own.
+        is_built = document.root.get("targetNamespace", "").startswith(BUILDER_NAMESPACE)
+        self.is_zeebe = ZEEBE in namespaces and not (is_built or of_schema_0001)
 
     @contextmanager
     def set_aside(self) -> Iterator[list[Problem]]:
@@ -118,7 +130,8 @@ class Tag:
 
     def classic(self, attribute: str) -> str:
         """An attribute in any namespace of the classic dialect."""
-        return next(filter(None, (self.get(f"{{{namespace}}}{attribute}") for namespace in CLASSIC_PREFIXES)), "")
+        read = (each for each in CLASSIC_PREFIXES if each not in self.source.ignored)
+        return next(filter(None, (self.get(f"{{{namespace}}}{attribute}") for namespace in read)), "")
 
     def flag(self, attribute: str, default: bool = False) -> bool:
         text = self.get(attribute)
@@ -160,7 +173,7 @@ class Tag:
 
     def parts(self, namespaces: Collection[str], *kinds: str) -> list["Tag"]:
         """The children of an extension element."""
-        names = [f"{{{namespace}}}{kind}" for namespace in namespaces for kind in kinds]
+        names = [f"{{{each}}}{kind}" for each in namespaces if each not in self.source.ignored for kind in kinds]
         found = [self.at(child) for child in self.element if child.tag in names]
         self.source.used.update((tag.element, None) for tag in found)
         return found

@@ -32,6 +32,8 @@ def _plain_task(tag: Tag, body: Tag, layout: Layout) -> Activity:
 
 
 def _service_task(tag: Tag, body: Tag, layout: Layout) -> Activity:
+    if body.classic("type") == "case":
+        body.error("it starts a CMMN case, and cases are not executed. Model the case as a process, and call that.")
     if body.classic("type") == "dmn":
         return _business_rule_task(tag, body, layout)
     if not names_worker(body) and (computed := expression(body, "its expression", body.classic("expression"))):
@@ -71,7 +73,7 @@ def _script_task(tag: Tag, body: Tag, layout: Layout) -> Activity:
     if not script and not resource:
         body.warn("it has no script, so it does nothing. Write one, or make it a plain task.")
         return Task(**fields)
-    if script and _is_feel(script, language):
+    if script and (_is_feel(script, language) or (language.lower() == "juel" and not tag.source.of_schema_0001)):
         computed = expression(body, "its script", script)
         return ScriptTask(**fields, expression=computed or NULL, result_variable=result_variable_of(body))
     job = job_of(body, headers=headers)
@@ -113,13 +115,15 @@ def _business_rule_task(tag: Tag, body: Tag, layout: Layout) -> Activity:
         body.warn("it evaluates its decision, so its job type is not used. Remove one of the two.")
 
     binding = binding_of(body, zeebe, "decisionRef")
-    if binding.version_tag:
+    if binding.version_tag or binding.computed_version_tag:
         body.warn("decisions are not looked up by version tag, so it uses the latest. Bind it to the deployment.")
     return DecisionTask(
         **activity_fields(tag, layout),
         decision_id=name_or_expression(body, "its decision", decision),
         job=job_of(body),
         version=binding.version,
+        computed_version=binding.computed_version,
+        lists_hits=body.classic("type") == "dmn",
         same_deployment=binding.same_deployment,
         result_variable=result,
         result_shape=shape,

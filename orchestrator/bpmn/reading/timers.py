@@ -4,19 +4,18 @@ import re
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from orchestrator.bpmn.definitions import Timer, TimerKind
+from orchestrator.bpmn.definitions import CronDialect, Timer, TimerKind
 from orchestrator.bpmn.durations import ScheduleError
 from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.formulas import NULL, text_or_expression
 from orchestrator.bpmn.reading.tags import Tag
-from orchestrator.bpmn.schedules import first_due
+from orchestrator.bpmn.schedules import first_due, standard_cron
 from orchestrator.expressions import constant
 
 # A stored source must read the same at any time and under any settings, so trials use a fixed moment and zone.
 TRIAL_TIME = datetime(2030, 1, 1, tzinfo=UTC)
 TRIAL_ZONE = ZoneInfo("UTC")
 
-_WEEKDAY = re.compile(r"(?<![#/\d])\d+")  # Not the week after a #, nor the step after a slash.
 _KINDS = {"timeDuration": TimerKind.DURATION, "timeDate": TimerKind.DATE, "timeCycle": TimerKind.CYCLE}
 
 
@@ -29,20 +28,17 @@ def timer(definition: Tag) -> Timer:
         return Timer(id=timer_id, kind=TimerKind.DURATION, expression=NULL)
     kind = _KINDS[written[0].kind]
     schedule = text_or_expression(definition, f"its {kind}", written[0].text) or NULL
-    if schedule.literal is not None and kind is TimerKind.CYCLE and definition.source.is_classic:
-        schedule = constant(_from_quartz(schedule.literal))
-    if schedule.literal is not None:
-        try_schedule(definition, kind, schedule.literal)
+    dialect = _cron_dialect(definition) if kind is TimerKind.CYCLE else None
+    if schedule.literal is None:
+        return Timer(id=timer_id, kind=kind, expression=schedule, cron=dialect)
+    if (standard := standard_cron(schedule.literal, dialect)) != schedule.literal:
+        schedule = constant(standard)
+    try_schedule(definition, kind, standard)
     return Timer(id=timer_id, kind=kind, expression=schedule)
 
 
-def _from_quartz(cycle: str) -> str:
-    """Camunda 7 and Flowable number the weekdays from Sunday as 1. A 0 shows that the author did not."""
-    fields = cycle.split()
-    if len(fields) < 6 or not all("1" <= day <= "7" and len(day) == 1 for day in _WEEKDAY.findall(fields[5])):
-        return cycle
-    fields[5] = _WEEKDAY.sub(lambda day: str(int(day[0]) - 1), fields[5])
-    return " ".join(fields)
+def _cron_dialect(tag: Tag) -> CronDialect | None:
+    return CronDialect.QUARTZ if tag.source.is_classic else CronDialect.SPRING if tag.source.is_zeebe else None
 
 
 def try_schedule(tag: Tag, kind: TimerKind, text: str) -> None:

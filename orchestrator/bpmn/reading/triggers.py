@@ -1,5 +1,6 @@
 """Event definitions: what an event catches or throws. Each kind is one function and one line in a table."""
 
+import re
 from collections.abc import Callable
 
 from orchestrator.bpmn.definitions import (
@@ -14,12 +15,14 @@ from orchestrator.bpmn.definitions import (
     Terminate,
 )
 from orchestrator.bpmn.quoting import quoted
-from orchestrator.bpmn.reading.formulas import NULL, formal, name_or_expression
+from orchestrator.bpmn.reading.formulas import NULL, formal, name_or_expression, text_or_expression
 from orchestrator.bpmn.reading.layout import ACTIVITIES, Layout, trigger_of
 from orchestrator.bpmn.reading.messages import caught_message, thrown_message
 from orchestrator.bpmn.reading.tags import ORCH, Tag
 from orchestrator.bpmn.reading.timers import timer
 from orchestrator.expressions import Expression
+
+_ANY_EXCEPTION = ("java.lang.Throwable", "java.lang.Exception", "java.lang.RuntimeException")
 
 
 def caught(definition: Tag, layout: Layout) -> EventDefinition:
@@ -48,7 +51,13 @@ def _condition(definition: Tag, layout: Layout) -> Condition:
     condition = formal(definition.child("condition"), "its condition")
     if not condition:
         definition.error("it has no condition. Write one, such as =total > 100.")
-    return Condition(expression=condition or NULL)
+    zeebe = definition.zeebe("conditionalFilter")
+    names = (zeebe.get("variableNames") if zeebe else "") or definition.classic("variableName")
+    event = definition.at(definition.owner)
+    repeats = not (event.flag("cancelActivity", default=True) and event.flag("isInterrupting", default=True))
+    if repeats and definition.source.is_classic:
+        definition.warn("it fires when its condition turns true, and not at each change while that stays true.")
+    return Condition(expression=condition or NULL, watched=tuple(filter(None, map(str.strip, names.split(",")))))
 
 
 def _code(definition: Tag, kind: str, *, throws: bool) -> Expression | None:
@@ -65,11 +74,29 @@ def _code(definition: Tag, kind: str, *, throws: bool) -> Expression | None:
 
 
 def _error_catch(definition: Tag, layout: Layout) -> Error:
+    code = _code(definition, "error", throws=False)
+    _message_of(definition)  # It is for throws, which may share the error.
     return Error(
-        code=_code(definition, "error", throws=False),
+        code=code,
+        exception=exception_named(code.literal) if code and code.literal and definition.source.is_classic else None,
         code_variable=definition.classic("errorCodeVariable") or definition.classic("errorVariableName") or None,
         message_variable=definition.classic("errorMessageVariable") or None,
     )
+
+
+def exception_named(java_class: str) -> str:
+    """The name of the Python class that stands for it."""
+    return "Exception" if java_class in _ANY_EXCEPTION else re.split(r"[.$]", java_class)[-1]
+
+
+def _error_throw(definition: Tag, layout: Layout) -> Error:
+    message = text_or_expression(definition, "its error message", _message_of(definition))
+    return Error(code=_code(definition, "error", throws=True), message=message)
+
+
+def _message_of(definition: Tag) -> str:
+    declared = definition.find(definition.get("errorRef"), ["error"])
+    return declared.classic("errorMessage") if declared else ""
 
 
 def _escalation_catch(definition: Tag, layout: Layout) -> Escalation:
@@ -108,7 +135,7 @@ _CATCHES: dict[str, _Reader] = {
 _THROWS: dict[str, _Reader] = {
     "message": lambda definition, _: thrown_message(definition),
     "signal": _signal,
-    "error": lambda definition, _: Error(code=_code(definition, "error", throws=True)),
+    "error": _error_throw,
     "escalation": lambda definition, _: Escalation(code=_code(definition, "escalation", throws=True)),
     "compensate": _compensation_throw,
     "cancel": lambda *_: Cancel(),

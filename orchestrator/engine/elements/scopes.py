@@ -60,6 +60,8 @@ def _begin_at_trigger(run: Run, scope: Track, node: Node, event: int | None) -> 
     if event is not None and isinstance(node, Event) and node.needs_all:
         track.state.catch.caught_event = event
         run.queue(Verb.BEGIN, track)
+    elif node.listeners and not (isinstance(node, Activity) or node.outputs):
+        run.queue(Verb.COMPLETE, track)
     else:
         run.finished(track)
         run.queue(Verb.LEAVE, track)

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from orchestrator.bpmn.definitions import DecisionTask, JobTask, ScriptTask, SendTask, UserTask
+from orchestrator.bpmn.definitions import DecisionTask, JobTask, Phase, ResultShape, ScriptTask, SendTask, UserTask
 from orchestrator.bpmn.durations import ScheduleError
 from orchestrator.bpmn.schedules import due_date_kind, first_due
 from orchestrator.dmn.evaluation import decide
@@ -10,6 +10,7 @@ from orchestrator.engine import evaluation
 from orchestrator.engine.agenda import Verb
 from orchestrator.engine.events import throwing, timers
 from orchestrator.engine.events.keys import describe, key_text
+from orchestrator.engine.flow import effects, listeners
 from orchestrator.engine.operations import jobs
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import waiters
@@ -29,7 +30,7 @@ def begin_send(run: Run, track: Track, node: SendTask) -> None:
 
 
 def begin_script(run: Run, track: Track, node: ScriptTask) -> None:
-    result = (evaluation.required if node.required else evaluation.compute)(run, track, node.expression)
+    result = effects.perform(run, track, node.expression, required=node.required)
     track.result = {node.result_variable: result} if node.result_variable else {}
     run.then(Verb.COMPLETE, track)
 
@@ -37,12 +38,14 @@ def begin_script(run: Run, track: Track, node: ScriptTask) -> None:
 def begin_decision(run: Run, track: Track, node: DecisionTask) -> None:
     decision_id = evaluation.text(run, track, node.decision_id)
     resource = run.deployed(track).resource if node.same_deployment else None
-    decision = run.tree.find_decision(decision_id, node.version, resource)
-    if decision is None:
-        version = f" in version {node.version}" if node.version else ""
-        raise Fault(Code.UNKNOWN_DECISION, f'decision "{decision_id}" is not deployed{version}. Deploy it, then retry.')
+    version = evaluation.whole_number(run, track, node.computed_version) if node.computed_version else node.version
+    if (decision := run.tree.find_decision(decision_id, version, resource)) is None:
+        which = f" in version {version}" if version else ""
+        raise Fault(Code.UNKNOWN_DECISION, f'decision "{decision_id}" is not deployed{which}. Deploy it, then retry.')
+    lists = node.lists_hits and decision.table and decision.table.gives_list
+    shape = ResultShape.RESULT_LIST if lists else node.result_shape
     try:
-        result = to_json(decide(decision, Variables(run.tree, track), run.environment, node.result_shape), run.limits)
+        result = to_json(decide(decision, Variables(run.tree, track), run.environment, shape), run.limits)
     except ExpressionError as error:
         raise Fault(Code.EXPRESSION_FAILED, f'decision "{decision_id}" failed: {error}') from None
     if node.result_variable:
@@ -53,11 +56,25 @@ def begin_decision(run: Run, track: Track, node: DecisionTask) -> None:
 
 
 def begin_user_task(run: Run, track: Track, node: UserTask) -> None:
+    if node.listeners and _waits_for_listeners(run, track, node):
+        return
     waiter = waiters.new(run, track, Kind.USER_TASK)
     waiter.name = node.name or node.id
     waiter.state.user_task, waiter.due_at = describe_user_task(run, track, node, run.now)
+    if node.listeners and Phase.OFFER in track.state.listeners.done:
+        waiter.state.user_task = listeners.assigned(track, waiter.state.user_task)
     waiters.add(run, track, waiter)
     timers.count_from_offer(run, track)
+
+
+def _waits_for_listeners(run: Run, track: Track, node: UserTask) -> bool:
+    state = track.state.listeners
+    if Phase.OFFER not in state.done:
+        listeners.remember_task(track, describe_user_task(run, track, node, run.now)[0])
+        if listeners.begin(run, track, Phase.OFFER):
+            return True
+        state.done += (Phase.OFFER.value,)
+    return bool(state.assignee) and listeners.begin(run, track, Phase.ASSIGNED)
 
 
 def describe_user_task(

@@ -1,12 +1,12 @@
 """Errors and escalations, which go outward to the nearest catch, also in a calling process."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 
-from orchestrator.bpmn.definitions import JOB_FAILED, Error, Escalation, Node, events_of
+from orchestrator.bpmn.definitions import JOB_FAILED, BoundaryEvent, Error, Escalation, Node, StartEvent, events_of
 from orchestrator.engine import evaluation
 from orchestrator.engine.events import arming, catching
-from orchestrator.engine.flow import compensation
+from orchestrator.engine.flow import compensation, results
 from orchestrator.engine.run import Run
 from orchestrator.engine.state.entities import Code, Fault, Frame, Role, Track, Value, frame_of
 
@@ -42,9 +42,25 @@ def catch_failure(run: Run, track: Track, job_type: str, message: str) -> bool:
     return False
 
 
+def catch_exception(run: Run, track: Track, classes: Sequence[str], codes: Mapping[str, str], message: str) -> bool:
+    """An attempt has raised an exception of these classes. False if no catch stands for one of them."""
+    mapped = next((codes[each] for each in classes if each in codes), None)
+    if mapped and (found := _catch(run, track, Error, mapped)):
+        _take(run, track, found, mapped, message, {})
+        return True
+    for guarded, catches in _catches(run, track, Error):
+        for name in classes:  # The nearest class first.
+            for node, event in catches:
+                if isinstance(event, Error) and event.code and event.exception == name:
+                    _take(run, track, (guarded, node, event), event.code.literal, message, {})
+                    return True
+    return False
+
+
 def _take(run: Run, track: Track, found: Catch, code: str | None, message: str, payload: Frame) -> None:
     guarded, node, event = found
     assert isinstance(event, Error)
+    results.map_early(run, track, guarded, payload, leaves_guarded=isinstance(node, BoundaryEvent), ends=True)
     left = takewhile(lambda each: each is not guarded, run.lineage(track))
     if handler := next((each for each in left if each.role is Role.UNDO), None):
         compensation.handler_finished(handler)  # The error is its outcome. Another run would only raise it again.
@@ -56,6 +72,8 @@ def escalate(run: Run, track: Track, code: str | None, payload: Frame) -> None:
     """An escalation that nothing catches is no fault."""
     if found := _catch(run, track, Escalation, code):
         guarded, node, event = found
+        ends = isinstance(node, BoundaryEvent | StartEvent) and node.interrupting
+        results.map_early(run, track, guarded, payload, leaves_guarded=isinstance(node, BoundaryEvent), ends=ends)
         catching.handle(
             run, guarded, node, payload | ({event.code_variable: Value(code)} if event.code_variable else {})
         )

@@ -19,7 +19,10 @@ def emit(run: Run, track: Track, event: EventDefinition) -> None:
         signals.throw(run, track, evaluation.text(run, track, event.name), _payload(run, track.local))
     elif isinstance(event, Error):
         code = evaluation.text(run, track, event.code) if event.code else None
-        raising.raise_error(run, track, code, "", dict(track.local))
+        said = evaluation.compute(run, track, event.message).get() if event.message else None
+        raising.raise_error(
+            run, track, code, said if isinstance(said, str) else key_text(said) or "", dict(track.local)
+        )
     elif isinstance(event, Escalation):
         raising.escalate(run, track, evaluation.text(run, track, event.code) if event.code else None, dict(track.local))
 

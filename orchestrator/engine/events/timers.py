@@ -6,7 +6,7 @@ from datetime import datetime
 
 from orchestrator.bpmn.definitions import Timer, TimerKind
 from orchestrator.bpmn.durations import ScheduleError
-from orchestrator.bpmn.schedules import first_due, next_due, single_due
+from orchestrator.bpmn.schedules import first_due, next_due, single_due, standard_cron
 from orchestrator.engine import evaluation
 from orchestrator.engine.events.keys import describe
 from orchestrator.engine.moments import opening
@@ -40,6 +40,7 @@ def schedule(run: Run, track: Track, timer: Timer) -> tuple[datetime | None, Cyc
     text, now = evaluation.schedule(run, track, timer.expression), run.environment.now
     if not isinstance(text, str):
         raise evaluation.failure(timer.expression, f"must be an ISO 8601 {timer.kind}, but is {describe(text)}.")
+    text = standard_cron(text, timer.cron)
     try:
         due_at = first_due(timer.kind, text, now, run.environment.zone)
     except ScheduleError as error:

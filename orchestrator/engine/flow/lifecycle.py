@@ -5,15 +5,16 @@
 
 Each phase evaluates before it changes anything, so `retry` runs exactly the phase that failed. A phase with nothing to
 do is skipped. At a loop, the track goes ENTER → ARM → LOOP, and each iteration goes through all phases up to COMPLETE.
+An element's listeners run before ARM, COMPLETE and LEAVE, and a flow's before ENTER.
 """
 
-from orchestrator.bpmn.definitions import Activity, BoundaryEvent, Node, StartEvent, SubProcess
+from orchestrator.bpmn.definitions import Activity, BoundaryEvent, Node, Phase, StartEvent, SubProcess, phase_of_flow
 from orchestrator.engine import evaluation
 from orchestrator.engine.agenda import Lane, Verb
-from orchestrator.engine.elements import behaviour_of, calls
+from orchestrator.engine.elements import behaviour_of
 from orchestrator.engine.elements.scopes import begin_scope
 from orchestrator.engine.events import arming
-from orchestrator.engine.flow import compensation, detaching, unwinding
+from orchestrator.engine.flow import compensation, detaching, listeners, results, unwinding
 from orchestrator.engine.flow.loops import index_of
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import frames, instances, waiters
@@ -30,6 +31,8 @@ def enter(run: Run, track: Track, flow_id: str | None = None) -> None:
     run.steps += 1
     if run.steps > run.limits.max_steps:
         raise _runaway(run, "the track has taken more steps without a wait")
+    if flow_id and node.listeners and listeners.begin(run, track, phase_of_flow(flow_id)):
+        return
     if flow_id and behaviour_of(node).joins(run, track, node, flow_id):
         return
     run.started(track, f"iteration {index_of(track) + 1}" if track.role is Role.ITERATION else None)
@@ -40,7 +43,9 @@ def enter(run: Run, track: Track, flow_id: str | None = None) -> None:
 
 
 def _may_arm(track: Track, node: Node) -> bool:
-    """Whether the element can have a payload to bind, a boundary event, an event sub-process or a loop."""
+    """Whether the element can have a payload to bind, a boundary event, an event sub-process, a loop or a listener."""
+    if node.listeners:
+        return True
     if track.state.scope.trigger or (isinstance(node, SubProcess) and node.contents.event_sub_process_ids):
         return True
     return isinstance(node, Activity) and track.role is not Role.ITERATION and bool(node.boundary_ids or node.loop)
@@ -83,6 +88,8 @@ def arm(run: Run, track: Track, only: str | None = None) -> None:
     if only:
         arming.arm(run, track, [run.node(track, only)])
         return
+    if listeners.begin(run, track, Phase.START):
+        return
     guards = arming.boundary_events(run, track) + arming.event_sub_process_starts(run, track)
     arming.arm(run, track, guards, then=Verb.LOOP if run.is_loop(track) else Verb.BEGIN)
 
@@ -99,7 +106,9 @@ def drained(run: Run, track: Track) -> None:
     """The last track inside this one has ended."""
     if track.children and not detaching.may_complete(run, track):
         return
-    if track.role is Role.BOUNDARY_PATH:
+    if track.state.listeners.running:
+        listeners.go_on(run, track)
+    elif track.role is Role.BOUNDARY_PATH:
         run.end(track)
     elif track.role is Role.DETACHED:
         detaching.drained(run, track)
@@ -115,6 +124,10 @@ def drained(run: Run, track: Track) -> None:
 
 
 def _complete_process(run: Run, process: Track) -> None:
+    if listeners.are_due(run, process, Phase.END):
+        waiters.settle(run, process, by=process.element_id)
+        listeners.begin(run, process, Phase.END)
+        return
     if compensation.has_records(process):
         run.then(Verb.DRAINED, process)
         compensation.pass_on(run, process, interrupted=False)
@@ -122,7 +135,7 @@ def _complete_process(run: Run, process: Track) -> None:
     waiters.settle(run, process, by=process.element_id)
     run.finished(process)
     if process.parent is not None:
-        calls.hand_back(run, process)
+        results.hand_back(run, process)
         run.then(Verb.DRAINED, run.parent(process))
         run.agenda.move_to_front(Verb.RELAY, Lane.SPAWNS)  # Its signals must reach the call's still open guards.
     instances.close(run, process, InstanceState.COMPLETED)
@@ -132,7 +145,12 @@ def complete(run: Run, track: Track, mapped: bool = True) -> None:
     """Unless it is `mapped`, the result is written as it is, because an operator has skipped the output mappings."""
     node = run.node(track)
     waiters.settle(run, track, by=node.id)
+    if node.listeners and mapped and _waits_for_listeners(run, track, node):
+        return
     unnamed, named = evaluation.outputs(run, track, node, outside=True) if mapped else (track.result, {})
+    if node.local_result:
+        run.parent(track).local |= unnamed
+        unnamed = {}
     run.then(Verb.ITERATED if track.role is Role.ITERATION else Verb.LEAVE, track)
 
     writer = track
@@ -152,8 +170,25 @@ def complete(run: Run, track: Track, mapped: bool = True) -> None:
         compensation.pass_on(run, track, interrupted=False)
 
 
+def _waits_for_listeners(run: Run, track: Track, node: Node) -> bool:
+    """An event that was triggered has not been through ARM, so its start listeners run now."""
+    if not isinstance(node, Activity) and listeners.begin(run, track, Phase.START):
+        track.state.listeners.has_caught = True
+        return True
+    if not listeners.are_due(run, track, Phase.RESULT):
+        return False
+    result, track.result = track.result, {}
+    if node.into or node.discards_result or (node.outputs and not node.keeps_result):
+        track.result, track.local = result, track.local | result  # So that they see it.
+    else:
+        frames.write(run, track, result, named=behaviour_of(node).names_its_result)
+    return listeners.begin(run, track, Phase.RESULT)
+
+
 def leave(run: Run, track: Track) -> None:
     node = run.node(track)
+    if node.listeners and listeners.begin(run, track, Phase.END):
+        return
     if detaching.is_needed(track):
         run.then(Verb.LEAVE, run.spawn(run.parent(track), node.id))
         detaching.detach(run, track)
@@ -176,7 +211,7 @@ def leave(run: Run, track: Track) -> None:
 
 
 def _scope_stops(run: Run, track: Track) -> bool:
-    scope_id = run.node(track).scope_id
+    scope_id = None if track.role is Role.LISTENER else run.node(track).scope_id
     scope_node: Node | None = run.node(track, scope_id) if scope_id else None
     return scope_node is not None and behaviour_of(scope_node).stops(run, track, scope_node)
 

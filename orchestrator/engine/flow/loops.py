@@ -8,12 +8,12 @@ pages, and each output in a record of its own. The outputs are collected when th
 from itertools import islice
 from typing import Any
 
-from orchestrator.bpmn.definitions import Activity, MultiInstance, Signal, StandardLoop
+from orchestrator.bpmn.definitions import Activity, MultiInstance, Phase, Signal, StandardLoop
 from orchestrator.engine import evaluation
 from orchestrator.engine.agenda import Lane, Verb
 from orchestrator.engine.events import throwing
 from orchestrator.engine.events.keys import describe
-from orchestrator.engine.flow import compensation, detaching
+from orchestrator.engine.flow import compensation, detaching, listeners
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import frames, waiters
 from orchestrator.engine.state.entities import Frame, Record, Role, Shelf, Track, Value, frame_of
@@ -52,6 +52,10 @@ def begin(run: Run, track: Track) -> None:
         runs = _repeats(run, track, loop, first=True)
     visit = state.visit = run.tree.next_id()
     state.begun = state.finished = 0
+    if isinstance(loop, MultiInstance) and runs:
+        _show_counts(run, track, loop)
+        if loop.output_collection and runs <= loop.shows_outputs_up_to:
+            track.local[loop.output_collection] = Value([None] * runs)
     if not runs:
         run.then(Verb.GATHER, track)
     elif len(run.agenda.lanes[Lane.READY]) < PAGE:
@@ -113,9 +117,9 @@ def spawn(run: Run, track: Track, visit: int) -> None:
 
 
 def _locals(run: Run, track: Track, loop: MultiInstance | StandardLoop, index: int) -> Frame:
-    own = {COUNTER: Value(index + 1)}
     if isinstance(loop, StandardLoop):
-        return own
+        return {COUNTER: Value(index + 1)}
+    own = {COUNTER: Value(index + loop.first_counter)}
     if loop.index_variable:
         own[loop.index_variable] = Value(index)
     if loop.item and loop.collection:
@@ -132,6 +136,8 @@ def _locals(run: Run, track: Track, loop: MultiInstance | StandardLoop, index: i
 def iterated(run: Run, iteration: Track, may_signal: bool = False) -> None:
     """An iteration's activity has completed."""
     track, loop = run.parent(iteration), loop_of(run, iteration)
+    if listeners.begin(run, iteration, Phase.END):
+        return
     if isinstance(loop, StandardLoop):
         decided = not _repeats(run, iteration, loop, first=False)
         run.then(Verb.NEXT, iteration, decided)
@@ -142,6 +148,8 @@ def iterated(run: Run, iteration: Track, may_signal: bool = False) -> None:
 
     counters = _counters(track, loop)
     output = evaluation.part(run, iteration, loop.output_element) if loop.output_element else None
+    shown = _outputs_so_far(track, loop, index_of(iteration), output)
+    counters |= shown
     decided = bool(loop.completion_condition and evaluation.holds(run, iteration, loop.completion_condition, counters))
     events = [
         index
@@ -152,8 +160,27 @@ def iterated(run: Run, iteration: Track, may_signal: bool = False) -> None:
 
     if output and loop.output_collection:
         run.tree.add_record(Record(track.id, Shelf.OUTPUTS, index_of(iteration), {"": output}))
+    track.local |= shown
     count_finished(run, iteration)
     after_events(run, iteration, events, decided, Lane.NOW)
+
+
+def _outputs_so_far(track: Track, loop: MultiInstance, index: int, output: Value | None) -> Frame:
+    """With this iteration's, if the loop shows them."""
+    name = loop.output_collection
+    outputs = track.local[name].get() if name in track.local and name and output else None
+    if not (name and output and isinstance(outputs, list)):
+        return {}
+    return {name: Value([*outputs[:index], output.get(), *outputs[index + 1 :]])}
+
+
+def _show_counts(run: Run, track: Track, loop: MultiInstance) -> None:
+    if loop.shows_counts:
+        total, state = _total(track), track.state.loop
+        active = 1 if loop.sequential else total - state.finished - state.cancelled
+        counts = {"nrOfInstances": total, "nrOfCompletedInstances": state.finished, "nrOfActiveInstances": active}
+        track.local |= frame_of(counts)
+        frames.announce(run, track, set(counts))
 
 
 def count_finished(run: Run, iteration: Track) -> None:
@@ -165,6 +192,8 @@ def count_finished(run: Run, iteration: Track) -> None:
         run.tree.add_record(Record(track.id, Shelf.RESULTS, run.tree.next_id(), track.result))
         track.result, track.state.loop.spilled = {}, True
     track.state.loop.finished += 1
+    if isinstance(loop := loop_of(run, track), MultiInstance):
+        _show_counts(run, track, loop)
 
 
 def after_events(run: Run, iteration: Track, events: list[int], decided: bool, lane: Lane) -> None:
@@ -219,7 +248,7 @@ def gather(run: Run, track: Track) -> None:
     waiters.settle(run, track, by=track.element_id)
     run.then(Verb.LEAVE, track)
     if isinstance(loop, MultiInstance):
-        results: Frame = {}
+        track.local, results = {}, Frame()
         if track.state.loop.spilled:
             for record in run.tree.take_records(track.id, Shelf.RESULTS):
                 results |= record.frame

@@ -21,6 +21,7 @@ from orchestrator.engine.migration.scopes import Scopes
 from orchestrator.engine.operations import repairs
 from orchestrator.engine.run import Run
 from orchestrator.engine.state.entities import Fault, Frame, Incident, Kind, Role, Track, Value
+from orchestrator.engine.state.frames import COUNTER
 
 T = TypeVar("T")
 
@@ -86,6 +87,9 @@ class Migration:
                         waits.refresh_subscription(run, track, waiter)
             return deeper
 
+        if track.role is Role.LISTENER:
+            context.problem(context.old.nodes[track.element_id], "is running. Migrate once it has ended, or skip it.")
+            return False
         incidents = [each for each in map(run.tree.incident, track.incidents) if each]
         instance.deployed = context.counterparts.old
         before = waits.catches_of(run, track, incidents)
@@ -217,6 +221,8 @@ def _rename_item(iteration: Track, old: Node, new: Node) -> None:
         if after.item and before.item in iteration.own:
             iteration.own[after.item] = iteration.own.pop(before.item)
         iteration.own.pop(before.index_variable or "", None)
+        if (index := iteration.state.iteration.index) is not None and before.first_counter != after.first_counter:
+            iteration.own[COUNTER] = Value(index + after.first_counter)
         if after.index_variable:
             iteration.own[after.index_variable] = Value(iteration.state.iteration.index)
         if after.output_element and after.output_element.variable:

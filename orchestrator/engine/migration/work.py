@@ -27,13 +27,17 @@ def carry_over(run: Run, context: Context, track: Track, waiter: Waiter, old: No
             context.change(new, f"gets a new {', '.join(sorted(fields)).replace('_', ' ')}.")
         return
     before, after = _job(old), _job(new)
-    if before and after and (new_inputs or (before.type, before.attempts) != (after.type, after.attempts)):
+    if before and after and (new_inputs or (before.type, *_limits(before)) != (after.type, *_limits(after))):
         update = partial(_update_job, context=context, waiter_id=waiter.id, before=before, after=after)
         context.then(track, new, partial(update, new_inputs=new_inputs))
 
 
 def _job(node: Node) -> JobDefinition | None:
     return node.job if isinstance(node, JobTask | DecisionTask | ThrowEvent) else None
+
+
+def _limits(job: JobDefinition) -> tuple[object, ...]:
+    return job.attempts, job.retry_cycle
 
 
 def _update_user_task(run: Run, track: Track, waiter_id: int, node: UserTask, fields: set[str]) -> None:
@@ -68,7 +72,7 @@ def _update_job(
             context.change(node, f'is offered as a job of the type "{job_type}".')
         return
     state.outdated = state.outdated and not may_differ
-    if before.attempts != after.attempts:
+    if _limits(before) != _limits(after):
         state.attempts = max(jobs.attempts_of(run, track, after), state.counted + (not state.running) - state.granted)
         context.change(node, "gets its new number of attempts.")
     if state.attempt and not state.running:  # Its variables were fixed by its first attempt.

@@ -4,7 +4,8 @@ A worker claims a job for one attempt and holds a lease on it. The attempt's num
 has run out or the job is cancelled, that result changes nothing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from orchestrator.bpmn.definitions import (
@@ -16,10 +17,12 @@ from orchestrator.bpmn.definitions import (
     SignatureCall,
     ThrowEvent,
 )
+from orchestrator.bpmn.durations import ScheduleError
+from orchestrator.bpmn.retry_cycles import RetryCycle
 from orchestrator.engine import evaluation
 from orchestrator.engine.agenda import Operation, Verb
 from orchestrator.engine.events import catching, raising, timers
-from orchestrator.engine.flow import compensation
+from orchestrator.engine.flow import compensation, listeners
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import waiters
 from orchestrator.engine.state.element_state import JobIdentity
@@ -36,6 +39,7 @@ from orchestrator.engine.state.entities import (
     frame_of,
 )
 from orchestrator.engine.state.frames import Variables
+from orchestrator.expressions import Expression
 from orchestrator.values import Document, encode
 
 DEFAULT_ATTEMPTS = 3
@@ -65,7 +69,23 @@ def _route(run: Run, track: Track, signature: SignatureCall) -> str | None:
 
 
 def attempts_of(run: Run, track: Track, job: JobDefinition) -> int:
-    return max(evaluation.whole_number(run, track, job.attempts), 1) if job.attempts else DEFAULT_ATTEMPTS
+    if job.attempts:
+        return max(evaluation.whole_number(run, track, job.attempts), 1)
+    return _retry_cycle(run, track, job.retry_cycle).attempts if job.retry_cycle else DEFAULT_ATTEMPTS
+
+
+def _retry_cycle(run: Run, track: Track, cycle: Expression) -> RetryCycle:
+    try:
+        return RetryCycle.parse(evaluation.text(run, track, cycle))
+    except ScheduleError as error:
+        raise timers.unusable(cycle, error) from None
+
+
+def _next_attempt_at(run: Run, track: Track, job: JobDefinition | None, failures: int) -> datetime:
+    if job and job.retry_cycle:
+        with suppress(Fault, ScheduleError):  # It was usable when the job opened, and the failure must be stored.
+            return _retry_cycle(run, track, job.retry_cycle).pause_after(failures).after(run.now, run.environment.zone)
+    return run.now + backoff(failures)
 
 
 def reopen(run: Run, waiter: Waiter) -> None:
@@ -152,6 +172,8 @@ def complete(run: Run, waiter: Waiter, result: Document, whole: Value | None = N
         compensation.job_ended(run, waiter, succeeded=True)
         return
     track, job = run.track(waiter.track), job_of(run.tree.instance(waiter.instance), waiter)
+    if waiter.kind is Kind.USER_TASK and run.node(track).listeners:
+        listeners.remember_task(track, waiter.state.user_task)
     waiters.settle(run, track, by=waiter.element_id)
     track.result = {job.result_variable: whole or Value(result)} if job and job.result_variable else frame_of(result)
     compensation.handler_finished(track)
@@ -186,7 +208,7 @@ def interrupt(run: Run, waiter: Waiter) -> None:
 def retry(run: Run, waiter: Waiter, message: str, when: float | datetime, changed: Frame) -> None:
     """The task asks for another attempt, at a time or after some seconds. A number in the model still limits them."""
     job = job_of(run.tree.instance(waiter.instance), waiter)
-    if not (job and job.attempts):
+    if not (job and job.states_attempts):
         waiter.state.job.granted += 1
     if waiter.kind is Kind.CANCELLED_JOB or is_last(waiter):
         fail(run, waiter, message)
@@ -206,10 +228,11 @@ def fail(
     back_off: bool = True,
     final: bool = False,
     details: Document | None = None,
+    classes: Sequence[str] = (),
 ) -> None:
     """Use up the running attempt, or else the next one. After a `final` failure there is no other.
 
-    `details` are for the errbacks.
+    `details` are for the errbacks. `classes` name the exception's class and its bases, which a model may catch.
     """
     if waiter.kind is Kind.CANCELLED_JOB:
         compensation.job_ended(run, waiter, succeeded=False)
@@ -222,9 +245,12 @@ def fail(
     if waiter.state.job.outdated:
         _reopen_outdated(run, waiter)
         return
+    job = job_of(run.instance(track), waiter)
+    if classes and _is_caught(run, track, waiter, classes, message):
+        return
     if not (final or is_last(waiter)):
         failures = attempt - waiter.state.job.granted
-        waiter.due_at = run.now + backoff(failures) if back_off else None
+        waiter.due_at = _next_attempt_at(run, track, job, failures) if back_off else None
         return
     waiters.close(run, track, waiter, by=waiter.element_id)
     if raising.catch_failure(run, track, waiter.name or "", message):
@@ -232,6 +258,18 @@ def fail(
     times = "its only attempt" if attempt == 1 else f"all {attempt} attempts"
     _stop(run, track, Code.JOB_FAILED, f'job "{waiter.name}" failed {times}: {message}')
     catching.announce_failure(run, track, {"job": waiter.name, "message": message, **(details or {})})
+
+
+def _is_caught(run: Run, track: Track, waiter: Waiter, classes: Sequence[str], message: str) -> bool:
+    job = job_of(run.instance(track), waiter)
+    try:
+        if not raising.catch_exception(run, track, classes, job.exception_codes if job else {}, message):
+            return False
+    except Fault as fault:
+        _stop(run, track, fault.code, str(fault))
+    waiters.close(run, track, waiter, by=waiter.element_id)
+    track.state.work.attempted = False
+    return True
 
 
 def backoff(failures: int) -> timedelta:

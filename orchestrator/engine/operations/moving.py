@@ -35,6 +35,8 @@ _JOINS = (ParallelGateway, InclusiveGateway, ComplexGateway)
 def move(run: Run, track: Track, to: str, values: Frame) -> None:
     if track.role is Role.PROCESS:
         raise Refusal("it belongs to the whole process, and not to one path through it. Move one of the other waits.")
+    if track.role is Role.LISTENER:
+        raise Refusal("it belongs to a listener. Skip it, and then move the wait that follows.")
     instance, target = _find(run, track, to)
     process = run.tree.instance(instance).deployed.process
     _require_enterable(process, target)
@@ -83,6 +85,8 @@ def _require_enterable(process: Process, node: Node) -> None:
         process.nodes.get(node.scope_id or ""), EventSubProcess
     )
     takes_start_payload = node.id in process.entry_ids and not node.incoming
+    if node.is_listener:
+        raise Refusal(f"{node.label} runs only with its element.")
     if isinstance(node, Activity) and node.for_compensation:
         raise Refusal(f"{node.label} runs only as compensation.")
     if isinstance(node, EventSubProcess):

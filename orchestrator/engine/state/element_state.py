@@ -156,6 +156,19 @@ class CancellationState:
 
 
 @dataclass(slots=True)
+class ListenersState:
+    """See `listeners.py`."""
+
+    running: str | None = None  # The phase whose listeners the track waits for.
+    done: tuple[str, ...] = ()  # The phases whose listeners have begun.
+    has_caught: bool = False  # The element has its event already, so after its start listeners it completes.
+    # The people of a user task, while it has no waiter.
+    assignee: str | None = None
+    users: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+
+
+@dataclass(slots=True)
 class DeferredState:
     operations: tuple[Operation, ...] = ()  # What the track does when its tree is resumed; see `suspension.py`.
 
@@ -350,6 +363,7 @@ class TrackState:
     compensation = Part(CompensationState)
     cancellation = Part(CancellationState)
     deferred = Part(DeferredState)
+    listeners = Part(ListenersState)
     unknown: Unknown = ()
 
     def rename(self, new_id: Rename) -> None:

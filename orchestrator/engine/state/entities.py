@@ -76,6 +76,7 @@ class Role(StrEnum):
     UNDO = "undo"  # Runs one compensation handler.
     DETACHED = "detached"  # A sub-process that has completed, kept as the scope of paths that outlive it.
     CANCELLATION = "cancellation"  # Compensates an instance that is being cancelled. Its element is the process.
+    LISTENER = "listener"  # Runs the listeners of one phase of its parent's element.
 
 
 @dataclass(slots=True, eq=False)

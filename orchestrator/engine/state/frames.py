@@ -3,14 +3,15 @@
 - Reads go outward through the frames, up to the process.
 - A write goes to the nearest frame that has the name, else to the process.
 - Parallel iterations never see each other's data. A payload or result stops at the iteration's frame, and so does any
-  new name. Only a *named* write, by a mapping or script, reaches an existing outer variable.
+  new name. Only a *named* write, by a mapping or script, reaches an existing outer variable. A loop that
+  `shares_variables` has no such rule.
 - A compensation handler reads a snapshot, and its writes pass through that, except to an ended iteration's locals.
 """
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-from orchestrator.bpmn.definitions import Activity, MultiInstance, fans_out
+from orchestrator.bpmn.definitions import Activity, MultiInstance, isolates_iterations
 from orchestrator.engine.agenda import Verb
 from orchestrator.engine.run import Run
 from orchestrator.engine.state.entities import Frame, Role, Track, Value
@@ -81,7 +82,7 @@ def _home(run: Run, start: Track, name: str, value: Value, named: bool, outside:
             if track.role is not Role.UNDO or name in track.state.variables.private:
                 return track, track.own
             track.own[name] = value
-        if iteration is None and track.role in (Role.ITERATION, Role.DETACHED) and fans_out(run.node(track)):
+        if iteration is None and track.role in (Role.ITERATION, Role.DETACHED) and isolates_iterations(run.node(track)):
             iteration = track
             if not named:
                 break

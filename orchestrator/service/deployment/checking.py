@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from hashlib import sha256
 
 from orchestrator.bpmn.checks import problems_of
-from orchestrator.bpmn.definitions import Process
+from orchestrator.bpmn.definitions import Process, job_types_of
 from orchestrator.bpmn.document import Document, load
 from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reader import read
@@ -61,4 +61,6 @@ def check(source: Source) -> Report:
     Raises `ModelError` only for what is neither.
     """
     file = examine(source, Limits.from_environment())
-    return Report(processes=file.found, decisions=tuple(each.id for each in file.decisions), problems=file.problems)
+    tasks = tuple(sorted({name for process in file.processes for name in job_types_of(process)}))
+    decisions = tuple(each.id for each in file.decisions)
+    return Report(processes=file.found, decisions=decisions, tasks=tasks, problems=file.problems)

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from orchestrator.bpmn.definitions import Message, Process, Signal, Timer, TimerKind, events_of
 from orchestrator.bpmn.durations import ScheduleError
-from orchestrator.bpmn.schedules import first_due, next_due
+from orchestrator.bpmn.schedules import first_due, next_due, standard_cron
 from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.events.keys import key_text
 from orchestrator.engine.state.entities import Kind
@@ -75,6 +75,7 @@ def _declared(tx: Transaction, process: Process, file: Checked) -> Iterator[Star
                 if text is None:
                     raise ExpressionError(f"`{source.text}` gives no text, and a start event sees no variables.")
                 if isinstance(event, Timer):
+                    text = standard_cron(text, event.cron)
                     cycle = text if event.kind is TimerKind.CYCLE else None
                     due_at = first_due(event.kind, text, tx.now, environment.zone)
                     yield StartEvent(node.id, index, Kind.TIMER, None, cycle, due_at)

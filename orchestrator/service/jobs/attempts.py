@@ -73,7 +73,7 @@ def claimed(store: Store, tree: StoredTree, waiter: Waiter, wanted: frozenset[st
         job=job,
         variables={name: value.get() for name, value in waiter.frame.items() if wanted is None or name in wanted},
         wants_whole_result=bool(definition and definition.result_variable),
-        stated_attempts=state.attempts if definition and definition.attempts else None,
+        stated_attempts=state.attempts if definition and definition.states_attempts else None,
         is_last=jobs.is_last(waiter),
         signature=signature,
         trace_context=instance.trace_context,

@@ -45,7 +45,7 @@ class FunctionHandler(Handler):
             return reports.raised_report(error, limits)
         except Exception as error:
             log_failure(attempt.job, error)
-            return reports.failure_report(reports.text_of(error))
+            return reports.failure_report(reports.text_of(error), raised=error)
         return reports.result_report(result, attempt.wants_whole_result, limits)
 
     def call(self, job: Job, arguments: Arguments) -> object:

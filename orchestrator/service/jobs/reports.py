@@ -48,8 +48,9 @@ def text_of(error: BaseException) -> str:
     return str(error) if isinstance(error, InvalidInput) else f"{type(error).__name__}: {error}"
 
 
-def failure_report(message: object, *, final: bool = False) -> Report:
-    return partial(jobs.fail, message=str(message)[:LONGEST_MESSAGE], final=final)
+def failure_report(message: object, *, final: bool = False, raised: BaseException | None = None) -> Report:
+    classes = [each.__name__ for each in type(raised).__mro__] if raised else []
+    return partial(jobs.fail, message=str(message)[:LONGEST_MESSAGE], final=final, classes=classes)
 
 
 def retry_report(message: str, when: float | datetime, changed: Mapping[str, object], limits: Limits) -> Report:

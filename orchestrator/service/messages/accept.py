@@ -74,8 +74,17 @@ def signal(work: UnitOfWork, name: str, payload: Document, signal_id: str) -> No
         work.changed([])
 
 
-def start(work: UnitOfWork, process_id: str, variables: Document, business_key: str | None, instance_id: str) -> None:
+def start(
+    work: UnitOfWork,
+    process_id: str,
+    variables: Document,
+    business_key: str | None,
+    instance_id: str,
+    actor: str | None = None,
+) -> None:
     deployed = work.tx.catalog.find_process(process_id)
+    if actor and deployed and deployed.process.initiator:
+        variables = variables | {deployed.process.initiator: actor}
     start_version(work, process_id, deployed, frame_of(variables), business_key, instance_id)
 
 

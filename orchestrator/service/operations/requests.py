@@ -28,7 +28,8 @@ def start(
     connection: object,
 ) -> str:
     def record(work: UnitOfWork) -> None:
-        accept.start(work, process_id, variables, business_key, instance_id)
+        actor = dispatcher.identity.name if dispatcher.identity else None
+        accept.start(work, process_id, variables, business_key, instance_id, actor)
 
     with tracing.request("start", process_id, process_id=process_id, instance_id=instance_id):
         store_request(dispatcher, record, connection, one_statement=True)

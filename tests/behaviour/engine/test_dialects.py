@@ -1,247 +1,202 @@
-"""Files from Camunda 7 and Flowable, and decisions in each spelling."""
+"""A file means what it means in the engine that it was drawn for."""
+
+from datetime import timedelta
 
 import pytest
-from lxml import etree
 
-from orchestrator import check
-from tests.behaviour.engine.observing import faults, finish, only, run, variables, waiting
-from tests.support.drawing import (
-    NAMESPACES,
-    boundary,
-    bpmn,
-    catch,
-    chain,
-    end,
-    for_each,
-    gateway,
-    job,
-    link,
-    node,
-    process,
-    row,
-    start,
-    timer,
-    xml,
-)
-from tests.unit.dmn.models import decision, definitions, table
+from orchestrator import Client, ModelError
+from tests.behaviour.engine.observing import faults, finish, only, run, state, variables, waiting
+from tests.conftest import NOW
+from tests.support import drawing as d
+from tests.support.classic import FLOWABLE, caught, chain, each, file, job, outputs, process, row, task, user
+from tests.unit.dmn import models as dmn
 
-URIS = {
-    "camunda": NAMESPACES["camunda"],
-    "flowable": "http://flowable.org/bpmn",
-    "activiti": "http://activiti.org/bpmn",
-}
-FEES = definitions(decision("fees", table(["total"], ["fee"], ["< 100", "5"], [">= 100", "0"])))
+ERROR = '<error id="no" errorCode="NO" c:errorMessage="No ${sku} left"/>'
+ON_ERROR = '<errorEventDefinition errorRef="no" c:errorMessageVariable="why"/>'
 
 
-def classic(*roots, vendor="camunda"):
-    """The file as that vendor's modeler writes it: with its namespace and no other."""
-    root = etree.fromstring(bpmn(*roots))
-    etree.cleanup_namespaces(root, top_nsmap={"camunda": NAMESPACES["camunda"]}, keep_ns_prefixes=["camunda"])
-    return etree.tostring(root).replace(NAMESPACES["camunda"].encode(), URIS[vendor].encode())
+def started(box, *content, roots="", **values):
+    box.deploy(file(*content, roots=roots))
+    return box.start("p", values)
 
 
-@pytest.mark.parametrize("vendor", URIS)
-def test_a_classic_file_loops_delegates_and_chooses_with_juel(sandboxes, vendor):
-    box = sandboxes()
-    loop = xml(
-        "multiInstanceLoopCharacteristics",
-        xml("completionCondition", "${nrOfCompletedInstances == 2}"),
-        camunda__collection="${order.lines}",
-        camunda__elementVariable="line",
-    )
-    steps = (
-        node("serviceTask", "ship", loop, camunda__delegateExpression="${shipLine}"),
-        node("serviceTask", "sum", camunda__expression="${order.total * 2}", camunda__resultVariable="double"),
-        gateway("exclusive", "g", otherwise="small"),
-    )
-    ends = link("g", "small"), link("g", "large", "${double gt 10 && !empty order.lines}"), end("small")
-    box.deploy(
-        classic(
-            process(
-                "p", chain(start("s"), *steps), ends, node("userTask", "large", camunda__assignee="team-${double}")
-            ),
-            vendor=vendor,
-        )
-    )
-    box.start("p", {"order": {"lines": ["a", "b", "c"], "total": 6}})
-    assert [each.variables["line"] for each in box.waiters(name="shipLine")] == ["a", "b", "c"]
-    finish(box, "shipLine")
-    finish(box, "shipLine")
-    assert only(box.waiters()).assignee == "team-12"
+def seen(box, *names):
+    return [tuple(job.variables.get(name) for name in names) for job in box.waiters(kind="job")]
 
 
-def test_a_classic_output_parameter_is_written_beside_the_whole_result(lite):
-    parameters = xml(
-        "camunda:inputOutput",
-        xml("camunda:inputParameter", "${n + 1}", name="next"),
-        xml("camunda:outputParameter", "${next + r}", name="sum"),
-    )
-    lite.deploy(
-        classic(
-            process(
-                "p",
-                row(node("serviceTask", "j", extensions=[parameters], camunda__type="external", camunda__topic="work")),
-            )
-        )
-    )
-    order = lite.start("p", {"n": 1})
-    finish(lite, "work", r=5)
-    assert variables(lite, order) == {"n": 1, "r": 5, "sum": 7}
+def test_iterations_count_from_0_and_see_how_many_are_done(lite):
+    instance = started(lite, row(job("work", content=each('c:collection="items"')), user("u")), items=["a", "b"])
+    counts = ("loopCounter", "nrOfInstances", "nrOfCompletedInstances", "nrOfActiveInstances")
+    assert seen(lite, *counts) == [(0, 2, 0, 2), (1, 2, 0, 2)]
+    finish(lite, "work")
+    assert seen(lite, *counts) == [(1, 2, 1, 1)]
+    finish(lite, "work")
+    assert only(lite.waiters()).variables == variables(lite, instance) == {"items": ["a", "b"]}
 
 
-def test_a_classic_call_passes_only_what_it_lists(lite):
-    passing = (
-        xml("camunda:in", source="a", target="given"),
-        xml("camunda:out", sourceExpression="${r + 1}", target="got"),
-    )
-    child = process("child", row(node("serviceTask", "work")))
-    lite.deploy(classic(process("p", row(node("callActivity", "c", extensions=passing, calledElement="child"))), child))
-    order = lite.start("p", {"a": 1, "b": 2})
-    assert only(lite.waiters()).variables == {"given": 1}
-    finish(lite, "work", r=5)
-    assert variables(lite, order) == {"a": 1, "b": 2, "got": 6}
-
-
-def call_with(lite, *extensions, loop=None, **variables):
-    calling = node("callActivity", "c", loop, extensions=extensions, calledElement="child")
-    lite.deploy(classic(process("p", row(calling)), process("child", row(node("serviceTask", "work")))))
-    return lite.start("p", variables, business_key="b-1")
-
-
-def test_a_classic_call_reads_each_side_apart_from_the_other(lite):
-    swaps = [xml(f"camunda:{way}", source=a, target=b) for way in ("in", "out") for a, b in ("ab", "ba")]
-    parameters = xml("camunda:inputParameter", "1", name="local"), xml("camunda:outputParameter", "${b}", name="copy")
-    absent = xml("camunda:out", source="own", target="absent")
-    order = call_with(lite, *swaps, absent, xml("camunda:inputOutput", *parameters), a=1, b=2, own=3)
-    assert only(lite.waiters()).variables == {"a": 2, "b": 1}
-    finish(lite, "work", a=20)
-    assert variables(lite, order) == {"a": 1, "b": 20, "own": 3, "absent": None, "copy": 20}
-
-
-def test_a_classic_call_can_pass_its_locals_and_its_business_key(lite):
-    passing = xml("camunda:in", variables="all", local=True), xml("camunda:in", businessKey="#{execution.businessKey}")
-    call_with(lite, *passing, loop=for_each("item", "=items"), items=["a"])
-    assert only(lite.waiters()).variables == {"item": "a", "loopCounter": 1}
-    assert only(lite.instances(process_id="child")).business_key == "b-1"
-
-
-def test_a_call_that_keeps_the_callers_variables_back_still_passes_its_iteration(lite):
-    called = xml("zeebe:calledElement", processId="child", propagateAllParentVariables=False)
-    calling = node("callActivity", "c", for_each("item", "=items"), extensions=[called], inputs={"given": "=1"})
-    run(lite, row(calling), roots=[process("child", row(job("work")))], items=["a"])
-    assert only(lite.waiters()).variables == {"item": "a", "loopCounter": 1, "given": 1}
-
-
-def test_a_classic_error_catch_names_variables_for_the_code_and_the_message(lite):
-    caught = xml("errorEventDefinition", camunda__errorCodeVariable="code", camunda__errorMessageVariable="text")
-    lite.deploy(classic(process("p", row(node("serviceTask", "work")), boundary("b", "work", caught))))
-    order = lite.start("p")
-    lite.throw(only(lite.waiters()).id, "boom", "no stock")
-    assert variables(lite, order) == {"code": "boom", "text": "no stock"}
+def test_parallel_iterations_share_the_variables(lite):
+    loop = each("", "<loopCardinality>3</loopCardinality><completionCondition>${votes >= 2}</completionCondition>")
+    instance = started(lite, row(job("vote", content=loop)), votes=0)
+    finish(lite, "vote", votes=1)
+    assert seen(lite, "votes") == [(1,), (1,)]
+    finish(lite, "vote", votes=2)
+    assert state(lite, instance) == "completed"
 
 
 @pytest.mark.parametrize(
-    ("weekdays", "due"),
-    [
-        ("1", "Sun 10"),
-        ("7", "Sat 09"),
-        ("2-6", "Tue 05"),
-        ("6#3", "Fri 15"),
-        ("6L", "Fri 29"),
-        ("FRI", "Fri 08"),
-        ("0", "Sun 10"),
-    ],
+    ("cycle", "minutes"),
+    [("R3/PT10M", [0, 10, 20]), ("PT1M, PT5M,PT9M", [0, 1, 6, 15]), ("PT2M", [0, 2]), ("${cycle}", [0, 7])],
 )
-def test_a_classic_file_numbers_weekdays_as_quartz_does(sandboxes, weekdays, due):
-    box = sandboxes()
-    box.deploy(classic(process("p", row(catch("t", timer(f"0 0 9 ? * {weekdays}", "Cycle"))))))
-    box.start("p")
-    assert f"{only(box.waiters()).due_at:%a %d}" == due
+def test_a_retry_cycle_gives_the_attempts_and_their_pauses(lite, cycle, minutes):
+    attempts = []
+    lite.handlers["work"] = lambda: attempts.append(lite.now - NOW) or 1 / 0
+    started(lite, row(job("work", f"<c:failedJobRetryTimeCycle>{cycle}</c:failedJobRetryTimeCycle>")), cycle="R2/PT7M")
+    lite.advance("PT1H")
+    assert (attempts, faults(lite)) == ([timedelta(minutes=each) for each in minutes], [("work", "job_failed")])
 
 
-def test_input_mappings_on_an_event_that_no_track_enters_are_not_ignored_silently():
-    report = check(
-        bpmn(process("p", row(job("j")), chain(boundary("b", "j", timer("PT1M"), inputs={"a": "=1"}), end())))
+def test_an_error_carries_its_message_and_the_outputs_of_all_that_it_leaves(lite):
+    child = process(
+        "child", row(job("weigh"), task("endEvent", "refuse", content='<errorEventDefinition errorRef="no"/>'))
     )
-    assert "input mappings are ignored" in only(report.problems).message
+    call = task(
+        "callActivity", "call", '<c:in variables="all"/><c:out source="kg" target="weight"/>', calledElement="child"
+    )
+    scope = task("subProcess", "sub", outputs(inner="${weight + 1}"), row(call, start="inner_start"))
+    started(lite, row(scope), caught("refused", "sub", ON_ERROR), roots=ERROR + child, sku="K7")
+    finish(lite, "weigh", kg=90)
+    assert seen(lite, "weight", "inner", "why", "kg") == [(90, 91, "No K7 left", None)]
 
 
-def deciding(*content):
-    called = xml("zeebe:calledDecision", decisionId="fees", resultVariable="fee")
-    return node("businessRuleTask", "rule", content, extensions=[called])
+def test_an_escalation_that_does_not_interrupt_brings_out_variables_but_no_output_parameters(lite):
+    escalation = '<escalationEventDefinition escalationRef="late"/>'
+    child = process("child", row(job("weigh"), task("intermediateThrowEvent", "tell", content=escalation), user("u")))
+    call = task("callActivity", "call", '<c:out variables="all"/>' + outputs(ended="yes"), calledElement="child")
+    roots = f'<escalation id="late" escalationCode="LATE"/>{child}'
+    started(lite, row(call), caught("told", "call", escalation, "false"), roots=roots)
+    finish(lite, "weigh", kg=90)
+    assert seen(lite, "kg", "ended") == [(90, None)]
 
 
-def test_a_business_rule_task_evaluates_its_decision_in_each_iteration(box):
-    box.deploy(FEES)
-    order = run(box, row(deciding(for_each("total", "=[10, 500]", output=("fees", "=fee")))))
-    assert variables(box, order) == {"fees": [5, 0]}
+def test_local_variables_of_a_call_stay_with_it(lite):
+    transfers = '<c:in source="n" local="true"/><c:in source="n" target="m"/><c:out source="kg" local="true"/>'
+    call = task("callActivity", "call", transfers + outputs(grams="${kg * 1000}"), calledElement="child")
+    instance = started(lite, row(call), roots=process("child", row(job("weigh"))), n=1)
+    assert seen(lite, "n", "m") == [(None, 1)]
+    finish(lite, "weigh", kg=2)
+    assert variables(lite, instance) == {"n": 1, "grams": 2000}
+
+
+class Declined(ValueError):
+    pass
 
 
 @pytest.mark.parametrize(
-    ("shape", "result"),
-    [
-        ("singleEntry", 5),
-        ("singleResult", {"fee": 5}),
-        ("collectEntries", [5]),
-        ("resultList", [{"fee": 5}]),
-        (None, [{"fee": 5}]),
-    ],
+    ("code", "is_caught"),
+    [("com.acme.Declined", True), ("ValueError", True), ("java.lang.Exception", True), ("KeyError", False)],
 )
-def test_a_classic_business_rule_task_shapes_its_result(sandboxes, shape, result):
-    box = sandboxes()
-    rule = node(
-        "businessRuleTask",
-        "rule",
-        camunda__decisionRef="fees",
-        camunda__resultVariable="r",
-        camunda__mapDecisionResult=shape,
+def test_an_error_code_catches_an_exception_of_that_class(lite, code, is_caught):
+    def charge():
+        raise Declined("no funds")
+
+    lite.handlers["charge"] = charge
+    started(
+        lite, row(job("charge")), caught("no_pay", "charge", ON_ERROR), roots=f'<error id="no" errorCode="{code}"/>'
     )
-    box.deploy(FEES)
-    box.deploy(classic(process("p", row(rule))))
-    assert variables(box, box.start("p", {"total": 1}))["r"] == result
+    expected = (["after_no_pay"], [("Declined: no funds",)]) if is_caught else (["charge"], [(None,)])
+    assert (waiting(lite), seen(lite, "why")) == expected
 
 
-def test_a_flowable_decision_task_writes_its_outputs(lite):
-    key = xml("camunda:field", xml("camunda:string", "fees"), name="decisionTableReferenceKey")
-    lite.deploy(FEES)
+def test_flowable_maps_an_exception_to_an_error(lite):
+    lite.handlers["charge"] = lambda: 1 / 0
+    charge = job("charge", '<c:mapException errorCode="NO">acme.ArithmeticError</c:mapException>')
+    lite.deploy(file(row(charge), caught("no_pay", "charge", ON_ERROR), roots=ERROR, vendor=FLOWABLE))
+    lite.start("p")
+    assert waiting(lite) == ["after_no_pay"]
+
+
+def test_versions_may_be_computed(lite):
+    for version in (1, 2):
+        lite.deploy(dmn.definitions(dmn.decision("fee", dmn.literal(str(version)))))
+        lite.deploy(d.bpmn(d.process("child", d.row(d.job(f"job{version}")))))
+    rule = {"c__decisionRefBinding": "version", "c__decisionRefVersion": "${v}", "c__mapDecisionResult": "singleEntry"}
+    call = {"c__calledElementBinding": "version", "c__calledElementVersion": "${fee}"}
+    decide = task("businessRuleTask", "rule", c__decisionRef="fee", c__resultVariable="fee", **rule)
+    started(lite, row(decide, task("callActivity", "call", calledElement="child", **call)), v=1)
+    assert waiting(lite) == ["job1"]
+
+
+def test_a_condition_is_tested_only_when_its_variable_changes(lite):
+    condition = (
+        '<conditionalEventDefinition c:variableName="b"><condition>${a > 0}</condition></conditionalEventDefinition>'
+    )
+    instance = started(lite, row(task("intermediateCatchEvent", "wait", content=condition)), a=0)
+    lite.set_variables(instance, {"a": 1})
+    assert state(lite, instance) == "active"
+    lite.set_variables(instance, {"b": 1})
+    assert state(lite, instance) == "completed"
+
+
+def test_a_service_task_sets_variables_with_the_business_key(lite):
+    setting = "${execution.setVariable('ref', execution.processBusinessKey.toUpperCase())}"
+    lite.deploy(file(row(task("serviceTask", "note", c__expression=setting))))
+    assert variables(lite, lite.start("p", business_key="o-1")) == {"ref": "O-1"}
+
+
+def test_the_initiator_is_the_actor_whatever_the_variables_say(tmp_path):
+    with Client(f"sqlite:///{tmp_path}/store.db", "memory://", actor="clerk") as client:
+        client._store.upgrade()
+        client.deploy(file(chain('<startEvent id="s" c:initiator="starter"/>', user("u"))))
+        assert client.instance(client.start("p", {"starter": "director"})).variables == {"starter": "clerk"}
+
+
+def test_a_call_of_a_case_is_refused_as_that(lite):
+    with pytest.raises(ModelError, match='calls the CMMN case "claim"'):
+        lite.deploy(file(row(task("callActivity", "call", c__caseRef="claim"))))
+
+
+@pytest.mark.parametrize(("platform", "expected"), [("Camunda Platform", ("old", 0)), ("Camunda Cloud", ("new", 1))])
+def test_a_file_with_both_vendors_extensions_is_read_by_its_platform(lite, platform, expected):
+    header = (
+        'xmlns:z="http://camunda.org/schema/zeebe/1.0" xmlns:m="http://camunda.org/schema/modeler/1.0" '
+        f'm:executionPlatform="{platform}"'
+    )
+    loop = each("", "<loopCardinality>1</loopCardinality>")
     lite.deploy(
-        classic(
-            process("p", row(node("serviceTask", "rule", extensions=[key], camunda__type="dmn"))), vendor="flowable"
-        )
+        file(row(task("serviceTask", "t", '<z:taskDefinition type="new"/>', loop, c__topic="old")), header=header)
     )
-    assert variables(lite, lite.start("p", {"total": 1})) == {"total": 1, "fee": 5}
+    lite.start("p")
+    assert (only(lite.waiters()).name, *only(seen(lite, "loopCounter"))) == expected
 
 
-def test_a_decision_that_is_not_deployed_is_an_incident_that_retry_resumes(lite):
-    order = run(lite, row(deciding()), total=1)
-    assert (faults(lite), waiting(lite)) == ([("rule", "unknown_decision")], [])
-    assert 'decision "fees" is not deployed' in only(lite.incidents()).message
-    lite.deploy(FEES)
-    lite.retry(only(lite.incidents()).id)
-    assert variables(lite, order)["fee"] == 5
+def _days_fired(box):
+    box.advance("P27D")
+    return [each.started_at.day for each in sorted(box.instances(), key=lambda each: each.started_at)]
 
 
-def test_a_version_of_a_decision_that_is_not_deployed_is_an_incident(lite):
-    binding = {"camunda__decisionRefBinding": "version", "camunda__decisionRefVersion": 2}
-    lite.deploy(FEES)
-    run(lite, row(node("businessRuleTask", "rule", camunda__decisionRef="fees", **binding)))
-    assert "not deployed in version 2" in only(lite.incidents()).message
+@pytest.mark.parametrize("cycle", ["0 0 13 ? * 2/2", "${'0 0 13 ? * MON/2'}"])
+def test_a_step_in_quartz_weekdays_ends_on_saturday(lite, cycle):
+    timer = f"<timerEventDefinition><timeCycle>{cycle}</timeCycle></timerEventDefinition>"
+    lite.deploy(file(task("startEvent", "s", content=timer)))
+    assert _days_fired(lite)[:5] == [4, 6, 8, 11, 13]
 
 
-def test_a_business_rule_task_that_names_no_decision_is_a_job(lite):
-    run(lite, row(node("businessRuleTask", "rule")))
-    assert waiting(lite, kind="job") == ["rule"]
+@pytest.mark.parametrize(("cycle", "days"), [("0 0 13 8-14 * MON", [11]), ("0 13 12 * MON", [4, 11, 12, 18, 25])])
+def test_a_camunda_8_cron_needs_both_its_day_and_its_weekday(lite, cycle, days):
+    lite.deploy(d.bpmn(d.process("p", d.start("s", d.timer(cycle, "Cycle")))))
+    assert _days_fired(lite) == days
 
 
-def test_check_warns_of_a_job_type_beside_a_decision():
-    rule = node("businessRuleTask", "rule", camunda__decisionRef="fees", camunda__topic="fees")
-    assert "job type is not used" in only(check(classic(process("p", row(rule)))).problems).message
+def test_camunda_8_inputs_narrow_an_object_and_leave_plain_text_alone(lite):
+    inputs = {"guest.name": "=guest.name", "guest.room": "=guest.room", "card": "=guest.card", "text": "${name}"}
+    run(lite, d.row(d.job("greet", inputs=inputs)), guest={"name": "A", "room": 12, "card": "4111"})
+    assert seen(lite, "guest", "card", "text") == [({"name": "A", "room": 12}, None, "${name}")]
 
 
-def test_a_decision_that_fails_is_retried_with_its_corrected_version(lite):
-    lite.deploy(definitions(decision("fees", table(["total"], ["fee"], ["-", "1"], ["-", "2"]))))
-    order = run(lite, row(deciding()), total=1)
-    assert faults(lite) == [("rule", "expression_failed")]
-    lite.deploy(FEES)
-    lite.retry(only(lite.incidents()).id)
-    assert variables(lite, order)["fee"] == 5
+def test_a_camunda_8_iteration_sees_the_outputs_before_its_own(lite):
+    loop = d.for_each("item", "=[1, 2, 3]", output=("prices", "=price"), sequential=True, until="=prices[2] != null")
+    instance = run(lite, d.row(d.job("quote", loop)))
+    finish(lite, "quote", price=5)
+    assert seen(lite, "prices") == [([5, None, None],)]
+    finish(lite, "quote", price=7)
+    assert (state(lite, instance), variables(lite, instance)) == ("completed", {"prices": [5, 7, None]})

@@ -57,7 +57,7 @@ def test_zeebe_text_that_only_looks_like_a_template_stays_text():
     mapping = '<zeebe:ioMapping><zeebe:input source="echo ${HOME:-/}" target="code"/></zeebe:ioMapping>'
     model = model_of(element("serviceTask", mapping))
     assert assigned(model.processes[0].nodes["x"].inputs) == {"code": "echo ${HOME:-/}"}
-    assert only_problem(model).severity == "warning"
+    assert model.problems == ()
 
 
 @pytest.mark.parametrize("job_type", ["celery.chain", "orchestrator.deliver_message"])
@@ -221,8 +221,8 @@ def test_a_classic_error_catch_names_its_variables():
 
 
 NOT_EXECUTED = {
-    "zeebe:executionListeners": element("task", "<zeebe:executionListeners><zeebe:x/></zeebe:executionListeners>"),
-    "camunda:taskListener": element("userTask", '<c:taskListener event="create" class="A"/>'),
+    '"timeout" is not executed': element("userTask", '<c:taskListener event="timeout" class="A"/>'),
+    "only if the task has an assignee": element("userTask", '<c:taskListener event="assignment" class="A"/>'),
     "camunda:formData": element("userTask", '<c:formData><c:formField id="f"/></c:formData>'),
     "camunda:inventedTomorrow": '<task id="x" c:inventedTomorrow="true"/>',
     "zeebe:taskDefinition": element("userTask", '<zeebe:taskDefinition type="t"/>'),
@@ -233,12 +233,11 @@ NOT_EXECUTED = {
     'named "io.camunda:slack:1"': element("serviceTask", '<zeebe:taskDefinition type="io.camunda:slack:1"/>'),
     "inbound connector": element("task", '<zeebe:properties><zeebe:property name="inbound.type"/></zeebe:properties>'),
     'task type "mail"': '<serviceTask id="x" c:type="mail"/>',
-    "retry cycle": element("serviceTask", "<c:failedJobRetryTimeCycle>R5/PT1M</c:failedJobRetryTimeCycle>"),
+    "retry cycle": element("serviceTask", "<c:failedJobRetryTimeCycle>five times</c:failedJobRetryTimeCycle>"),
     'unknown function "nope"': element("scriptTask", '<zeebe:script expression="=nope(1)" resultVariable="r"/>'),
     "calls Java": '<userTask id="x" c:assignee="${directory.bossOf(user)}"/>',
-    "reads loopCounter": '<userTask id="x" c:assignee="${people[loopCounter]}"/>',
-    "reads nrOfInstances": '<userTask id="x" c:assignee="${people[nrOfInstances]}"/>',
-    "reads execution": '<userTask id="x" c:assignee="${execution.processBusinessKey}"/>',
+    "part of execution": '<userTask id="x" c:assignee="${execution.tenantId}"/>',
+    "If it is a bean": '<userTask id="x" c:assignee="${directory.getBoss()}"/>',
     "standard loop is ignored": """<task id="x"><standardLoopCharacteristics loopMaximum="2"/>
         <multiInstanceLoopCharacteristics c:collection="items"/></task>""",
     "waitForCompletion": '<endEvent id="x"><compensateEventDefinition waitForCompletion="false"/></endEvent>',

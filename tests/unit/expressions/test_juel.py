@@ -69,7 +69,7 @@ def test_a_failure_never_shows_a_value(text):
     ("text", "description"),
     [
         ("${prices.lookUp(n, 2) > 1}", "the Java call prices.lookUp()"),
-        ("${now()}", "the Java function now()"),
+        ("${currentUser()}", "the Java function currentUser()"),
         ("${vars:get(n)}", "the Java function vars:get()"),
     ],
 )

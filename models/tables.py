@@ -76,7 +76,7 @@ resources = _table(
 definitions = _table(
     "definitions",
     _seq(),
-    _required("kind", Text),  # process or decision
+    _required("kind", Text),  # process, decision or form
     _required("id", AnyText),
     _required("id_digest", LargeBinary),  # Of kind and id.
     _required("version", Integer),
@@ -204,6 +204,20 @@ _index(waiters, "timers", "tree", "due_at", "id", where="kind = 'timer'")
 _index(waiters, "all_timers", "due_at", "seq", where="kind = 'timer'")
 _index(waiters, "process_timers", "process", "due_at", "seq", where="process IS NOT NULL")
 _index(waiters, "jobs", "tree", "name_hash", "lease", "wake_at", "enqueued_at", "id", where="kind = 'job'")
+
+# The open user tasks; see `instances/task_index.py`. As for waiters, a query names its index by the condition.
+task_entries = _table(
+    "task_entries",
+    _key("tree"),
+    _key("id"),
+    _key("list"),
+    _required("process_hash"),
+    _required("due_at", Instant),
+    _required("rank", Integer),  # 0 for the highest priority.
+)
+task_entries.info |= {"in_list": "rank <> -1", "in_process": "rank <> -2"}
+for _purpose, _first in (("in_list", ["list"]), ("in_process", ["list", "process_hash"])):
+    _index(task_entries, _purpose, *_first, "due_at", "rank", "tree", "id", where=task_entries.info[_purpose])
 
 records = _table(
     "records", _key("tree"), _key("owner"), _key("shelf", Text), _key("position"), _required("state", Text)

@@ -31,6 +31,8 @@ def migrate(database: Database, connection: Connection) -> str | None:
     backfill.compile_files(connection, database.place)
     if found == "0001":
         backfill.add_links(connection)
+    if found is not None and found < "0012":
+        backfill.index_user_tasks(connection)
     return found
 
 

@@ -4,7 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.errors import (
+    AlreadyClaimed,
     BpmnError,
+    InvalidForm,
     InvalidInput,
     ModelError,
     NotFound,
@@ -23,10 +25,12 @@ if TYPE_CHECKING:
     from orchestrator.service.jobs.current import Job, current_job
 
 __all__ = [
+    "AlreadyClaimed",
     "AsyncClient",
     "AsyncResults",
     "BpmnError",
     "Client",
+    "InvalidForm",
     "InvalidInput",
     "Job",
     "ModelError",

@@ -136,6 +136,7 @@ class AsyncClient(_WithClientsCalls):
         # Only for type checkers. To them, a call that has no line here is awaitable and takes any arguments.
         def __getattr__(self, name: str) -> Callable[..., Any]: ...
 
+        assign = _awaited(Client.assign)
         audit = _iterated(Client.audit)
         batch = _awaited(Client.batch)
         batch_items = _iterated(Client.batch_items)
@@ -143,6 +144,7 @@ class AsyncClient(_WithClientsCalls):
         cancel = _awaited(Client.cancel)
         cancel_all = _awaited(Client.cancel_all)
         cancel_iteration = _awaited(Client.cancel_iteration)
+        claim = _awaited(Client.claim)
         close = _awaited(Client.close)
         complete = _awaited(Client.complete)
         count_waiters = _awaited(Client.count_waiters)
@@ -165,6 +167,7 @@ class AsyncClient(_WithClientsCalls):
         prune = _awaited(Client.prune)
         rekey = _awaited(Client.rekey)
         rekey_all = _awaited(Client.rekey_all)
+        release = _awaited(Client.release)
         replay = _awaited(Client.replay)
         replay_all = _awaited(Client.replay_all)
         reschedule = _awaited(Client.reschedule)
@@ -176,6 +179,7 @@ class AsyncClient(_WithClientsCalls):
         retry_all = _awaited(Client.retry_all)
         revoke_token = _awaited(Client.revoke_token)
         run = _awaited(Client.run)
+        save_draft = _awaited(Client.save_draft)
         send = _awaited(Client.send)
         send_many = _awaited(Client.send_many)
         set_variables = _awaited(Client.set_variables)
@@ -186,6 +190,7 @@ class AsyncClient(_WithClientsCalls):
         stop_batch = _awaited(Client.stop_batch)
         suspend = _awaited(Client.suspend)
         suspend_all = _awaited(Client.suspend_all)
+        tasks = _iterated(Client.tasks)
         throw = _awaited(Client.throw)
         tokens = _iterated(Client.tokens)
         wait = _awaited(Client.wait)

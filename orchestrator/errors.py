@@ -13,6 +13,28 @@ class InvalidInput(OrchestratorError):
     """An argument or setting cannot be used. Nothing was stored."""
 
 
+class InvalidForm(InvalidInput):
+    """Some answers break the rules of their form. `fields` has the reason for each, by its key."""
+
+    def __init__(self, fields: Mapping[str, str]) -> None:
+        super().__init__(fields)
+        self.fields = dict(fields)
+
+    def __str__(self) -> str:
+        return "The form is not complete. " + " ".join(f"{key}: {reason}" for key, reason in self.fields.items())
+
+
+class AlreadyClaimed(InvalidInput):
+    """`claim` found that `assignee` has the task."""
+
+    def __init__(self, assignee: str) -> None:
+        super().__init__(assignee)
+        self.assignee = assignee
+
+    def __str__(self) -> str:
+        return f'"{self.assignee}" has this task already.'
+
+
 class NotFound(OrchestratorError):
     """The process, instance, waiter, message or incident does not exist, or no longer does."""
 

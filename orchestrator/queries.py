@@ -18,6 +18,7 @@ from orchestrator.models.messages.messages import State
 from orchestrator.models.queries import listings
 from orchestrator.models.queries.filters import WaiterFilter
 from orchestrator.models.queries.listings import Listing
+from orchestrator.models.queries.user_tasks import CURSOR_DIGITS, TaskFilter
 from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
 from orchestrator.service.batches import starting
@@ -42,8 +43,9 @@ class Page(Generic[T]):
 class Results(Iterator[T]):
     """The records of a query, oldest first. Iterating pages by itself, in constant memory."""
 
-    def __init__(self, read: Callable[[int, int, bool], listings.Page[T]], batch: int) -> None:
+    def __init__(self, read: Callable[[int, int, bool], listings.Page[T]], batch: int, digits: int = 18) -> None:
         self._read = read
+        self._digits = digits  # Of the longest cursor.
         self._records = self._all(batch)
 
     def __next__(self) -> T:
@@ -51,7 +53,7 @@ class Results(Iterator[T]):
 
     def page(self, cursor: str | None = None, limit: int = 100, *, newest_first: bool = False) -> Page[T]:
         """One page, for callers that hand the paging on to somebody else."""
-        page = self._read(*_position(cursor, limit), newest_first)
+        page = self._read(*_position(cursor, limit, self._digits), newest_first)
         return Page(page.items, None if page.next is None else str(page.next))
 
     def _all(self, batch: int) -> Iterator[T]:
@@ -131,8 +133,28 @@ class Queries:
     ) -> Results[records.Waiter]:
         """The open waiters that match every filter given."""
         only = self._waiter_filter(instance_id, process_id, kind, name, key, older_than, element_id)
-        worker = self._identity if self._identity and not self._identity.has(Role.VIEWER) else None
-        return self._results(Listing.waiters, only=only, worker=worker)
+        return self._results(Listing.waiters, only=only, worker=self._worker)
+
+    def tasks(
+        self,
+        assignee: Key | None = None,
+        candidate_user: Key | None = None,
+        candidate_group: Key | None = None,
+        process_id: str | None = None,
+        overdue: bool | None = None,
+    ) -> Results[records.Waiter]:
+        """The open user tasks that match every filter given: by due date, then by priority, then oldest first."""
+        if not isinstance(overdue, bool | None):
+            raise InvalidInput("overdue must be True, False or None.")
+        names = self._filters(
+            assignee=assignee, candidate_user=candidate_user, candidate_group=candidate_group, process_id=process_id
+        )
+        return self._results(Listing.tasks, only=TaskFilter(**names, overdue=overdue, visible_to=self._worker))
+
+    @property
+    def _worker(self) -> Identity | None:
+        """The caller, if they may see only their own and their groups' tasks."""
+        return self._identity if self._identity and not self._identity.has(Role.VIEWER) else None
 
     def count_waiters(
         self,
@@ -257,7 +279,7 @@ class Queries:
                 )
             )
 
-        return Results(read, batch)
+        return Results(read, batch, CURSOR_DIGITS) if query is Listing.tasks else Results(read, batch)
 
     def _waiter_filter(
         self,
@@ -291,6 +313,11 @@ class Queries:
         return f"It has: {', '.join(stops)}." if stops else "Is a worker running?"
 
 
+def tasks_offered_to(client: Queries, person: Identity) -> Results[records.Waiter]:
+    """Those for which a person, or one of their groups, is a candidate."""
+    return client._results(Listing.tasks, only=TaskFilter(offered_to=person))
+
+
 def result_as_json(client: Queries, instance_id: str, timeout: Span | None) -> Any:
     """`result`, for the command line and HTTP."""
     from orchestrator.canvas.encoding import as_json
@@ -299,9 +326,9 @@ def result_as_json(client: Queries, instance_id: str, timeout: Span | None) -> A
     return as_json(value) if of_canvas else value
 
 
-def _position(cursor: str | None, limit: int) -> tuple[int, int]:
+def _position(cursor: str | None, limit: int, digits: int = 18) -> tuple[int, int]:
     if cursor is not None and not (
-        isinstance(cursor, str) and cursor.isascii() and cursor.isdigit() and len(cursor) < 19
+        isinstance(cursor, str) and cursor.isascii() and cursor.isdigit() and len(cursor) <= digits
     ):
         raise InvalidInput("cursor must be the `next` of an earlier page.")
     if type(limit) is not int or not 1 <= limit <= LARGEST_PAGE:

@@ -52,6 +52,10 @@ class Waiter:
     candidate_users: tuple[str, ...] = ()
     candidate_groups: tuple[str, ...] = ()
     form_key: str | None = None
+    business_key: str | None = None  # Of its instance.
+    priority: int | None = None  # Of a user task: from 0 to 100, the most urgent.
+    documentation: str | None = None  # Of a user task.
+    draft: dict[str, Any] | None = None  # What `save_draft` has kept.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -98,7 +102,7 @@ class HistoryEntry:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Deployed:
-    """The current version of one process or decision in a deployed file."""
+    """The current version of one process, decision or form in a deployed file."""
 
     id: str
     version: int
@@ -111,6 +115,7 @@ class Deployment:
 
     processes: tuple[Deployed, ...]
     decisions: tuple[Deployed, ...]
+    forms: tuple[Deployed, ...] = ()
     problems: tuple[Problem, ...]
 
 
@@ -130,6 +135,7 @@ class Report:
     processes: tuple[CheckedProcess, ...]
     decisions: tuple[str, ...]
     tasks: tuple[str, ...] = ()  # The names of the Celery tasks that its jobs need, unless they are computed.
+    forms: tuple[str, ...] = ()
     problems: tuple[Problem, ...]
 
 

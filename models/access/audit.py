@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from sqlalchemy import select
+
 from orchestrator.models.columns import short_hash
 from orchestrator.models.db.changes import inserting
 from orchestrator.models.tables import audit
@@ -38,3 +40,8 @@ def add(tx: Transaction, request: Request, subjects: Iterable[Subject]) -> None:
 def conditions(**only: str) -> list[Any]:
     equal = [audit.c[name] == value for name, value in only.items()]
     return equal + [audit.c[_HASHES[name]] == short_hash(value) for name, value in only.items() if name in _HASHES]
+
+
+def who_completed(tx: Transaction, waiter_id: str) -> str | None:
+    actor: str | None = tx.scalar(select(audit.c.actor).where(*conditions(target=waiter_id, action="complete")))
+    return actor

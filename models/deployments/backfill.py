@@ -1,19 +1,21 @@
-"""What an upgrade derives from an older release's files. It takes today's reader, so no migration can do it."""
+"""What an upgrade derives from an older release's files and rows. It takes today's code, so no migration can do it."""
 
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, insert, select, update
 
 from orchestrator.bpmn.document import load
 from orchestrator.bpmn.reader import read
 from orchestrator.dmn.elements import is_dmn
 from orchestrator.dmn.reader import read_decisions
+from orchestrator.engine.state.entities import Kind
 from orchestrator.errors import ModelError, Problem, Unavailable
 from orchestrator.models.deployments import definition_codec, groups
 from orchestrator.models.deployments.catalog import Catalog, CatalogCache
-from orchestrator.models.tables import definitions, resources
+from orchestrator.models.instances import rows, task_index
+from orchestrator.models.tables import definitions, instances, resources, task_entries, waiters
 from orchestrator.settings import Limits
 
 # What was deployed stays readable, even if the limits have been lowered since.
@@ -65,3 +67,18 @@ def add_links(connection: Connection) -> None:
     deployed = Catalog(connection, CatalogCache(), lambda: 0)
     for key in connection.scalars(select(definitions.c.seq).where(definitions.c.kind == "process")).all():
         groups.add(connection, key, deployed.process(key).process)
+
+
+def index_user_tasks(connection: Connection) -> None:
+    w, i = waiters.c, instances.c
+    process_id = select(definitions.c.id).join(instances, i.definition == definitions.c.seq)
+    process_id = process_id.where(i.tree == w.tree, i.number == w.instance)
+    tasks = select(waiters, process_id.scalar_subquery().label("process_id")).where(w.kind == Kind.USER_TASK.value)
+    after = 0
+    while page := connection.execute(tasks.where(w.seq > after).order_by(w.seq).limit(1000)).all():
+        entries: list[dict[str, object]] = []
+        for row in page:
+            task = rows.waiter_from(row, lambda packed: {}).state.user_task
+            entries += task_index.entries(row.tree, row.id, row.process_id, task, row.due_at)
+        connection.execute(insert(task_entries), entries)
+        after = page[-1].seq

@@ -5,18 +5,20 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
+from pathlib import PureWindowsPath
 from threading import Lock
 from typing import Any, Protocol, TypeVar
 
 from cachetools import LRUCache, cached
 from sqlalchemy import Connection, Row, func, select
 
-from orchestrator.bpmn.definitions import BUILDER_NAMESPACE, MessageKeys
+from orchestrator.bpmn.definitions import BUILDER_NAMESPACE, FormReference, MessageKeys
 from orchestrator.dmn.definitions import Decision
 from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.state.entities import Kind
 from orchestrator.errors import Unavailable
+from orchestrator.forms.definitions import Form
 from orchestrator.models.columns import digest
 from orchestrator.models.deployments import definition_codec
 from orchestrator.models.deployments.groups import Group, Groups
@@ -131,6 +133,37 @@ class Catalog:
     ) -> Decision | None:
         row = self._definition("decision", decision_id, version, None, resource, self._last_resource(at))
         return self._file(row.resource)[row.id] if row else None
+
+    def form(self, key: int) -> Form:
+        def find() -> Form:
+            row = self._connection.execute(select(definitions).where(definitions.c.seq == key)).one()
+            form: Form = self._file(row.resource)[row.id]
+            return form
+
+        return self._cache.processes(("form", key), find)
+
+    def find_form(self, form_id: str, reference: FormReference, resource: int, at: Moment | None = None) -> int | None:
+        """The key of the version that a reference means, in a process that came in the file `resource`."""
+        last, name = self._last_resource(at), self._form_in_file(form_id) if reference.by_file else form_id
+        if reference.same_deployment:
+            row = self._definition("form", name, None, None, None, resource)
+            row = row or self._definition("form", name, 1, None, None, last)
+        else:
+            row = self._definition("form", name, reference.version, reference.version_tag, None, last)
+        return row.seq if row else None
+
+    def _form_in_file(self, file: str) -> str:
+        """The id of the form last deployed from a file of that name. One deployed as bytes has the name as its id."""
+
+        def find() -> dict[str, str]:
+            query = select(definitions.c.id, resources.c.file).join(
+                resources, resources.c.seq == definitions.c.resource
+            )
+            found = self._connection.execute(query.where(definitions.c.kind == "form").order_by(definitions.c.seq))
+            return {PureWindowsPath(row.file).name: row.id for row in found if row.file}
+
+        path = PureWindowsPath(file)  # It takes either kind of slash.
+        return self._answer("form files", find).get(path.name, path.stem)
 
     def declarations(self, message_name: str, at: Moment | None = None) -> Sequence[MessageKeys]:
         """Each way in which a deployed version derives keys from this message. Empty if none knows the name."""

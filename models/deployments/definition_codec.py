@@ -1,4 +1,4 @@
-"""The stored form of compiled processes and decisions.
+"""The stored form of compiled processes, decisions and forms.
 
 A file is read once, when it is deployed. Instances run on what is stored here, so a later change to the BPMN reader,
 the DMN reader or the expression parsers cannot strand or change them.
@@ -30,12 +30,13 @@ from orchestrator.expressions import Expression, syntax
 from orchestrator.expressions.compiler import compile_node
 from orchestrator.expressions.functions import BUILT_INS
 from orchestrator.expressions.temporal import Temporal
+from orchestrator.forms import definitions as forms
 from orchestrator.models.newer_data import NewerData, member
 from orchestrator.values import decode, encode
 
 FORMAT = 1
 
-Definition = bpmn.Process | dmn.Decision
+Definition = bpmn.Process | dmn.Decision | forms.Form
 
 
 def _classes(prefix: str, module: ModuleType) -> dict[str, type]:
@@ -46,6 +47,7 @@ def _classes(prefix: str, module: ModuleType) -> dict[str, type]:
 TYPES: dict[str, type] = {
     **_classes("bpmn", bpmn),
     **_classes("dmn", dmn),
+    **_classes("form", forms),
     **_classes("feel", syntax),
     **{f"value.{each.__name__}": each for each in get_args(Temporal)},
     "Expression": Expression,

@@ -10,6 +10,7 @@ from orchestrator.bpmn.definitions import MessageKeys
 from orchestrator.bpmn.document import Document
 from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.state.entities import Kind
+from orchestrator.forms.files import FormFile
 from orchestrator.models.columns import digest, short_hash
 from orchestrator.models.deployments import definition_codec, groups
 from orchestrator.models.messages.addresses import name_hash
@@ -64,7 +65,9 @@ def latest(tx: Transaction, kind: str, name: str) -> Latest | None:
     return Latest(row.seq, row.version, row.digest) if row else None
 
 
-def add_resource(tx: Transaction, document: Document, compiled: Sequence[definition_codec.Definition]) -> int:
+def add_resource(
+    tx: Transaction, document: Document | FormFile, compiled: Sequence[definition_codec.Definition]
+) -> int:
     tx.change(update(catalog).values(version=catalog.c.version + 1))
     row: dict[str, Any] = {
         "digest": document.digest,

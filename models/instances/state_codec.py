@@ -235,6 +235,8 @@ WAITER = StateCodec(
             "form_key": Key("form_key"),
             "candidate_users": _tuple("candidate_users"),
             "candidate_groups": _tuple("candidate_groups"),
+            "priority": Key("priority"),
+            "form": Key("form"),
         },
     },
 )

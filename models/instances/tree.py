@@ -13,6 +13,7 @@ from typing import Any
 from sqlalchemy import Row, bindparam, select
 
 from orchestrator import tracing
+from orchestrator.bpmn.definitions import FormReference
 from orchestrator.dmn.definitions import Decision
 from orchestrator.engine import moments
 from orchestrator.engine.agenda import Agenda
@@ -412,6 +413,9 @@ class StoredTree:
     ) -> DeployedProcess | None:
         return self.tx.catalog.find_process(process_id, version, tag, resource, self._began)
 
+    def find_form(self, form_id: str, reference: FormReference, resource: int) -> int | None:
+        return self.tx.catalog.find_form(form_id, reference, resource, self._began)
+
     def find_decision(self, decision_id: str, version: int | None, resource: int | None) -> Decision | None:
         return self.tx.catalog.find_decision(decision_id, version, resource, self._began)
 
@@ -432,6 +436,7 @@ class StoredTree:
         if self._withheld_jobs and not (self.step or self.suspended):
             self.waiters.job_window.fill({*self.waiters.loaded, *self.waiters.gone}, all_types=True)
         written = self.waiters.flush(self._pack, self._process, in_step=self.step is not None, suspended=self.suspended)
+        self.waiters.index_user_tasks(written, lambda number: self.instance(number).deployed.process.id)
         for waiter in written:
             if waiter.kind is Kind.TIMER and waiter.due_at:
                 self.earliest_due = min(waiter.due_at, self.earliest_due or waiter.due_at)

@@ -24,7 +24,7 @@ from orchestrator.engine.state.tree import PAGE
 from orchestrator.models.columns import Instant
 from orchestrator.models.db import lookups
 from orchestrator.models.db.changes import Values, Write, inserting
-from orchestrator.models.instances import rows, suspensions
+from orchestrator.models.instances import rows, suspensions, task_index
 from orchestrator.models.instances.job_window import JobWindow
 from orchestrator.models.messages import addresses
 from orchestrator.models.scheduling.wakeups import Fire
@@ -103,6 +103,7 @@ class TreeWaiters:
         self.added: dict[int, Waiter] = {}
         self.job_window = JobWindow(tx, tree)
         self._stored: dict[int, tuple[str, str, datetime | None]] = {}
+        self._task_lists: dict[int, set[int]] = {}  # Where each stored user task stands in `task_index`.
         self._renamed: set[int] = set()
         self._first_timers: dict[datetime, Sequence[Row[Any]]] = {}
         self._seqs: dict[int, int] = {}
@@ -209,6 +210,8 @@ class TreeWaiters:
                 self._seqs[row.id] = row.seq
                 self.job_window.note_loaded(row)
                 self.loaded[row.id] = rows.waiter_from(row, self._unpack)
+                if row.kind == Kind.USER_TASK:
+                    self._task_lists[row.id] = task_index.lists_with(self.loaded[row.id].state.user_task)
 
     def flush(self, pack: rows.Pack, process: Callable[[], int], *, in_step: bool, suspended: bool) -> list[Waiter]:
         """Returns the waiters that are new or changed."""
@@ -228,6 +231,15 @@ class TreeWaiters:
             self._tx.changes.add(_DELETE, {"tree": self._tree, "id": waiter_id})
             self.job_window.note_changed(waiter_id)
         return written
+
+    def index_user_tasks(self, written: Iterable[Waiter], process_of: Callable[[int], str]) -> None:
+        for waiter in written:
+            if waiter.kind is Kind.USER_TASK:
+                task, process_id = waiter.state.user_task, process_of(waiter.instance)
+                entries = list(task_index.entries(self._tree, waiter.id, process_id, task, waiter.due_at))
+                task_index.write(self._tx.changes, self._tree, waiter.id, self._task_lists.get(waiter.id, ()), entries)
+        for waiter_id in self._task_lists.keys() - self.loaded.keys():
+            task_index.write(self._tx.changes, self._tree, waiter_id, self._task_lists[waiter_id], ())
 
     def _outbox_columns(self, waiter: Waiter, in_step: bool) -> Values:
         if waiter.kind is Kind.TIMER and waiter.due_at and waiter.due_at <= self._tx.now:

@@ -21,10 +21,12 @@ from orchestrator.models.db.sql import among
 from orchestrator.models.instances import rows, trees
 from orchestrator.models.instances.blobs import Blobs
 from orchestrator.models.instances.tree import StoredTree
+from orchestrator.models.instances.tree_waiters import WAITERS
 from orchestrator.models.messages.addresses import public_id
 from orchestrator.models.messages.receipts import Receipt
-from orchestrator.models.queries import filters
+from orchestrator.models.queries import filters, user_tasks
 from orchestrator.models.queries.filters import IS_SUSPENDED, WaiterFilter
+from orchestrator.models.queries.user_tasks import TaskFilter
 from orchestrator.models.transaction import Transaction
 from orchestrator.values import Document, decode, exported
 
@@ -84,27 +86,26 @@ class Listing:
         if only.process_id is not None:
             query = query.join(tables.instances, filters.its_instance(tables.waiters))
         found = self._tasks_of(worker, query) if worker else self._page(query, _w.seq)
+        return self._result(found, self._waiters(found))
+
+    def tasks(self, only: TaskFilter) -> Page[records.Waiter]:
+        places = user_tasks.page(self._tx, only, self._after, self._limit, self._newest_first)
+        keys = [(each.tree, each.id) for each in places]
+        found = {(row.tree, row.id): row for row in WAITERS(self._tx.connection, keys)} if keys else {}
+        items = self._waiters([found[key] for key in keys if key in found])
+        return Page(items, places[-1].cursor if len(places) == self._limit else None)
+
+    def _waiters(self, found: Sequence[Row[Any]]) -> list[records.Waiter]:
         viewed = trees.view(self._tx, {row.tree for row in found})
         for row in found:
             viewed[row.tree].waiters.adopt([row])
         trees.load_tracks(
             self._tx, [(viewed[row.tree], row.track) for row in found if row.kind in (Kind.JOB, Kind.USER_TASK)]
         )
-        return self._result(
-            found, [self.waiter(viewed[row.tree], viewed[row.tree].waiters.loaded[row.id]) for row in found]
-        )
+        return [self.waiter(viewed[row.tree], viewed[row.tree].waiters.loaded[row.id]) for row in found]
 
     def _tasks_of(self, worker: Identity, query: Select[Any]) -> Sequence[Row[Any]]:
-        """A task's people are in its JSON, so this reads on until the page is full."""
-        found: list[Row[Any]] = []
-        scan = Listing(self._tx, decimals=False, after=self._after, limit=500, newest_first=self._newest_first)
-        while len(found) < self._limit and (some := scan._page(query.where(_w.kind == Kind.USER_TASK.value), _w.seq)):
-            for row in some:
-                task = rows.waiter_from(row, lambda packed: {}).state.user_task
-                if worker.is_named_by(task.assignee, task.candidate_users, task.candidate_groups):
-                    found.append(row)
-            scan._after = some[-1].seq
-        return found[: self._limit]
+        return self._page(query.where(_w.kind == Kind.USER_TASK.value, user_tasks.is_visible_to(worker)), _w.seq)
 
     def count_waiters(self, only: WaiterFilter) -> list[records.WaiterCount]:
         groups = (_d.id, _w.element_id, _w.kind)
@@ -176,6 +177,10 @@ class Listing:
             candidate_users=task.candidate_users,
             candidate_groups=task.candidate_groups,
             form_key=task.form_key,
+            business_key=instance.business_key,
+            priority=task.priority if isinstance(work, UserTask) else None,
+            documentation=work.documentation if isinstance(work, UserTask) else None,
+            draft=self.document(waiter.frame) if isinstance(work, UserTask) and waiter.frame else None,
         )
 
     def messages(self, **only: Any) -> Page[records.Message]:

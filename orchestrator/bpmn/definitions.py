@@ -15,6 +15,7 @@ from enum import StrEnum
 from typing import Self, TypeVar, dataclass_transform
 
 from orchestrator.expressions import Expression
+from orchestrator.forms.definitions import Form
 
 T = TypeVar("T")
 
@@ -194,6 +195,17 @@ class JobDefinition:
 
 
 @definition
+class FormReference:
+    """A form that is deployed from a file of its own. With no binding it is the latest version."""
+
+    form_id: Expression
+    by_file: bool = False  # `form_id` is the name of that file.
+    version: int | None = None
+    version_tag: str | None = None
+    same_deployment: bool = False  # The version that was the latest when the process was deployed, or else the first.
+
+
+@definition
 class IterationEvent:
     """An event that a multi-instance activity throws as its iterations finish."""
 
@@ -290,6 +302,8 @@ class Event(Node):
 @definition
 class StartEvent(Event):
     interrupting: bool = True  # In an event sub-process.
+    form: Form | None = None
+    form_reference: FormReference | None = None
 
 
 @definition
@@ -380,6 +394,10 @@ class UserTask(Activity):
     candidate_groups: Expression | None = None
     due: Expression | None = None  # A date and time, or a duration from now.
     form_key: Expression | None = None
+    form: Form | None = None
+    form_reference: FormReference | None = None
+    priority: Expression | None = None
+    documentation: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
 
 

@@ -37,6 +37,11 @@ class Document:
 
 def load(source: str | os.PathLike[str] | bytes, limits: Limits) -> Document:
     """Parse a path or the bytes of a file, or raise `ModelError` with one line that says what is wrong and where."""
+    return parse(*read_source(source, limits), limits)
+
+
+def read_source(source: str | os.PathLike[str] | bytes, limits: Limits) -> tuple[bytes, str | None]:
+    """The content, and the name of its file if it has one."""
     if isinstance(source, bytes | bytearray | memoryview):
         file, content = None, bytes(source)
     elif isinstance(source, str | os.PathLike):
@@ -46,6 +51,10 @@ def load(source: str | os.PathLike[str] | bytes, limits: Limits) -> Document:
         raise ModelError(f"A model is a path or bytes, not {type(source).__name__}.")
     if len(content) > limits.max_model_bytes:
         refuse(file, 1, f"The file has more bytes than {limits.describe('max_model_bytes')}. Split the model.")
+    return content, file
+
+
+def parse(content: bytes, file: str | None, limits: Limits) -> Document:
     root = _parse(_repaired(content), file, limits)
     return Document(root, content, file, _digest(root, file, limits))
 

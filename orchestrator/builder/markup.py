@@ -60,6 +60,12 @@ class Markup:
             add(self._root, kind, id=self._shared[kind, name], name=name, **code)
         return self._shared[kind, name]
 
+    def embed_form(self, schema: str, node_id: str, origin: Origin) -> str:
+        """Returns the form key that refers to it."""
+        form_id = self.ids.new(f"form {node_id}", origin)
+        extend(self.process, "zeebe:userTaskForm", id=form_id).text = schema
+        return f"camunda-forms:bpmn:{form_id}"
+
     def subscribe(self, node: Element, message: Message, origin: Origin) -> str:
         """Declare what a catch waits for, and return the id of its message."""
         # A key that senders pass is declared on the message, so each such key needs a message element of its own.

@@ -110,6 +110,7 @@ class Node(Statement):
     attributes: dict[str, str] = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict)
     extensions: dict[str, Attributes] = field(default_factory=dict)
+    form: str | None = None  # The JSON of a form that the file is to hold.
     inputs: dict[str, Source] = field(default_factory=dict)
     result: Result = Result()
     loop: "Loop | None" = None

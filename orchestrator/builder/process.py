@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from datetime import date
+from typing import TYPE_CHECKING
 
-from orchestrator.builder import arguments, triggers
+from orchestrator.builder import arguments, forms, triggers
 from orchestrator.builder.arguments import Span, Task, feel, mappings, optional, text
 from orchestrator.builder.draft import Draft
 from orchestrator.builder.events import Events
@@ -28,6 +29,9 @@ from orchestrator.builder.outline import (
 from orchestrator.builder.step import Block, Mappings, Step
 from orchestrator.builder.writing import write
 
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
 
 class Process(Events):
     """A process, written from top to bottom. As a `Step` it can have handlers, which apply to the whole instance.
@@ -35,10 +39,13 @@ class Process(Events):
     Conditions, collections, keys and mappings are FEEL. Any other text is literal, unless it begins with `=`.
     """
 
-    def __init__(self, id: str, *, name: str | None = None) -> None:
+    def __init__(self, id: str, *, name: str | None = None, start_form: "type[BaseModel] | str | None" = None) -> None:
         id = arguments.element_id(id, "A process's id")
         draft = Draft(id, optional(name, "name") or title(id))
         super().__init__(draft, draft.root)
+        if start_form is not None:
+            draft.starts.append(Node(kind="startEvent", id=draft.new_id("start")))
+            forms.attach(draft.starts[-1], start_form)
 
     def to_bpmn(self) -> bytes:
         """The model with its layout, for `deploy` or for a file.
@@ -105,13 +112,16 @@ class Process(Events):
         candidate_users: str | Iterable[str] = (),
         candidate_groups: str | Iterable[str] = (),
         due: Span | date | None = None,
-        form: str | None = None,
+        form: "type[BaseModel] | str | None" = None,
         undo: str | Task | None = None,
         outputs: Mappings = None,
         into: str | None = None,
         id: str | None = None,
     ) -> Step:
-        """Wait until a person completes a task. `due` is a date or a duration, and `form` the waiter's `form_key`."""
+        """Wait until a person completes a task. `due` is a date or a duration.
+
+        `form` is a Pydantic model, or the id of a deployed form.
+        """
         node = self._named("userTask", text(name, "The name"), name, id)
         assignment = {
             "assignee": optional(assignee, "assignee"),
@@ -124,7 +134,7 @@ class Process(Events):
             written = due.isoformat() if isinstance(due, date) else arguments.duration(due)
             node.extensions["taskSchedule"] = {"dueDate": written}
         if form is not None:
-            node.extensions["formDefinition"] = {"formKey": text(form, "form")}
+            forms.attach(node, form)
         return self._step(node, None, outputs, into, undo)
 
     def decide(

@@ -240,6 +240,8 @@ class _Scope:
         element = add(self._element, node.kind, id=node.id, name=node.name, **node.attributes)
         for kind, attributes in node.extensions.items():
             extend(element, f"zeebe:{kind}", **attributes)
+        if node.form:
+            extend(element, "zeebe:formDefinition", formKey=self._markup.embed_form(node.form, node.id, node.origin))
         if node.headers:
             headers = extend(element, "zeebe:taskHeaders")
             for name, value in node.headers.items():

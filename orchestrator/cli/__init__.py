@@ -54,6 +54,7 @@ def build() -> click.Group:
         queries.show,
         queries.result,
         queries.waiters,
+        queries.tasks,
         queries.messages,
         queries.incidents,
         queries.history,

@@ -54,7 +54,7 @@ def _joined(results: list[records.Report] | list[records.Deployment]) -> dict[st
     """Several files give a document of the same shape as one."""
     return {
         field: tuple(chain.from_iterable(getattr(result, field) for result in results))
-        for field in ("processes", "decisions", "tasks", "problems")
+        for field in ("processes", "decisions", "tasks", "forms", "problems")
         if hasattr(results[0], field)
     }
 
@@ -64,7 +64,7 @@ def _joined(results: list[records.Report] | list[records.Deployment]) -> dict[st
 @click.option("--strict", is_flag=True, help="Exit with 1 for warnings too.")
 @options.as_json
 def check(files: tuple[str, ...], strict: bool, as_json: bool) -> None:
-    """Report every problem of BPMN or DMN files. Needs no database."""
+    """Report every problem of BPMN, DMN or form files. Needs no database."""
     sources = _sources(files)
     reports = [_report(*each) for each in sources]
     if as_json:
@@ -85,6 +85,7 @@ def _verdict(report: records.Report) -> str:
     tally = f"{counted(errors, 'error')}, {counted(len(report.problems) - errors, 'warning')}"
     found = [f"process {each.id} ({counted(each.flow_nodes, 'flow node')})" for each in report.processes]
     found += [f"decision {each}" for each in report.decisions]
+    found += [f"form {each}" for each in report.forms]
     return f"{tally if report.problems else 'no problems'}{' in ' if found else ''}{', '.join(found)}."
 
 
@@ -94,7 +95,7 @@ def _verdict(report: records.Report) -> str:
 @options.as_json
 @options.with_acting_client
 def deploy(client: "Client", files: tuple[str, ...], rollback: bool, as_json: bool) -> None:
-    """Deploy BPMN or DMN files. Content that was deployed before makes no new version.
+    """Deploy BPMN, DMN or form files. Content that was deployed before makes no new version.
 
     If any file has an error, none is deployed. Under manage.py, the default is the processes of all apps.
     """
@@ -105,6 +106,7 @@ def deploy(client: "Client", files: tuple[str, ...], rollback: bool, as_json: bo
             raise ModelError("Nothing was deployed.", chain.from_iterable(report.problems for report in broken))
         if not files:
             _refuse_shared_ids(reports)
+        sources.sort(key=lambda each: not reports[each[0]].forms)  # A process binds to the forms that came before it.
     deployments = []
     for _, source in sources:
         deployments.append(deployment := client.deploy(source, rollback=rollback))
@@ -119,6 +121,7 @@ def _refuse_shared_ids(reports: dict[str, records.Report]) -> None:
     homes: dict[str, str] = {}
     for file, report in reports.items():
         names = [f'Process "{each.id}"' for each in report.processes]
+        names += [f'Form "{each}"' for each in report.forms]
         for name in [*names, *(f'Decision "{each}"' for each in report.decisions)]:
             if homes.setdefault(name, file) != file:
                 raise InvalidInput(f"{name} is in both {homes[name]} and {file}. Nothing was deployed.")
@@ -127,7 +130,11 @@ def _refuse_shared_ids(reports: dict[str, records.Report]) -> None:
 def _describe(deployment: records.Deployment) -> None:
     for problem in deployment.problems:
         write_error(str(problem))
-    for kind, deployed in (("Process", deployment.processes), ("Decision", deployment.decisions)):
+    for kind, deployed in (
+        ("Process", deployment.processes),
+        ("Decision", deployment.decisions),
+        ("Form", deployment.forms),
+    ):
         for each in deployed:
             write_line(
                 f"{kind} {each.id} is {'deployed as' if each.changed else 'unchanged, at'} version {each.version}."

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 INSTANCE_COLUMNS = ("id", "process_id", "version", "business_key", "state", "suspended", "started_at", "ended_at")
 WAITER_COLUMNS = ("id", "instance_id", "element_id", "kind", "name", "key", "since", "due_at")
 WAITER_CSV_COLUMNS = (*WAITER_COLUMNS, "process_id", "track_id", "timer_definition_id", "attempt", "assignee")
+TASK_COLUMNS = ("id", "name", "process_id", "instance_id", "assignee", "candidate_groups", "priority", "due_at")
 COUNT_COLUMNS = ("process_id", "element_id", "kind", "count", "oldest")
 MESSAGE_COLUMNS = ("id", "name", "key", "business_key", "state", "accepted_at", "receivers")
 INCIDENT_COLUMNS = ("id", "instance_id", "element_id", "code", "since", "message")
@@ -103,6 +104,19 @@ def waiters(client: "Client", count: bool, as_csv: bool, as_json: bool, **filter
         write_csv(found, COUNT_COLUMNS if count else WAITER_CSV_COLUMNS)
     else:
         write_records(found, COUNT_COLUMNS if count else WAITER_COLUMNS, "No waiters.", as_json)
+
+
+@click.command()
+@click.option("--assignee", help="Only those that this user has.")
+@click.option("--candidate-user", help="Only those that name this user as a candidate.")
+@click.option("--candidate-group", help="Only those that name this group as a candidate.")
+@options.filters("process_id")
+@click.option("--overdue/--not-overdue", default=None, help="Only those that are past their due date, or are not.")
+@options.as_json
+@options.with_client
+def tasks(client: "Client", as_json: bool, **filters: Any) -> None:
+    """List open user tasks, by due date and then by priority."""
+    write_records(client.tasks(**filters), TASK_COLUMNS, "No tasks.", as_json)
 
 
 @click.command()

@@ -4,9 +4,11 @@ from orchestrator.commands.batches import BatchOperations
 from orchestrator.commands.declaration import Operation, operation_of
 from orchestrator.commands.operations import Operations
 from orchestrator.commands.tokens import TokenOperations
+from orchestrator.commands.user_tasks import UserTaskOperations
 
 
 def all_operations() -> list[Operation]:
     """In the order of their declarations."""
-    methods = (*vars(Operations).values(), *vars(BatchOperations).values(), *vars(TokenOperations).values())
+    classes = (Operations, UserTaskOperations, BatchOperations, TokenOperations)
+    methods = [method for each in classes for method in vars(each).values()]
     return [operation_of(each) for each in methods if hasattr(each, "operation")]

@@ -73,11 +73,11 @@ class Operations:
     )
     def deploy(
         self,
-        source: Annotated[str | os.PathLike[str] | bytes, ModelFile("A BPMN or DMN file")],
+        source: Annotated[str | os.PathLike[str] | bytes, ModelFile("A BPMN, DMN or form file")],
         *,
         rollback: Annotated[bool, Flag("Make the content of an older version the latest again")] = False,
     ) -> records.Deployment:
-        """Deploy a BPMN or DMN file, given as a path or as bytes.
+        """Deploy a BPMN, DMN or form file, given as a path or as bytes.
 
         Content that was deployed before makes no new version. With `rollback`, that of an older version does.
         """
@@ -185,7 +185,7 @@ class Operations:
         *,
         connection: CallersConnection = None,
     ) -> None:
-        """Complete a job or user task, with `variables` as its result."""
+        """Complete a job or user task, with `variables` as its result. A form checks them, and takes only its own."""
 
     @operation(
         "orchestrator.service.operations.requests:fail",

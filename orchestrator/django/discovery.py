@@ -19,7 +19,7 @@ from orchestrator.builder import Process
 from orchestrator.compat.celery_app import is_fallback_app, resolved_task
 from orchestrator.tasks.standalone import app_from_environment
 
-_MODEL_SUFFIXES = (".bpmn", ".dmn")
+_MODEL_SUFFIXES = (".bpmn", ".dmn", ".form")
 
 
 def celery_app() -> Celery:
@@ -61,7 +61,7 @@ def models() -> dict[str, str | bytes]:
                 if isinstance(value, Process) and not any(value is each for each in built):
                     built.append(value)
                     found[f"{module.__name__}.{name}"] = value.to_bpmn()
-    return dict(sorted(found.items(), key=lambda each: not each[0].lower().endswith(".dmn")))
+    return dict(sorted(found.items(), key=lambda each: not each[0].lower().endswith((".dmn", ".form"))))
 
 
 def _is_model(path: Path) -> bool:

@@ -37,6 +37,7 @@ from orchestrator.web.console import (
     processes,
     sign_in,
 )
+from orchestrator.web.console.inbox import starting, tasks
 from orchestrator.web.console.pages import SCRIPT_SOURCE, STYLE_SOURCE
 from orchestrator.web.errors import Error, HttpError, http_error_for
 from orchestrator.web.serialization import JsonResponse
@@ -79,7 +80,8 @@ def application(client: Client, credentials: Credentials) -> FastAPI:
     for router in (operations.router(), queries.router):
         checks = [Depends(reject_unknown_parameters)]
         app.include_router(router, prefix="/api", dependencies=checks, responses=_ERROR_RESPONSES)
-    for part in (monitoring, sign_in, overview, lists, instance, message, processes, migration, bulk, batches, access):
+    console = (overview, lists, instance, message, processes, migration, bulk, batches, access, tasks, starting)
+    for part in (monitoring, sign_in, *console):
         app.include_router(part.router, include_in_schema=False)
     app.add_middleware(_Middleware, backend=backend)
 

@@ -7,9 +7,19 @@ from http import HTTPStatus
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from orchestrator.errors import Forbidden, InvalidInput, ModelError, NotFound, Problem, Unavailable
+from orchestrator.errors import (
+    AlreadyClaimed,
+    Forbidden,
+    InvalidForm,
+    InvalidInput,
+    ModelError,
+    NotFound,
+    Problem,
+    Unavailable,
+)
 
 _ERRORS: dict[type[Exception], tuple[int, str]] = {
+    AlreadyClaimed: (409, "already_claimed"),
     InvalidInput: (400, "invalid_input"),
     Forbidden: (403, "forbidden"),
     NotFound: (404, "not_found"),
@@ -22,7 +32,7 @@ _ROUTING = {404: "There is nothing at this address.", 405: "This address does no
 
 @dataclass(frozen=True, slots=True)
 class Error:
-    """The body of every error answer. `problems` holds the findings in a model that cannot be deployed."""
+    """The body of every error answer. `problems` holds the findings in a model, or in the answers to a form."""
 
     code: str
     detail: str
@@ -54,6 +64,9 @@ def http_error_for(error: Exception) -> HttpError | None:
     if isinstance(error, HTTPException):
         status = HTTPStatus(error.status_code)
         return HttpError(status, status.name.lower(), _ROUTING.get(status, error.detail), headers=error.headers)
+    if isinstance(error, InvalidForm):
+        problems = tuple(Problem("error", key, 1, reason) for key, reason in error.fields.items())
+        return HttpError(400, "invalid_input", str(error), problems)
     for kind, (number, code) in _ERRORS.items():
         if isinstance(error, kind):
             return HttpError(number, code, str(error), getattr(error, "problems", ()))

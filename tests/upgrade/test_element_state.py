@@ -105,6 +105,8 @@ OF_WAITER = {
     "form_key": "approval",
     "candidate_users": ["clerk"],
     "candidate_groups": ["sales"],
+    "priority": 80,
+    "form": 3,
 }
 STATES = pytest.mark.parametrize(("codec", "stored"), [(TRACK, OF_TRACK), (WAITER, OF_WAITER)], ids=["track", "waiter"])
 

@@ -65,6 +65,7 @@ def test_the_current_schema_has_its_fixture():
 def test_all_that_waits_resumes(stack, revision):
     kinds = {"message", "signal", "timer", "condition", "job", "user_task", "join", "cancelled_job"}
     assert {each.kind for each in stack.waiters()} == kinds
+    assert [each.element_id for each in stack.tasks(process_id="everything", overdue=False)] == ["approve"]
     ran = []
     for name in ("charge", "remind", "unbook", "touch", "sort"):
         stack.handlers[name] = lambda name=name: ran.append(name)

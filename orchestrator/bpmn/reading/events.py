@@ -12,6 +12,7 @@ from orchestrator.bpmn.definitions import (
     ThrowEvent,
 )
 from orchestrator.bpmn.reading.fields import NodeFields, node_fields
+from orchestrator.bpmn.reading.forms import FormFields, form_fields
 from orchestrator.bpmn.reading.jobs import job_of, names_worker
 from orchestrator.bpmn.reading.layout import Layout, definitions_in, is_event_sub_process, trigger_of, triggers_of
 from orchestrator.bpmn.reading.mappings import Mappings, injected_fields, passed_variables
@@ -41,7 +42,8 @@ def start_event(tag: Tag, layout: Layout) -> StartEvent:
         events = _catches(tag, "the start of a sub-process" if parent else "the start of a process", layout)
         interrupting = True
     fields = _triggered_fields(tag, layout) if events else node_fields(tag, layout)
-    return StartEvent(**fields, events=events, needs_all=_needs_all(tag, events), interrupting=interrupting)
+    form = FormFields() if events or parent else form_fields(tag)
+    return StartEvent(**fields, **form, events=events, needs_all=_needs_all(tag, events), interrupting=interrupting)
 
 
 def catch_event(tag: Tag, layout: Layout) -> CatchEvent:

@@ -23,7 +23,7 @@ _HARMLESS = frozenset(
 )
 _FORMS_OF_START = frozenset({"formKey", "formRef", "formDefinition"})
 _LISTENER = "Model its work as a service task."
-_FORM = "Render the form in your application, and pass its values when you start or complete."
+_FORM = "Only a user task or a plain start event has a form, and only one."
 _PRIORITY = "Use Celery's queues to put some work first."
 _ACCESS = "Check permissions in your application."
 _REMEDIES = {

@@ -1,10 +1,13 @@
 """User tasks: who is to do them, by when, and with which form."""
 
 import re
+from inspect import cleandoc
 
 from orchestrator.bpmn.definitions import UserTask
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.fields import activity_fields
-from orchestrator.bpmn.reading.formulas import text_or_expression
+from orchestrator.bpmn.reading.forms import form_fields
+from orchestrator.bpmn.reading.formulas import is_marked, text_or_expression
 from orchestrator.bpmn.reading.jobs import headers_of
 from orchestrator.bpmn.reading.layout import Layout
 from orchestrator.bpmn.reading.tags import Tag
@@ -27,6 +30,12 @@ def user_task(tag: Tag, body: Tag, layout: Layout) -> UserTask:
     due = text_or_expression(body, "its due date", setting("taskSchedule", "dueDate"))
     if due and due.literal is not None:
         try_schedule(body, due_date_kind(due.literal), due.literal)
+    priority = setting("priorityDefinition", "priority")
+    if priority and not is_marked(priority) and not re.fullmatch(r"[-+]?[0-9]{1,18}", priority):
+        body.warn(f"its priority is {quoted(priority)}, so it counts as 50. Write a whole number from 0 to 100.")
+    documentation = "\n\n".join(
+        each.raw_text for each in tag.children("documentation") or body.children("documentation")
+    )
     return UserTask(
         **activity_fields(tag, layout),
         assignee=text_or_expression(body, "its assignee", assignee),
@@ -38,6 +47,9 @@ def user_task(tag: Tag, body: Tag, layout: Layout) -> UserTask:
         ),
         due=due,
         form_key=text_or_expression(body, "its form", form or setting("formDefinition", "externalReference")),
+        **form_fields(body),
+        priority=text_or_expression(body, "its priority", priority),
+        documentation=cleandoc(documentation).strip() or None,
         headers=headers_of(body),
     )
 

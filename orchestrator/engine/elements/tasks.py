@@ -1,5 +1,6 @@
 """Tasks."""
 
+from contextlib import suppress
 from datetime import datetime
 
 from orchestrator.bpmn.definitions import DecisionTask, JobTask, Phase, ResultShape, ScriptTask, SendTask, UserTask
@@ -88,7 +89,19 @@ def describe_user_task(
         candidate_users=tuple(_names(run, track, node.candidate_users)),
         candidate_groups=tuple(_names(run, track, node.candidate_groups)),
     )
+    if (priority := _priority(run, track, node.priority)) is not None:
+        state.priority = priority
+    if (reference := node.form_reference) and (form_id := evaluation.optional_text(run, track, reference.form_id)):
+        state.form = run.tree.find_form(form_id, reference, run.deployed(track).resource)
     return state, due_at
+
+
+def _priority(run: Run, track: Track, expression: Expression | None) -> int | None:
+    """It only orders a list, so a value that is no number stops nothing. Camunda 7 allows any range."""
+    with suppress(Fault, TypeError, ValueError):
+        if expression:
+            return max(0, min(int(evaluation.compute(run, track, expression).get()), 100))
+    return None
 
 
 def _names(run: Run, track: Track, expression: Expression | None) -> list[str]:

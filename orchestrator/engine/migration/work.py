@@ -11,7 +11,7 @@ from orchestrator.engine.run import Run
 from orchestrator.engine.state.entities import Track, Waiter
 from orchestrator.engine.state.frames import Variables
 
-_USER_TASK_FIELDS = ("assignee", "form_key", "candidate_users", "candidate_groups", "due")
+_USER_TASK_FIELDS = ("assignee", "form_key", "candidate_users", "candidate_groups", "due", "priority")
 
 
 def carry_over(run: Run, context: Context, track: Track, waiter: Waiter, old: Node, new_inputs: frozenset[str]) -> None:
@@ -22,6 +22,7 @@ def carry_over(run: Run, context: Context, track: Track, waiter: Waiter, old: No
     if isinstance(new, UserTask):
         fields = {each for each in _USER_TASK_FIELDS if getattr(old, each) != getattr(new, each)}
         fields |= {each for each in _USER_TASK_FIELDS if new_inputs & getattr(getattr(new, each), "names", frozenset())}
+        fields |= {"form"} if _named_form(old) != _named_form(new) else set()
         if fields:
             context.then(track, new, partial(_update_user_task, waiter_id=waiter.id, node=new, fields=fields))
             context.change(new, f"gets a new {', '.join(sorted(fields)).replace('_', ' ')}.")
@@ -30,6 +31,11 @@ def carry_over(run: Run, context: Context, track: Track, waiter: Waiter, old: No
     if before and after and (new_inputs or (before.type, *_limits(before)) != (after.type, *_limits(after))):
         update = partial(_update_job, context=context, waiter_id=waiter.id, before=before, after=after)
         context.then(track, new, partial(update, new_inputs=new_inputs))
+
+
+def _named_form(node: Node) -> object:
+    reference = getattr(node, "form_reference", None)
+    return reference and vars(reference)
 
 
 def _job(node: Node) -> JobDefinition | None:

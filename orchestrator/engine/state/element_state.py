@@ -322,6 +322,8 @@ class UserTaskState:
     form_key: str | None = None
     candidate_users: tuple[str, ...] = ()
     candidate_groups: tuple[str, ...] = ()
+    priority: int = 50  # From 0 to 100, the most urgent.
+    form: int | None = None  # The key of the deployed form that it was opened with. Its draft is the waiter's frame.
 
 
 # The records of one track or waiter

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Protocol
 
+from orchestrator.bpmn.definitions import FormReference
 from orchestrator.dmn.definitions import Decision
 from orchestrator.engine.agenda import Agenda
 from orchestrator.engine.deployed import DeployedProcess
@@ -134,5 +135,7 @@ class Tree(Protocol):
     def find_process(
         self, process_id: str, version: int | None, tag: str | None, resource: int | None
     ) -> DeployedProcess | None: ...
+
+    def find_form(self, form_id: str, reference: FormReference, resource: int) -> int | None: ...
 
     def find_decision(self, decision_id: str, version: int | None, resource: int | None) -> Decision | None: ...

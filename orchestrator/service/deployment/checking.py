@@ -1,4 +1,4 @@
-"""Reading and checking a BPMN or DMN file, without a database."""
+"""Reading and checking a BPMN, DMN or form file, without a database."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -7,13 +7,16 @@ from hashlib import sha256
 
 from orchestrator.bpmn.checks import problems_of
 from orchestrator.bpmn.definitions import Process, job_types_of
-from orchestrator.bpmn.document import Document, load
+from orchestrator.bpmn.document import Document, line_of, parse, read_source
 from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reader import read
 from orchestrator.dmn.definitions import Decision
 from orchestrator.dmn.elements import is_dmn
 from orchestrator.dmn.reader import read_decisions
 from orchestrator.errors import InvalidInput, Problem
+from orchestrator.forms import files as form_files
+from orchestrator.forms.definitions import Form
+from orchestrator.forms.files import FormFile
 from orchestrator.records import CheckedProcess, Report
 from orchestrator.settings import Limits
 
@@ -22,17 +25,26 @@ Source = str | os.PathLike[str] | bytes
 
 @dataclass(frozen=True, slots=True)
 class Checked:
-    document: Document
+    document: Document | FormFile
     problems: tuple[Problem, ...]
     found: tuple[CheckedProcess, ...] = ()
     processes: tuple[Process, ...] = ()  # The executable ones.
     decisions: tuple[Decision, ...] = ()
+    forms: tuple[Form, ...] = ()
+
+    @property
+    def first_line(self) -> int:
+        return line_of(self.document.root) if isinstance(self.document, Document) else 1
 
 
 def examine(source: Source, limits: Limits) -> Checked:
     if not isinstance(source, str | os.PathLike | bytes):
         raise InvalidInput(f"A model is given as a path or as bytes, not as {type(source).__name__}.")
-    document = load(source, limits)
+    content, file = read_source(source, limits)
+    if form_files.is_form(content, file):
+        form_file = form_files.load(content, file, limits)
+        return Checked(form_file, form_file.problems, forms=(form_file.form,))
+    document = parse(content, file, limits)
     if is_dmn(document):
         decisions = read_decisions(document, limits)
         if decisions.imported:  # So a change to an imported file makes a new version too.
@@ -56,11 +68,12 @@ def _long_ids(decisions: Iterable[Decision], document: Document, limits: Limits)
 
 
 def check(source: Source) -> Report:
-    """Report every problem of a BPMN or DMN file, given as a path or as bytes.
+    """Report every problem of a BPMN, DMN or form file, given as a path or as bytes.
 
-    Raises `ModelError` only for what is neither.
+    Raises `ModelError` only for what is none of these.
     """
     file = examine(source, Limits.from_environment())
     tasks = tuple(sorted({name for process in file.processes for name in job_types_of(process)}))
     decisions = tuple(each.id for each in file.decisions)
-    return Report(processes=file.found, decisions=decisions, tasks=tasks, problems=file.problems)
+    forms = tuple(each.id for each in file.forms)
+    return Report(processes=file.found, decisions=decisions, tasks=tasks, forms=forms, problems=file.problems)

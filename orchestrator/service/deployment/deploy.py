@@ -1,16 +1,17 @@
-"""Deploying a file: all its executable processes, or its decisions, or nothing."""
+"""Deploying a file: all its executable processes, or its decisions, or its form, or nothing."""
 
 import logging
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 from orchestrator.bpmn.definitions import Process
-from orchestrator.bpmn.document import line_of
 from orchestrator.dmn.definitions import Decision
 from orchestrator.dmn.elements import is_dmn
 from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.state.entities import Kind
 from orchestrator.errors import ModelError, Problem
+from orchestrator.forms.definitions import Form
+from orchestrator.forms.files import FormFile
 from orchestrator.models.access.audit import Subject
 from orchestrator.models.deployments import deployments, groups
 from orchestrator.models.messages import messages, start_queues
@@ -31,9 +32,9 @@ def deploy(dispatcher: Dispatcher, source: Source, *, rollback: bool = False) ->
     if errors := [problem for problem in file.problems if problem.severity == "error"]:
         raise ModelError("\n".join(map(str, errors)), file.problems)
     # A DMN file without decisions is there to be imported, and may be deployed along with its folder.
-    if not (file.processes or is_dmn(file.document)):
+    if not (file.processes or isinstance(file.document, FormFile) or is_dmn(file.document)):
         cause = 'there is nothing to deploy: no decision, and no process that is not marked isExecutable="false".'
-        problem = Problem("error", None, line_of(file.document.root), cause, file.document.file)
+        problem = Problem("error", None, file.first_line, cause, file.document.file)
         raise ModelError(str(problem), [problem, *file.problems])
 
     dispatcher.store.create_if_embedded()
@@ -49,11 +50,11 @@ def add_file(work: UnitOfWork, file: Checked, rollback: bool) -> Deployment:
     tx = work.tx
     deployments.lock_catalog(tx)
     resource: int | None = None
-    results: dict[str, list[Deployed]] = {"process": [], "decision": []}
+    results: dict[str, list[Deployed]] = {"process": [], "decision": [], "form": []}
     problems = list(file.problems)
-    definitions: Sequence[Process | Decision] = [*file.processes, *file.decisions]
+    definitions: Sequence[Process | Decision | Form] = [*file.processes, *file.decisions, *file.forms]
     for definition in definitions:
-        kind = "process" if isinstance(definition, Process) else "decision"
+        kind = "process" if isinstance(definition, Process) else "form" if isinstance(definition, Form) else "decision"
         latest = deployments.latest(tx, kind, definition.id)
         if latest and latest.digest == file.document.digest:
             results[kind].append(Deployed(id=definition.id, version=latest.version, changed=False))
@@ -78,8 +79,12 @@ def add_file(work: UnitOfWork, file: Checked, rollback: bool) -> Deployment:
             start_events.replace(tx, deployed, latest.key if latest else None, file)
     work.changed([Subject(each.id) for kind in results.values() for each in kind if each.changed])
     problems += (each for process in file.processes for each in _shared_names(tx, process, file))
+    problems += (each for process in file.processes for each in _missing_forms(tx, process, file))
     return Deployment(
-        processes=tuple(results["process"]), decisions=tuple(results["decision"]), problems=tuple(problems)
+        processes=tuple(results["process"]),
+        decisions=tuple(results["decision"]),
+        forms=tuple(results["form"]),
+        problems=tuple(problems),
     )
 
 
@@ -89,7 +94,7 @@ def _outdated(kind: str, name: str, version: int, latest: int, file: Checked) ->
         f'this file is version {version} of {kind} "{name}", and version {latest} stays the latest. '
         "To go back to it, deploy it with rollback=True or --rollback."
     )
-    problem = Problem("warning", name, line_of(file.document.root), text, file.document.file)
+    problem = Problem("warning", name, file.first_line, text, file.document.file)
     log.warning("%s", problem)
     return problem
 
@@ -108,6 +113,14 @@ def _shared_names(tx: Transaction, process: Process, file: Checked) -> Iterator[
                 'receiver, and is ambiguous where both wait with one key. Rename one, or send with on_many="each".'
             )
             yield Problem("warning", process.id, process.line, text, file.document.file)
+
+
+def _missing_forms(tx: Transaction, process: Process, file: Checked) -> Iterator[Problem]:
+    for node in process.nodes.values():
+        reference = getattr(node, "form_reference", None)
+        if reference and (name := reference.form_id.literal) and not tx.catalog.find_form(name, reference, 0):
+            text = f'{node.label}: its form "{name}" is not deployed. Deploy the .form file before it is needed.'
+            yield Problem("warning", node.id, node.line, text, file.document.file)
 
 
 def _derive_again(work: UnitOfWork, names: set[str], after: int) -> int | None:

@@ -10,6 +10,7 @@ from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.messages.addresses import public_id
 from orchestrator.models.scheduling import outbox, workers
 from orchestrator.models.scheduling.wakeups import RunJob
+from orchestrator.service import forms
 from orchestrator.service.access import user_tasks
 from orchestrator.service.jobs.batches import run_claimed
 from orchestrator.service.jobs.handlers import Handler
@@ -19,6 +20,7 @@ from orchestrator.service.runtime import ordering
 from orchestrator.service.runtime.dispatcher import Dispatcher
 from orchestrator.service.runtime.outcomes import Outcome
 from orchestrator.service.runtime.unit_of_work import PAUSE, UnitOfWork, next_recheck
+from orchestrator.values import Document
 
 
 def run_job(dispatcher: Dispatcher, wakeup: RunJob, handler: Handler | None, at_once: AtOnce | None = None) -> None:
@@ -56,11 +58,17 @@ def _claim(wakeup: RunJob, handler: Handler | None, next_jobs: NextJobs, work: U
 
 
 def report_from_outside(
-    dispatcher: Dispatcher, place: tuple[int, int], report: Report, kinds: tuple[Kind, ...], missing: str
+    dispatcher: Dispatcher,
+    place: tuple[int, int],
+    report: Report,
+    kinds: tuple[Kind, ...],
+    missing: str,
+    answers: Document | None = None,
 ) -> None:
     """`complete`, `fail` or `throw`, from a client. It counts for whichever attempt is open.
 
     `complete` and `throw`, which end any kind of work, also take a `bad_result` incident in place of its job.
+    `answers` are the variables of a `complete`. Of those, a user task takes what its form allows.
     """
 
     def apply(work: UnitOfWork, tree: StoredTree) -> None:
@@ -78,6 +86,10 @@ def report_from_outside(
             raise InvalidInput(f"Waiter {public_id(*place)} is a {waiter.kind.replace('_', ' ')}, not a {wanted}.")
         if waiter.kind is Kind.JOB and not waiter.state.job.attempt:
             workers.note_done_by_client(work.tx, waiter.name or "")
-        work.step(tree, lambda run: report(run, waiter))
+        if answers is None:
+            work.step(tree, lambda run: report(run, waiter))
+        else:
+            result = forms.task_result(work.tx, tree, waiter, answers)
+            work.step(tree, partial(jobs.complete, waiter=waiter, result=result))
 
     dispatcher.on_tree(place[0], apply, missing, partial(ordering.before_result, waiter_id=place[1], from_outside=True))

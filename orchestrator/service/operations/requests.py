@@ -8,6 +8,10 @@ from orchestrator import tracing
 from orchestrator.commands.declaration import Command
 from orchestrator.engine.operations import jobs
 from orchestrator.engine.state.entities import Kind
+from orchestrator.errors import NotFound
+from orchestrator.models.access import audit
+from orchestrator.models.transaction import Conflict
+from orchestrator.service import forms
 from orchestrator.service.jobs import reports, run_job
 from orchestrator.service.messages import accept
 from orchestrator.service.messages.envelopes import Request
@@ -29,7 +33,11 @@ def start(
 ) -> str:
     def record(work: UnitOfWork) -> None:
         actor = dispatcher.identity.name if dispatcher.identity else None
-        accept.start(work, process_id, variables, business_key, instance_id, actor)
+        deployed = work.tx.catalog.find_process(process_id)
+        if deployed and work.tx.assuming and forms.start_event(deployed):
+            raise Conflict  # A refusal is left to the ordinary transaction, which knows what is deployed now.
+        checked = forms.start_variables(work.tx, deployed, variables) if deployed else variables
+        accept.start(work, process_id, checked, business_key, instance_id, actor)
 
     with tracing.request("start", process_id, process_id=process_id, instance_id=instance_id):
         store_request(dispatcher, record, connection, one_statement=True)
@@ -58,7 +66,14 @@ def signal(dispatcher: Dispatcher, name: str, payload: Document, signal_id: str,
 
 
 def complete(dispatcher: Dispatcher, waiter_id: object, variables: Document, connection: object = None) -> None:
-    _report(dispatcher.inside(connection), waiter_id, partial(jobs.complete, result=variables), _JOB_OR_USER_TASK)
+    dispatcher, report = dispatcher.inside(connection), partial(jobs.complete, result=variables)
+    place, missing = repair.place_of(waiter_id, "job or user task")
+    try:
+        run_job.report_from_outside(dispatcher, place, report, _JOB_OR_USER_TASK, missing, variables)
+    except NotFound:
+        if actor := dispatcher.store.peek(lambda tx: audit.who_completed(tx, str(waiter_id))):
+            raise NotFound(f'{missing} It was completed already, by "{actor}".') from None
+        raise
 
 
 def fail(dispatcher: Dispatcher, waiter_id: object, message: str) -> None:

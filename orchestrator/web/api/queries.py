@@ -138,6 +138,21 @@ def user_tasks(client: ClientDep, only: WaiterFilter, paging: Paging) -> Respons
     return JsonResponse(paging.of(client.waiters(kind="user_task", **only.arguments())))
 
 
+@router.get("/tasks", response_model=Page[records.Waiter])
+@needs(Role.VIEWER, Role.WORKER)
+def tasks(
+    client: ClientDep,
+    paging: Paging,
+    assignee: str | None = None,
+    candidate_user: str | None = None,
+    candidate_group: str | None = None,
+    process_id: str | None = None,
+    overdue: bool | None = None,
+) -> Response:
+    """The open user tasks by due date, then by priority. A worker gets their own and their groups'."""
+    return JsonResponse(paging.of(client.tasks(assignee, candidate_user, candidate_group, process_id, overdue)))
+
+
 @router.get("/messages", response_model=Page[records.Message])
 @needs(Role.VIEWER)
 def messages(

@@ -14,6 +14,8 @@ NOTHING_DONE = (
     "Nothing was done, because the form was out of date. What you typed is kept. Check it, and send it again."
 )
 
+MOST_FIELDS = 10_000  # A form with a long list has many.
+
 _NOT_TYPED = ("form_token", "form_id", "action", "target", "prefilled")
 
 
@@ -23,7 +25,7 @@ class OutOfDate(Exception):
 
 def parse_fields(encoded: bytes) -> dict[str, str]:
     try:
-        return dict(parse_qsl(encoded.decode("ascii"), errors="surrogatepass", max_num_fields=50))
+        return dict(parse_qsl(encoded.decode("ascii"), errors="surrogatepass", max_num_fields=MOST_FIELDS))
     except ValueError:
         raise InvalidInput("The form or address cannot be read.") from None
 
@@ -41,4 +43,5 @@ def kept(request: Request) -> dict[str, str] | None:
 
 
 def typed(request: Request) -> dict[str, str]:
-    return {name: value for name, value in (kept(request) or {}).items() if name not in _NOT_TYPED}
+    fields = (kept(request) or {}).items()
+    return {name.removeprefix("field:"): value for name, value in fields if name not in _NOT_TYPED}

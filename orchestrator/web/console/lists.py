@@ -3,12 +3,14 @@
 from fastapi import APIRouter, Response
 
 from orchestrator.engine.state.entities import InstanceState, Kind
+from orchestrator.errors import NotFound
 from orchestrator.identity import Role
 from orchestrator.models.messages.messages import State
 from orchestrator.web.access.roles import needs
 from orchestrator.web.api.parameters import span
 from orchestrator.web.console import bulk
 from orchestrator.web.console.formatting import link
+from orchestrator.web.console.inbox.tasks import why_closed
 from orchestrator.web.console.pages import View, ViewDep
 
 router = APIRouter()
@@ -70,7 +72,7 @@ def retry(view: ViewDep) -> Response:
 
 
 @router.get("/tasks")
-@needs(Role.VIEWER, Role.WORKER)
+@needs(Role.VIEWER)
 def user_tasks(view: ViewDep) -> Response:
     filters = view.filters("instance_id", "process_id", "name")
     page = view.page_of(lambda: view.backend.client.waiters(kind="user_task", **filters), newest_first=False)
@@ -78,10 +80,15 @@ def user_tasks(view: ViewDep) -> Response:
 
 
 @router.post("/tasks")
-@needs(Role.WORKER)
+@needs(Role.OPERATOR)
 def complete(view: ViewDep) -> Response:
     def action(_: View) -> None:
-        view.backend.client.complete(view.form.get("target", ""), view.json_field("variables"))
+        waiter_id = view.form.get("target", "")
+        try:
+            view.backend.client.complete(waiter_id, view.json_field("variables"))
+        except NotFound:
+            view.request.scope["kept_form"] = view.form  # The list no longer has its form.
+            raise NotFound(why_closed(view, waiter_id)) from None
 
     return view.run_action({"complete": action}, user_tasks)
 

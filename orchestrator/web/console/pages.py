@@ -15,6 +15,7 @@ from markupsafe import Markup
 
 from orchestrator import values
 from orchestrator.errors import Forbidden, InvalidInput, NotFound
+from orchestrator.forms.templates import as_text, label_for
 from orchestrator.identity import ANONYMOUS, Identity
 from orchestrator.queries import Page, Results
 from orchestrator.web.access.roles import identity_of
@@ -33,8 +34,8 @@ _FORMS = UUID(int=0)  # The namespace of their ids. The field `form_id` makes th
 
 # Both are part of every page, so that the sign-in page loads no file that needs the token.
 _STATIC = files("orchestrator.web.console") / "static"
-_STYLE = "".join((_STATIC / name).read_text("utf-8") for name in ("foundations.css", "components.css"))
-_SCRIPT = (_STATIC / "live.js").read_text("utf-8")
+_STYLE = "".join((_STATIC / name).read_text("utf-8") for name in ("foundations.css", "components.css", "inbox.css"))
+_SCRIPT = "".join((_STATIC / name).read_text("utf-8") for name in ("forms.js", "live.js"))
 STYLE_SOURCE, SCRIPT_SOURCE = (
     f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'" for text in (_STYLE, _SCRIPT)
 )
@@ -57,6 +58,11 @@ _NOTICES = {
     "stop_batch": "The batch has ended.",
     "revoke_token": "The token was revoked.",
     "complete": "The task was completed.",
+    "claim": "You have claimed the task.",
+    "release": "The task was released.",
+    "assign": "The task was assigned.",
+    "draft": "Your draft was saved.",
+    "start": "The process was started.",
 }
 
 _templates = Environment(
@@ -67,7 +73,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.filters.update({each.__name__: each for each in formatting.FILTERS})
+_templates.filters.update({each.__name__: each for each in (*formatting.FILTERS, as_text, label_for)})
 _templates.globals.update(link=link, counted=counted, new_id=uuid4, style=Markup(_STYLE), script=Markup(_SCRIPT))
 
 

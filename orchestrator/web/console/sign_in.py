@@ -147,5 +147,6 @@ def _own_address(wanted: str) -> str:
 
 
 def _first_page(identity: Identity, wanted: str) -> str:
-    only_works = identity.has(Role.WORKER) and not identity.has(Role.VIEWER)
-    return "/tasks" if wanted == "/" and only_works else wanted
+    if wanted != "/" or identity.has(Role.VIEWER):
+        return wanted
+    return "/inbox" if identity.has(Role.WORKER) else "/start" if identity.has(Role.SENDER) else wanted

@@ -20,6 +20,8 @@ def test_check_counts_a_sound_file_without_a_database(cli, monkeypatch):
     assert cli.json("check", "-", input=INVOICE) == {
         "processes": [{"id": "invoice", "flow_nodes": 5, "sequence_flows": 3}],
         "decisions": [],
+        "tasks": [],
+        "forms": [],
         "problems": [],
     }
 

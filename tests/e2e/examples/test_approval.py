@@ -26,7 +26,7 @@ def test_the_table_picks_who_decides(sandbox, ran, amount, category, group):
     sandbox.start("approval", {"amount": amount, "category": category})
     (task,) = sandbox.waiters(kind="user_task")
     assert task.candidate_groups == (group,)
-    sandbox.complete(task.id, {"approved": False})
+    sandbox.complete(task.id, {"approved": False, "reason": "No receipt"})
     assert ran == ["decline"]
 
 

@@ -66,7 +66,7 @@ def test_a_person_signs_in_with_pkce_and_has_the_role_and_groups_of_their_claims
     page = http.get(back, follow_redirects=True)
     challenge = create_s256_code_challenge(provider.exchanges[-1]["code_verifier"])
     assert (there.params["code_challenge_method"], there.params["code_challenge"]) == ("S256", challenge)
-    assert (page.url.path, list(http.cookies)) == ("/tasks", ["orchestrator_session"])
+    assert (page.url.path, list(http.cookies)) == ("/inbox", ["orchestrator_session"])
 
     submit(http, parsed(page), "Complete")
     assert [(each.actor, each.action) for each in shop.audit(order)] == [("ann", "complete")]

@@ -22,8 +22,9 @@ ALLOWED = {
     r"GET (/api/openapi.json|/session)": EVERYBODY,
     r"\w+ (/api)?/tokens.*|POST /api/(deployments|prune|.*/migrate)|POST /migration": ADMINS,
     r"POST /api/(processes/x/instances|messages|messages/x|signals/x)": {"sender", *OPERATORS},
-    r"GET (/api/user-tasks|/tasks)": {"viewer", "worker", *OPERATORS},
-    r"POST (/api/waiters/x/complete|/tasks)": {"worker", *OPERATORS},
+    r"\w+ /start": {"sender", *OPERATORS},
+    r"GET (/api/user-tasks|/api/tasks|/task)": {"viewer", "worker", *OPERATORS},
+    r"POST /api/waiters/x/(complete|claim|release|draft)|POST /task|GET /inbox": {"worker", *OPERATORS},
     r"GET .*": {"viewer", *OPERATORS},
     r".*": OPERATORS,
 }
@@ -100,10 +101,13 @@ def test_a_worker_sees_and_completes_only_their_own_and_their_groups_tasks(shop,
 
 def test_a_worker_in_the_console_gets_only_their_tasks(shop, http, tasks):
     page = parsed(signed_in(http, shop.create_token("sam", "worker", ["sales"]).token))
-    assert text_of(page, "//nav[@aria-label='Sections']") == "User tasks"
-    assert page.xpath("//input[@name='target']/@value") == [tasks["sales"], tasks["finance"]]
-    assert "not a task of" in text_of(parsed(submit(http, page, "Complete", target=tasks["ann"]), 403))
-    assert "was completed" in text_of(parsed(submit(http, page, "Complete")))
+    assert text_of(page, "//nav[@aria-label='Sections']") == "Inbox"
+    assert page.xpath("//main//h3/a/@href") == [f"/task?id={tasks[each]}" for each in ("sales", "finance")]
+    assert "not open to you" in text_of(parsed(http.get(f"/task?id={tasks['ann']}"), 404))
+    form = dict(parsed(http.get(f"/task?id={tasks['sales']}")).forms[-1].form_values())
+    for action in ("complete", "claim", "draft", "release"):
+        assert http.post(f"/task?id={tasks['ann']}", data=form | {"action": action}).status_code == 409
+    assert [*shop.audit(actor="sam")] == []
 
 
 def test_a_viewer_is_offered_no_repair(shop, http):

@@ -68,7 +68,8 @@ def test_a_person_signs_in_with_pkce_and_has_the_role_and_groups_of_their_claims
     assert (there.params["code_challenge_method"], there.params["code_challenge"]) == ("S256", challenge)
     assert (page.url.path, list(http.cookies)) == ("/inbox", ["orchestrator_session"])
 
-    submit(http, parsed(page), "Complete")
+    task = parsed(http.get(parsed(page).xpath("//main//h3/a/@href")[0]))
+    submit(http, task, "Complete", action="complete", **dict.fromkeys(task.xpath("//*[@type='radio']/@name"), "Yes"))
     assert [(each.actor, each.action) for each in shop.audit(order)] == [("ann", "complete")]
     assert http.get("/instances").status_code == 403
 

@@ -28,8 +28,8 @@ def text_or_expression(tag: Tag, what: str, text: str) -> Expression | None:
 
 
 def zeebe_text(tag: Tag, what: str, text: str) -> Expression | None:
-    """Camunda 8 has no JUEL. The builder has, but text in which `${` begins no template is still text."""
-    if tag.source.is_zeebe and not text.lstrip().startswith("="):
+    """A Camunda 8 input has no JUEL. Elsewhere too, text in which `${` begins no template is still text."""
+    if tag.source.is_zeebe and tag.kind == "input" and not text.lstrip().startswith("="):
         return constant(text) if text else None
     if not is_marked(text):
         try:

@@ -155,6 +155,7 @@ class Store:
 
     def upgrade(self) -> str | None:
         """Migrate to this release's schema, unless the database has a later one. Returns the revision that it had."""
+        from orchestrator.models.backfills import fill_some
         from orchestrator.models.upgrade import migrate  # It loads Alembic.
 
         def run_migrations(connection: Connection) -> str | None:
@@ -167,6 +168,8 @@ class Store:
         found = self._with_upgrade_locks(run_migrations)
         if found is None or found <= schema.HEAD:  # A later release may have dropped an index on purpose.
             self._with_upgrade_locks(self.database.build_indexes)
+            while self.write(fill_some):
+                pass
         return found
 
     def _with_upgrade_locks(self, work: Callable[[Connection], T]) -> T:

@@ -144,6 +144,7 @@ instances = _table(
     Column("resumed_at", Instant),
     Column("has_deferred", Integer),  # 1 if it may have operations that wait for it to be resumed.
     Column("trace_context", Text),  # Of each instance, and only with tracing on; see `service/runtime/spans.py`.
+    Column("outcome", AnyText),  # While it is active, the one that it has so far.
 )
 _index(instances, "suspended", "definition", "has_deferred", "seq", where="suspended_at IS NOT NULL")
 _index(instances, "steps", "step_at", "step_tick", "seq", where="step_at IS NOT NULL")
@@ -154,6 +155,13 @@ _index(instances, "one_per_start_key", "start_slot", unique=True, where="start_s
 
 # The conversation values that active instances know, by the hash of key and value.
 conversations = _table("conversations", _key("value_hash"), _key("tree"), _key("instance"))
+
+# See `instances/search_entries.py`. As for waiters, a search by value names its index by the condition.
+search_entries = _table(
+    "search_entries", _key("tree"), _key("instance"), _key("name_hash"), _key("value_hash"), _required("value", AnyText)
+)
+search_entries.info["by_value"] = "instance <> -1"
+_index(search_entries, "by_value", "value_hash", "name_hash", "tree", "instance", where=search_entries.info["by_value"])
 
 # `parent_tree` repeats `tree`, so that a search for children cannot be answered from the primary key.
 tracks = _table(
@@ -313,6 +321,7 @@ _index(messages, "suspended", "suspended_for", "seq", where="suspended_for IS NO
 _index(messages, "reserved", "suspended_line", "suspended_for", where="suspended_line IS NOT NULL")
 _index(messages, "by_id", "id_digest", unique=True)
 _index(messages, "by_state", "state", "seq")
+_index(messages, "received", "receiver_tree", where="receiver_tree IS NOT NULL")
 # As for waiters. Otherwise old statistics can send a search for pending messages through all the held ones.
 BY_LINE, BY_ACCEPTANCE = "line IS NOT NULL AND tick <> -1", "line IS NOT NULL AND tick <> -2"
 _index(messages, "lines", "line", "accepted_at", "tick", "seq", where=BY_LINE)
@@ -320,6 +329,10 @@ _index(messages, "pending", "accepted_at", "tick", "seq", where="state = 'pendin
 _index(messages, "turns", "turn_at", "turn_tick", "seq", where="turn_at IS NOT NULL AND line IS NOT NULL")
 _index(messages, "kept", "kept_for", where="kept_for IS NOT NULL AND line IS NOT NULL")
 _index(messages, "unsettled", "accepted_at", where=BY_ACCEPTANCE)
+
+# See `messages/message_keys.py`.
+message_keys = _table("message_keys", _key("message"), _key("key_hash"))
+_index(message_keys, "by_key", "key_hash", "message")
 
 # Where the subscriptions that may accept a pending or held message would stand.
 routes = _table("routes", _key("name_hash"), _key("key_hash"), _key("pin"), _key("target"), _key("message"))
@@ -336,6 +349,8 @@ receipts = _table(
     _required("tick"),
 )
 _index(receipts, "suspended", "tree", "message", where="outcome = 'suspended'")
+_index(receipts, "of_tree", "tree", where="tick <> -1")
+RECEIPTS_OF_TREE = text(f"{receipts.name}.tick <> -1")
 
 signals = _table(
     "signals",
@@ -448,6 +463,9 @@ audit = _table(
 _index(audit, "by_actor", "actor_hash", "seq")
 _index(audit, "by_instance", "instance_hash", "seq", where="instance_hash IS NOT NULL")
 _index(audit, "by_target", "target_hash", "seq", where="target_hash IS NOT NULL")
+
+# The rows that an upgrade has yet to fill in; see `backfills.py`.
+backfills = _table("backfills", _key("name", Text), _required("after"), _required("until"))
 
 # Workers and beat
 

@@ -8,7 +8,7 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import Connection, bindparam, select, update
 
-from orchestrator.models import schema
+from orchestrator.models import backfills, schema
 from orchestrator.models.db.database import Database
 from orchestrator.models.deployments import backfill
 from orchestrator.models.tables import catalog, waiters
@@ -28,6 +28,7 @@ def migrate(database: Database, connection: Connection) -> str | None:
         config.set_main_option("script_location", str(schema.MIGRATIONS).replace("%", "%%"))
         command.upgrade(config, "head")
         _shut_out_old_releases(connection)
+        backfills.note(connection, found)
     backfill.compile_files(connection, database.place)
     if found == "0001":
         backfill.add_links(connection)

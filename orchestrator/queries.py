@@ -8,14 +8,14 @@ from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from orchestrator import arguments, polling, records
-from orchestrator.commands.argument_types import Version
-from orchestrator.commands.operations import Key, Span
+from orchestrator.commands.argument_types import NamedValues, Version
+from orchestrator.commands.operations import Key, Span, Where
 from orchestrator.engine.state.entities import InstanceState, Kind
 from orchestrator.errors import InvalidInput, NotFound, StillActive
 from orchestrator.identity import Identity, Role
 from orchestrator.models.batches.batches import BatchState, ItemState
 from orchestrator.models.messages.messages import State
-from orchestrator.models.queries import listings
+from orchestrator.models.queries import durations, listings, search
 from orchestrator.models.queries.filters import WaiterFilter
 from orchestrator.models.queries.listings import Listing
 from orchestrator.models.queries.user_tasks import CURSOR_DIGITS, TaskFilter
@@ -23,13 +23,14 @@ from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
 from orchestrator.service.batches import starting
 from orchestrator.service.diagnostics import explain_instance, explain_message, results
-from orchestrator.service.operations import repair
+from orchestrator.service.operations import migrate, repair
 from orchestrator.values import exported
 
 T = TypeVar("T")
 
 LARGEST_PAGE = 1000
 LONGEST_WAIT = "P100Y"
+_CURSOR_DIGITS: dict[object, int] = {Listing.instances: search.CURSOR_DIGITS, Listing.tasks: CURSOR_DIGITS}
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,14 +73,14 @@ class Queries:
     def _store(self) -> Store:
         raise NotImplementedError
 
-    def wait(self, instance_id: str, timeout: Span) -> records.Instance:
+    def wait(self, instance_id: Key, timeout: Span) -> records.Instance:
         """The instance, once it has ended. Raises `StillActive`, a `TimeoutError`, if it has not by then."""
         instance_id = self._text(instance_id, "instance_id")
         if not self._poll(lambda tx: not listings.is_active(tx, instance_id), timeout):
             raise StillActive(f'Instance "{instance_id}" is still active. {self._waits_of(instance_id)}')
         return self.instance(instance_id)
 
-    def result(self, instance_id: str, timeout: Span | None = None) -> Any:
+    def result(self, instance_id: Key, timeout: Span | None = None) -> Any:
         """What a canvas gives, as `get` would in Celery. For any other process it is the variables that it ended with.
 
         Raises `TaskFailed` while an incident stops the instance, or if it was cancelled, and `StillActive` on timeout.
@@ -91,45 +92,77 @@ class Queries:
 
         return restored(value)
 
-    def _stored_result(self, instance_id: str, timeout: Span | None) -> results.Result:
+    def _stored_result(self, instance_id: Key, timeout: Span | None) -> results.Result:
         instance_id = self._text(instance_id, "instance_id")
         look = partial(results.result_of, instance_id=instance_id)
         if result := self._poll(look, LONGEST_WAIT if timeout is None else timeout):
             return result
         raise StillActive(f'Instance "{instance_id}" is still active. {self._waits_of(instance_id)}')
 
-    def instance(self, id: str) -> records.Instance:
+    def instance(self, id: Key) -> records.Instance:
         """One instance, with its variables."""
         instance_id = self._text(id, "The instance's id")
         return _only(self._results(Listing.instances, instance_id=instance_id), repair.no_instance(instance_id))
 
     def instances(
         self,
-        process_id: str | None = None,
-        state: str | None = None,
+        process_id: Key | None = None,
+        state: records.InstanceState | None = None,
         business_key: Key | None = None,
         *,
         version: int | None = None,
         suspended: bool | None = None,
+        outcome: Key | None = None,
+        key: Key | None = None,
+        where: Where | None = None,
     ) -> Results[records.Instance]:
-        """The instances that match every filter given."""
-        if not isinstance(suspended, bool | None):
-            raise InvalidInput("suspended must be True, False or None.")
-        filters = self._filters(process_id=process_id, business_key=business_key) | {"suspended": suspended}
-        if version is not None:
-            filters["version"] = Version().check(version, "version", self._store.settings)
-        return self._results(Listing.instances, 50, state=_one_of(state, "state", InstanceState), **filters)
+        """The instances that match every filter given.
+
+        `where` gives values of conversation keys and searchable variables by name. `key` is a value of any of them.
+        """
+        only = self._instance_filter(process_id, state, business_key, version, suspended, outcome, key, where)
+        return self._results(Listing.instances, 50, **only)
+
+    def count_instances(
+        self,
+        process_id: Key | None = None,
+        state: records.InstanceState | None = None,
+        business_key: Key | None = None,
+        *,
+        version: int | None = None,
+        suspended: bool | None = None,
+        outcome: Key | None = None,
+        key: Key | None = None,
+        where: Where | None = None,
+        by: str | None = None,
+    ) -> list[records.InstanceCount]:
+        """The same instances, counted by process, state and outcome, and `by` the values of a name."""
+        only = self._instance_filter(process_id, state, business_key, version, suspended, outcome, key, where)
+        by = None if by is None else self._text(by, "by")
+        return self._store.peek(lambda tx: Listing(tx, decimals=False).count_instances(by, **only))
+
+    def durations(
+        self, process_id: Key, *, version: int | None = None, newest: int | None = None
+    ) -> list[records.ElementDuration]:
+        """How long each element takes, and the process as a whole: over all its instances, or that many `newest`."""
+        process, numbers = self._text(process_id, "process_id"), self._numbers(version=version, newest=newest)
+
+        def read(tx: Transaction) -> list[records.ElementDuration]:
+            migrate.target_of(tx, process, numbers.get("version"))
+            return durations.of_process(tx, process, numbers.get("version"), numbers.get("newest"))
+
+        return self._store.peek(read)
 
     def waiters(
         self,
-        instance_id: str | None = None,
-        process_id: str | None = None,
-        kind: str | None = None,
-        name: str | None = None,
+        instance_id: Key | None = None,
+        process_id: Key | None = None,
+        kind: records.WaiterKind | None = None,
+        name: Key | None = None,
         key: Key | None = None,
         older_than: Span | None = None,
         *,
-        element_id: str | None = None,
+        element_id: Key | None = None,
     ) -> Results[records.Waiter]:
         """The open waiters that match every filter given."""
         only = self._waiter_filter(instance_id, process_id, kind, name, key, older_than, element_id)
@@ -158,26 +191,26 @@ class Queries:
 
     def count_waiters(
         self,
-        instance_id: str | None = None,
-        process_id: str | None = None,
-        kind: str | None = None,
-        name: str | None = None,
+        instance_id: Key | None = None,
+        process_id: Key | None = None,
+        kind: records.WaiterKind | None = None,
+        name: Key | None = None,
         key: Key | None = None,
         older_than: Span | None = None,
         *,
-        element_id: str | None = None,
+        element_id: Key | None = None,
     ) -> list[records.WaiterCount]:
         """The same waiters, counted by process, element and kind."""
         only = self._waiter_filter(instance_id, process_id, kind, name, key, older_than, element_id)
         return self._store.read(lambda tx: Listing(tx, decimals=False).count_waiters(only))
 
-    def message(self, id: str) -> records.Message:
+    def message(self, id: Key) -> records.Message:
         """One message, with its fate."""
         message_id = self._text(id, "The message's id")
         return _only(self._results(Listing.messages, message_id=message_id), f'There is no message "{message_id}".')
 
     def messages(
-        self, name: str | None = None, state: str | None = None, *, key: Key | None = None
+        self, name: Key | None = None, state: records.MessageState | None = None, *, key: Key | None = None
     ) -> Results[records.Message]:
         """The messages that match every filter given."""
         filters = self._filters(name=name, key=key)
@@ -185,17 +218,17 @@ class Queries:
 
     def incidents(
         self,
-        instance_id: str | None = None,
+        instance_id: Key | None = None,
         *,
-        code: str | None = None,
-        process_id: str | None = None,
-        element_id: str | None = None,
+        code: records.IncidentCode | None = None,
+        process_id: Key | None = None,
+        element_id: Key | None = None,
     ) -> Results[records.Incident]:
         """The open incidents that match every filter given."""
         filters = self._filters(instance_id=instance_id, code=code, process_id=process_id, element_id=element_id)
         return self._results(Listing.incidents, **filters)
 
-    def history(self, instance_id: str) -> Results[records.HistoryEntry]:
+    def history(self, instance_id: Key) -> Results[records.HistoryEntry]:
         """What has happened in an instance. A page holds the entries of `limit` transactions."""
         instance_id = self._text(instance_id, "instance_id")
         repair.locate(self._store, instance_id)
@@ -203,11 +236,11 @@ class Queries:
 
     def audit(
         self,
-        instance_id: str | None = None,
-        actor: str | None = None,
+        instance_id: Key | None = None,
+        actor: Key | None = None,
         *,
         action: str | None = None,
-        target: str | None = None,
+        target: Key | None = None,
     ) -> Results[records.AuditEntry]:
         """Who has changed what: the entries that match every filter given."""
         filters = self._filters(instance_id=instance_id, actor=actor, action=action, target=target)
@@ -217,21 +250,21 @@ class Queries:
         """The named tokens that are not revoked, without their secrets."""
         return self._results(Listing.tokens)
 
-    def batch(self, id: str) -> records.Batch:
+    def batch(self, id: Key) -> records.Batch:
         """One batch, with its progress and its failures by cause."""
         batch_id = self._text(id, "The batch's id")
         return _only(self._results(Listing.batches, batch_id=batch_id), starting.no_batch(batch_id))
 
-    def batches(self, state: str | None = None) -> Results[records.Batch]:
+    def batches(self, state: records.BatchState | None = None) -> Results[records.Batch]:
         """The batches, or those in one state."""
         return self._results(Listing.batches, 20, state=_one_of(state, "state", BatchState))
 
-    def batch_items(self, batch_id: str, state: str | None = None) -> Results[records.BatchItem]:
+    def batch_items(self, batch_id: Key, state: records.BatchItemState | None = None) -> Results[records.BatchItem]:
         """A batch's items in the order in which it takes them, or those in one state."""
         batch = self._store.peek(partial(starting.find, batch_id=self._text(batch_id, "batch_id")))
         return self._results(Listing.batch_items, 1000, seq=batch.seq, state=_one_of(state, "state", ItemState))
 
-    def wait_for_batch(self, batch_id: str, timeout: Span) -> records.Batch:
+    def wait_for_batch(self, batch_id: Key, timeout: Span) -> records.Batch:
         """The batch, once it is done or stopped. Raises `StillActive`, a `TimeoutError`, if it is not by then."""
         batch_id = self._text(batch_id, "batch_id")
         if not self._poll(lambda tx: starting.find(tx, batch_id).state is not BatchState.RUNNING, timeout):
@@ -242,7 +275,7 @@ class Queries:
         """The latest version of each deployed process."""
         return self._results(Listing.processes)
 
-    def model(self, process_id: str, version: int | None = None) -> bytes:
+    def model(self, process_id: Key, version: int | None = None) -> bytes:
         """The file that a version of a process was deployed from; by default the latest."""
         process_id = self._text(process_id, "process_id")
         if version is not None and (type(version) is not int or version < 1):
@@ -252,12 +285,12 @@ class Queries:
             raise NotFound(f'Process "{process_id}" is not deployed{f" in version {version}" if version else ""}.')
         return content
 
-    def explain(self, message_id: str) -> records.Explanation:
+    def explain(self, message_id: Key) -> records.Explanation:
         """Why a message met its fate, who nearly got it, and how to repair it."""
         return self._store.read(partial(explain_message.explain, message_id=self._text(message_id, "message_id")))
 
     def explain_instance(
-        self, instance_id: str, cursor: str | None = None, limit: int = 100
+        self, instance_id: Key, cursor: str | None = None, limit: int = 100
     ) -> records.InstanceExplanation:
         """What each track of an instance waits for, and what looks wrong about it."""
         after, limit = _position(cursor, limit)
@@ -279,17 +312,41 @@ class Queries:
                 )
             )
 
-        return Results(read, batch, CURSOR_DIGITS) if query is Listing.tasks else Results(read, batch)
+        return Results(read, batch, _CURSOR_DIGITS.get(query, 18))
+
+    def _instance_filter(
+        self,
+        process_id: Key | None,
+        state: str | None,
+        business_key: Key | None,
+        version: int | None,
+        suspended: bool | None,
+        outcome: Key | None,
+        key: Key | None,
+        where: Where | None,
+    ) -> dict[str, Any]:
+        if not isinstance(suspended, bool | None):
+            raise InvalidInput("suspended must be True, False or None.")
+        only = self._filters(process_id=process_id, business_key=business_key, outcome=outcome, key=key)
+        only |= self._numbers(version=version) | {
+            "suspended": suspended,
+            "state": _one_of(state, "state", InstanceState),
+        }
+        return only if where is None else only | {"where": NamedValues().check(where, "where", self._store.settings)}
+
+    def _numbers(self, **given: object) -> dict[str, int]:
+        settings = self._store.settings
+        return {name: Version().check(value, name, settings) for name, value in given.items() if value is not None}
 
     def _waiter_filter(
         self,
-        instance_id: str | None,
-        process_id: str | None,
+        instance_id: Key | None,
+        process_id: Key | None,
         kind: str | None,
-        name: str | None,
+        name: Key | None,
         key: Key | None,
         older_than: Span | None,
-        element_id: str | None,
+        element_id: Key | None,
     ) -> WaiterFilter:
         texts = self._filters(instance_id=instance_id, process_id=process_id, name=name, key=key, element_id=element_id)
         since = None if older_than is None else self._ago(older_than, "older_than")

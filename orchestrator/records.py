@@ -2,9 +2,28 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from orchestrator.errors import Problem
+
+InstanceState = Literal["active", "completed", "cancelled"]
+WaiterKind = Literal["message", "signal", "timer", "condition", "job", "user_task", "join", "cancelled_job"]
+MessageState = Literal["pending", "held", "delivered", "ambiguous", "expired", "rejected", "failed", "replayed"]
+BatchState = Literal["running", "done", "stopped"]
+BatchItemState = Literal["pending", "succeeded", "failed"]
+IncidentCode = Literal[
+    "ambiguous_subscription",
+    "bad_key",
+    "expression_failed",
+    "no_flow_taken",
+    "job_failed",
+    "bad_result",
+    "uncaught_error",
+    "unknown_process",
+    "unknown_decision",
+    "runaway_loop",
+    "step_crashed",
+]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -15,13 +34,36 @@ class Instance:
     process_id: str
     version: int
     business_key: str | None
-    state: str
+    state: InstanceState
     started_at: datetime
     ended_at: datetime | None
     caller_id: str | None  # The instance whose call activity started this one.
     conversation: dict[str, str]  # The conversation keys that it has learned.
     variables: dict[str, Any]
     suspended: bool = False  # It is active, and its tree is held still until `resume`.
+    outcome: str | None = None  # The id of the end event at which it has ended.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class InstanceCount:
+    """How many instances of a process have one state and outcome, and when the oldest of them started."""
+
+    process_id: str
+    state: InstanceState
+    outcome: str | None
+    value: str | None  # Of the variable or conversation key that they were counted `by`.
+    count: int
+    oldest: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ElementDuration:
+    """How often an element has completed, and how many seconds that took."""
+
+    element_id: str
+    count: int
+    median: float
+    p95: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,9 +77,11 @@ class Waiter:
     id: str
     instance_id: str
     process_id: str
+    version: int
+    conversation: dict[str, str]  # The conversation keys that its instance has learned.
     track_id: str
     element_id: str
-    kind: str
+    kind: WaiterKind
     since: datetime
     name: str | None
     key: str | None  # A subscription's own key.
@@ -67,7 +111,7 @@ class Message:
     key: str | None
     business_key: str | None
     instance_id: str | None
-    state: str
+    state: MessageState
     reason: str | None  # Why it was rejected or has failed.
     accepted_at: datetime
     expires_at: datetime
@@ -83,7 +127,7 @@ class Incident:
     instance_id: str
     track_id: str
     element_id: str
-    code: str
+    code: IncidentCode
     message: str
     since: datetime
 
@@ -155,7 +199,7 @@ class WaiterCount:
 
     process_id: str
     element_id: str
-    kind: str
+    kind: WaiterKind
     count: int
     oldest: datetime
 
@@ -181,7 +225,7 @@ class Explanation:
     """Why a message met its fate. The closest miss comes first, and `repair` is the command that would mend it."""
 
     message_id: str
-    state: str
+    state: MessageState
     reason: str
     near_misses: tuple[NearMiss, ...]
     repair: str | None
@@ -206,7 +250,7 @@ class InstanceExplanation:
     """Why an instance is where it is. `tracks` includes those of the processes that a root instance has called."""
 
     instance_id: str
-    state: str
+    state: InstanceState
     reason: str
     tracks: tuple[Track, ...]
     next: str | None  # The `cursor` for further tracks.
@@ -239,7 +283,7 @@ class BatchItem:
 
     id: str
     instance_id: str | None  # None for a message.
-    state: str
+    state: BatchItemState
     reason: str | None  # Why it has failed.
     result_id: str | None  # The id of a replayed message's copy.
 
@@ -260,7 +304,7 @@ class Batch:
 
     id: str
     operation: str
-    state: str
+    state: BatchState
     total: int
     succeeded: int
     failed: int

@@ -19,7 +19,7 @@ _i, _m = tables.instances.c, tables.messages.c
 
 
 def active_instances(tx: Transaction, *, but_definition: int = 0, **only: Any) -> Selection:
-    matching = filters.instances(state="active", **only)
+    matching = filters.searched_instances(tx, state="active", **only)
     return _items([_i.seq], _i.id, _i.id, _i.tree, _i.number).where(*matching, _i.definition != but_definition)
 
 

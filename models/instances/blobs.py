@@ -5,7 +5,7 @@ is still there at the flush takes them again.
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from sqlalchemy import bindparam, select
@@ -21,6 +21,7 @@ LARGEST_INLINE = 512
 
 _VALUE = select(blobs.c.value).where(blobs.c.tree == bindparam("tree"), blobs.c.id == bindparam("id"))
 _USES = lookups.by(blobs, "tree", "id", returning=("id", "uses"))
+_VALUES = lookups.by(blobs, "tree", "id", returning=("tree", "id", "value"))
 _INSERT = inserting(blobs)
 _COUNT = Write("update", blobs, ("tree", "id"), ("uses",))
 _DELETE = Write("delete", blobs, ("tree", "id"))
@@ -49,6 +50,7 @@ class Blobs:
         self._tree = tree
         self._known: dict[int, _Blob] = {}
         self._placed: dict[Value, int] = {}  # The ids of new values that are large.
+        self._fetched: dict[int, str] = {}
         self._new: dict[int, str] = {}
         self._uses: Counter[int] = Counter()
 
@@ -95,4 +97,14 @@ class Blobs:
         return self._placed[value]
 
     def _load(self, blob_id: int) -> Any:
-        return decode(self._new.get(blob_id) or self._tx.scalar(_VALUE, tree=self._tree, id=blob_id))
+        text = self._new.get(blob_id) or self._fetched.pop(blob_id, None)
+        return decode(text or self._tx.scalar(_VALUE, tree=self._tree, id=blob_id))
+
+    @staticmethod
+    def fetch(tx: Transaction, of_trees: Iterable["Blobs"]) -> None:
+        """Read in one statement all that their frames have named so far, for a list that will show them."""
+        by_tree = {each._tree: each for each in of_trees}
+        for row in _VALUES(
+            tx.connection, [(tree, blob_id) for tree, each in by_tree.items() for blob_id in each._known]
+        ):
+            by_tree[row.tree]._fetched[row.id] = row.value

@@ -175,6 +175,7 @@ def instance_changes(tree: int | None, instance: Instance) -> Values:
         "conversation": encode(instance.conversation),
         "ended_at": instance.ended_at,
         "trace_context": instance.trace_context,
+        "outcome": instance.outcome,
     }
 
 
@@ -205,6 +206,7 @@ def instance_from(row: Row[Any], catalog: Catalog) -> Instance:
         ended_at=row.ended_at,
         conversation=decode(row.conversation),
         trace_context=row.trace_context,
+        outcome=row.outcome,
     )
 
 

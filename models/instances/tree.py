@@ -37,7 +37,7 @@ from orchestrator.models import tables
 from orchestrator.models.db import lookups
 from orchestrator.models.db.changes import Values, Write, inserting
 from orchestrator.models.deployments.groups import Group
-from orchestrator.models.instances import job_window, rows, suspensions
+from orchestrator.models.instances import job_window, rows, search_entries, suspensions
 from orchestrator.models.instances.blobs import Blobs
 from orchestrator.models.instances.tree_records import TreeRecords
 from orchestrator.models.instances.tree_tracks import TreeTracks
@@ -51,7 +51,7 @@ from orchestrator.values import Document, decode, encode
 _instances, _incidents = tables.instances, tables.incidents
 INSTANCES = lookups.by(_instances, "tree", "number")
 _INCIDENT = select(_incidents).where(_incidents.c.tree == bindparam("tree"), _incidents.c.id == bindparam("id"))
-_CHANGING = ("definition", "state", "start_slot", "conversation", "ended_at", "trace_context")
+_CHANGING = ("definition", "state", "start_slot", "conversation", "ended_at", "trace_context", "outcome")
 _OF_STEP = ("step", "step_at", "step_tick", "step_begun")
 _OF_SUSPENSION = ("suspended_at", "resumed_at", "has_deferred")
 _OF_TREE = (*_OF_STEP, "last_id", "earliest_due", "attempts", "attempted_at", "keeps_messages", *_OF_SUSPENSION)
@@ -120,10 +120,10 @@ class StoredTree:
         self._withheld_jobs = bool(self.step and self.step.withholds_jobs)
         self._last_id: int = row.last_id if row else ROOT
         first_new = self._last_id + 1 if row else ROOT
-        self._blobs = Blobs(tx, tree_id)
-        self.tracks = TreeTracks(tx, tree_id, self._blobs.unpack)
-        self.waiters = TreeWaiters(tx, tree_id, self._blobs.unpack, first_new)
-        self._records = TreeRecords(tx, tree_id, self._blobs.unpack, first_new)
+        self.blobs = Blobs(tx, tree_id)
+        self.tracks = TreeTracks(tx, tree_id, self.blobs.unpack)
+        self.waiters = TreeWaiters(tx, tree_id, self.blobs.unpack, first_new)
+        self._records = TreeRecords(tx, tree_id, self.blobs.unpack, first_new)
         self._instances = {ROOT: root}
         self._stored_instances: dict[int, Values] = {}
         self._stored_root = row and rows.instance_changes(tree_id, root) | {key: getattr(row, key) for key in _OF_TREE}
@@ -190,12 +190,14 @@ class StoredTree:
     def instance(self, number: int) -> Instance:
         if number not in self._instances:
             named = {each.instance for loaded in (self.tracks.loaded, self.waiters.loaded) for each in loaded.values()}
-            for row in INSTANCES(
-                self.tx.connection, [(self.id, each) for each in {number, *named} - self._instances.keys()]
-            ):
-                self._instances[row.number] = instance = rows.instance_from(row, self.tx.catalog)
-                self._stored_instances[row.number] = rows.instance_changes(self.id, instance)
+            missing = {number, *named} - self._instances.keys()
+            self.adopt_instances(INSTANCES(self.tx.connection, [(self.id, each) for each in missing]))
         return self._instances[number]
+
+    def adopt_instances(self, found: Iterable[Row[Any]]) -> None:
+        for row in found:
+            self._instances[row.number] = instance = rows.instance_from(row, self.tx.catalog)
+            self._stored_instances[row.number] = rows.instance_changes(self.id, instance)
 
     def add_instance(self, instance: Instance) -> None:
         self._instances[instance.number] = instance
@@ -431,6 +433,8 @@ class StoredTree:
 
     def flush(self) -> None:
         """Hand everything that has changed to the transaction."""
+        for instance in self.loaded_instances:
+            self._flush_search_entries(instance)
         self.tracks.flush(self._pack)
         # The jobs of earlier chunks go before those of the last.
         if self._withheld_jobs and not (self.step or self.suspended):
@@ -442,7 +446,7 @@ class StoredTree:
                 self.earliest_due = min(waiter.due_at, self.earliest_due or waiter.due_at)
         self._fill_job_window(written)
         self._records.flush(self._pack)
-        self._blobs.flush()
+        self.blobs.flush()
         self._flush_events()
         self._flush_instances()
 
@@ -456,7 +460,7 @@ class StoredTree:
             window.fill({*(each.id for each in written), *self.waiters.gone}, all_types=self._withheld_jobs)
 
     def _pack(self, frame: Frame) -> dict[str, Any]:
-        return self._blobs.pack(frame, self.next_id) if frame else {}
+        return self.blobs.pack(frame, self.next_id) if frame else {}
 
     def _flush_events(self) -> None:
         changes = self.tx.changes
@@ -498,6 +502,22 @@ class StoredTree:
         row = rows.instance_changes(self.id, self.root) | dict(zip(_OF_TREE, of_tree, strict=True))
         if row != self._stored_root or (step and self.stepped):
             changes.add(_UPDATE_ROOT, row | {"seq": self.id} | self._outbox_columns())
+
+    def _flush_search_entries(self, instance: Instance) -> None:
+        number, paths, stored = instance.number, instance.deployed.process.searchable, self._stored(instance.number)
+        migrated = bool(stored) and stored["definition"] != instance.deployed.key
+        if not (paths or (migrated and self.tx.catalog.process(stored["definition"]).process.searchable)):
+            if instance.conversation:
+                known = decode(stored.get("conversation", "{}"))
+                search_entries.add(self.tx, self.id, number, instance.conversation.items() - known.items())
+            return
+        process, before = self.tracks.loaded.get(number), self.tracks.stored_variables.get(number, {})
+        names = map(search_entries.variable_of, paths)
+        written = process and any(process.local.get(name) is not before.get(name) for name in names)
+        if written or migrated or stored.get("conversation", "{}") != encode(instance.conversation):
+            variables = process.local if (process := self.track(number)) else {}
+            pairs = search_entries.pairs_of(instance, variables, self.tx.settings.limits.max_name_length)
+            (search_entries.replace if stored else search_entries.add)(self.tx, self.id, number, pairs)
 
     def _flush_conversation(self, instance: Instance) -> None:
         stored = self._stored(instance.number)

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Row, bindparam, select
 
-from orchestrator.engine.state.entities import Track
+from orchestrator.engine.state.entities import Frame, Track
 from orchestrator.models.db import lookups
 from orchestrator.models.db.changes import Write, inserting
 from orchestrator.models.instances import rows
@@ -50,6 +50,7 @@ class TreeTracks:
         self.loaded: dict[int, Track] = {}
         self.gone: set[int] = set()
         self._stored: dict[int, tuple[str, int | None]] = {}
+        self.stored_variables: dict[int, Frame] = {}  # Of each process track, as it was loaded.
         self._children: dict[int | None, dict[int, Track]] = defaultdict(dict)
         self._paged_to: dict[int, int] = {}
 
@@ -90,7 +91,9 @@ class TreeTracks:
         for row in found:
             if row.id not in self._stored:
                 self._stored[row.id] = row.state, row.parent
-                self.add(rows.track_from(row, self._unpack))
+                self.add(track := rows.track_from(row, self._unpack))
+                if track.id == track.instance:
+                    self.stored_variables[track.id] = dict(track.local)
 
     def flush(self, pack: rows.Pack) -> None:
         for track in self.loaded.values():

@@ -11,7 +11,7 @@ from orchestrator.models import hooks
 from orchestrator.models.columns import digest
 from orchestrator.models.db.sql import among, insert_if_new
 from orchestrator.models.instances import rows
-from orchestrator.models.instances.tree import StoredTree
+from orchestrator.models.instances.tree import INSTANCES, StoredTree
 from orchestrator.models.instances.tree_tracks import LINEAGES
 from orchestrator.models.instances.tree_waiters import WAITERS
 from orchestrator.models.messages import addresses
@@ -87,6 +87,13 @@ def view(tx: Transaction, tree_ids: Iterable[int]) -> dict[int, StoredTree]:
 
 def _trees(tx: Transaction, found: Iterable[Row[Any]]) -> list[StoredTree]:
     return [StoredTree(tx, row.seq, rows.instance_from(row, tx.catalog), row) for row in found if row.number == ROOT]
+
+
+def load_instances(tx: Transaction, wanted: Collection[tuple[StoredTree, int]]) -> None:
+    """Load instances of many trees that have loaded only their roots so far."""
+    by_id = {tree.id: tree for tree, _ in wanted}
+    for row in INSTANCES(tx.connection, {(tree.id, number) for tree, number in wanted if number != ROOT}):
+        by_id[row.tree].adopt_instances([row])
 
 
 def load_tracks(tx: Transaction, wanted: Collection[tuple[StoredTree, int]]) -> None:

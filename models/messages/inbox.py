@@ -1,4 +1,4 @@
-"""Storing envelopes. On PostgreSQL any number of them, with their routes, are one statement."""
+"""Storing envelopes. On PostgreSQL any number of them, with their routes and keys, are one statement."""
 
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
@@ -7,12 +7,13 @@ from sqlalchemy import LargeBinary, column, text
 
 from orchestrator.engine.events.envelope import Envelope
 from orchestrator.engine.state.entities import Kind
+from orchestrator.models import tables
 from orchestrator.models.columns import digest
 from orchestrator.models.db.changes import Values, Write, as_json, inserting
 from orchestrator.models.db.sql import insert_if_new
-from orchestrator.models.messages import addresses
+from orchestrator.models.messages import addresses, message_keys
 from orchestrator.models.messages.addresses import Address
-from orchestrator.models.messages.messages import State, addresses_of, line_of
+from orchestrator.models.messages.messages import State, addresses_of, derived_keys, line_of
 from orchestrator.models.scheduling.wakeups import Deliver, DeliverRange
 from orchestrator.models.tables import catalog, messages, routes
 from orchestrator.models.transaction import Conflict, Transaction
@@ -46,7 +47,7 @@ _NAMES = ", ".join(f'"{name}"' for name in _GIVEN)
 _STORE = text(f"""
     WITH given AS (
         SELECT * FROM jsonb_to_recordset(CAST(:rows AS jsonb)) AS r({_ROWS.typed(_GIVEN)}, accepted timestamptz,
-            tick bigint, ttl interval, routes jsonb)
+            tick bigint, ttl interval, routes jsonb, keys jsonb)
     ), clock AS (
         SELECT version, coalesce(CAST(:now AS timestamptz), clock_timestamp()) AS now FROM {catalog.name} WHERE id = 1
     ), stored AS (
@@ -59,10 +60,14 @@ _STORE = text(f"""
         INSERT INTO {routes.name} ({", ".join(Address._fields)}, message)
         SELECT {", ".join(f"CAST(route -> {index} AS BIGINT)" for index in range(len(Address._fields)))}, seq
         FROM stored JOIN given USING (id_digest), jsonb_array_elements(given.routes) route
+    ), keyed AS (
+        INSERT INTO {tables.message_keys.name} (message, key_hash) SELECT seq, CAST(key_hash AS BIGINT)
+        FROM stored JOIN given USING (id_digest), jsonb_array_elements(given.keys) key_hash
     )
     SELECT version, seq, id_digest FROM clock LEFT JOIN stored ON TRUE
 """).columns(column("version"), column("seq"), column("id_digest", LargeBinary))
 _INSERT_ROUTE = inserting(routes)
+_INSERT_KEY = inserting(tables.message_keys)
 
 
 def add(tx: Transaction, envelopes: Sequence[Envelope], replay_of: str | None = None) -> list[int | None]:
@@ -80,7 +85,8 @@ def add(tx: Transaction, envelopes: Sequence[Envelope], replay_of: str | None = 
 
 def add_rejected(tx: Transaction, kind: str, envelope: Envelope, reason: str) -> None:
     row = _row(tx, envelope) | _times(envelope) | {"kind": kind, "state": State.REJECTED.value, "reason": reason}
-    tx.change(insert_if_new(messages, on_postgresql=tx.postgresql), **row)
+    if seq := tx.scalar(insert_if_new(messages, "seq", on_postgresql=tx.postgresql), **row):
+        message_keys.add(tx, [(seq, each) for each in _keys(tx, envelope, None)])
 
 
 def tasks_for(seqs: Iterable[int]) -> list[Deliver | DeliverRange]:
@@ -116,19 +122,25 @@ def _row(tx: Transaction, envelope: Envelope) -> Values:
     }
 
 
+def _keys(tx: Transaction, envelope: Envelope, replay_of: str | None) -> list[int]:
+    return message_keys.hashes_of(envelope, derived_keys(tx, envelope), replay_of)
+
+
 def _times(envelope: Envelope) -> Values:
     return {"accepted_at": envelope.accepted_at, "expires_at": envelope.expires_at}
 
 
 def _store_on_sqlite(tx: Transaction, envelopes: Sequence[Envelope], replay_of: str | None) -> dict[bytes, int]:
-    at = {digest(each.id): addresses_of(tx, each) for each in envelopes}
+    by_digest = {digest(each.id): each for each in envelopes}
     shared = {"replay_of": replay_of, "wake_at" if tx.silent else "enqueued_at": tx.now}
     rows = [_row(tx, each) | _times(each) | shared | {"line": line_of(tx, each)} for each in envelopes]
     insert = insert_if_new(messages, "seq", "id_digest", on_postgresql=False)
     stored = {row.id_digest: row.seq for row in tx.connection.execute(insert, rows)}
     for id_digest, seq in stored.items():
-        for address in at[id_digest]:
+        for address in addresses_of(tx, by_digest[id_digest]):
             tx.changes.add(_INSERT_ROUTE, address._asdict() | {"message": seq})
+        for key_hash in _keys(tx, by_digest[id_digest], replay_of):
+            tx.changes.add(_INSERT_KEY, {"message": seq, "key_hash": key_hash})
     return stored
 
 
@@ -140,6 +152,7 @@ def _store_on_postgresql(tx: Transaction, envelopes: Sequence[Envelope], replay_
         extra: Values = {
             "ttl": f"{seconds // 3600} hours {seconds % 3600}.{rest.microseconds:06} seconds",
             "routes": at,
+            "keys": _keys(tx, envelope, replay_of),
         }
         extra["accepted"] = None if tx.assuming else envelope.accepted_at
         rows.append(_row(tx, envelope) | extra | {"line": line_of(tx, envelope), "replay_of": replay_of})

@@ -18,7 +18,7 @@ from orchestrator.models.columns import Instant, digest, short_hash
 from orchestrator.models.db import lookups
 from orchestrator.models.db.changes import Write
 from orchestrator.models.db.sql import among, among_rows, insert_if_new
-from orchestrator.models.messages import addresses
+from orchestrator.models.messages import addresses, message_keys
 from orchestrator.models.messages.addresses import Address
 from orchestrator.models.newer_data import member
 from orchestrator.models.scheduling.wakeups import Deliver
@@ -288,6 +288,7 @@ def derive_again(tx: Transaction, message: StoredMessage) -> bool:
     message.line, message.catalog = line_of(tx, message), tx.catalog.version
     if current := change(tx, message, line=message.line, catalog=message.catalog):
         add_routes(tx, message, at)
+        message_keys.add(tx, {(message.seq, message_keys.of_key(value)) for _, value in derived_keys(tx, message)})
     return current
 
 

@@ -1,20 +1,23 @@
 """The filters of the lists as SQL conditions. A batch uses the same ones, so it takes what a list shows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, false, select, text
+from sqlalchemy import ColumnElement, FromClause, Table, case, false, literal_column, select, text
 
 from orchestrator.engine.state.entities import ROOT, Kind
 from orchestrator.models import tables
 from orchestrator.models.columns import digest, short_hash
 from orchestrator.models.instances import suspensions, trees
 from orchestrator.models.messages import addresses
+from orchestrator.models.queries import search
 from orchestrator.models.transaction import Transaction
 
 _i, _w, _d = tables.instances.c, tables.waiters.c, tables.definitions.c
 IS_SUSPENDED = (_i.state == "active") & suspensions.is_suspended(_i.tree)
+OUTCOME = case((_i.state != literal_column("'active'"), _i.outcome))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,6 +38,7 @@ def instances(
     state: str | None = None,
     business_key: str | None = None,
     suspended: bool | None = None,
+    outcome: str | None = None,
 ) -> list[Any]:
     conditions = [*_of_process(process_id, version), *_equal(tables.instances, state=state, business_key=business_key)]
     if instance_id is not None:
@@ -43,7 +47,15 @@ def instances(
         conditions.append(_i.business_hash == short_hash(business_key))
     if suspended is not None:
         conditions.append(IS_SUSPENDED if suspended else ~IS_SUSPENDED)
+    if outcome is not None:
+        conditions.append(outcome == OUTCOME)
     return conditions
+
+
+def searched_instances(
+    tx: Transaction, key: str | None = None, where: Mapping[str, str] | None = None, **only: Any
+) -> list[Any]:
+    return [*search.conditions(search.terms_of(tx, key, where)), *instances(**only)]
 
 
 def waiters(tx: Transaction, only: WaiterFilter) -> list[Any]:
@@ -61,7 +73,10 @@ def messages(
     message_id: str | None = None, name: str | None = None, state: str | None = None, key: str | None = None
 ) -> list[Any]:
     id_digest = None if message_id is None else digest(message_id)
-    return _equal(tables.messages, id_digest=id_digest, name=name, state=state, key=key)
+    conditions = _equal(tables.messages, id_digest=id_digest, name=name, state=None if key else state)
+    if key is not None:  # The index of states must not lead the search.
+        conditions += [search.messages_with(key), *([tables.messages.c.state + "" == state] if state else [])]
+    return conditions
 
 
 def incidents(
@@ -96,7 +111,7 @@ def within(table: Table, tree: int, instance: int) -> list[Any]:
     ]
 
 
-def its_instance(table: Table) -> ColumnElement[bool]:
+def its_instance(table: FromClause) -> ColumnElement[bool]:
     return (_i.tree == table.c.tree) & (_i.number == table.c.instance)
 
 

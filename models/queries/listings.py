@@ -1,7 +1,7 @@
 """The queries behind the client's lists. Each returns one page, oldest first, with the cursor of every record."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -16,7 +16,7 @@ from orchestrator.identity import Identity
 from orchestrator.models import tables
 from orchestrator.models.access import audit
 from orchestrator.models.batches.findings import Findings
-from orchestrator.models.columns import digest
+from orchestrator.models.columns import digest, short_hash
 from orchestrator.models.db.sql import among
 from orchestrator.models.instances import rows, trees
 from orchestrator.models.instances.blobs import Blobs
@@ -24,8 +24,9 @@ from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.instances.tree_waiters import WAITERS
 from orchestrator.models.messages.addresses import public_id
 from orchestrator.models.messages.receipts import Receipt
-from orchestrator.models.queries import filters, user_tasks
+from orchestrator.models.queries import filters, search, user_tasks
 from orchestrator.models.queries.filters import IS_SUSPENDED, WaiterFilter
+from orchestrator.models.queries.search import Place
 from orchestrator.models.queries.user_tasks import TaskFilter
 from orchestrator.models.transaction import Transaction
 from orchestrator.values import Document, decode, exported
@@ -55,16 +56,62 @@ class Listing:
         self._newest_first = newest_first
         self._exported: dict[Value, Any] = {}
 
-    def instances(self, **only: Any) -> Page[records.Instance]:
+    def instances(
+        self, key: str | None = None, where: Mapping[str, str] | None = None, **only: Any
+    ) -> Page[records.Instance]:
         tracks = tables.tracks
         query = select(tables.instances, tracks.c.state.label("track"), IS_SUSPENDED.label("suspended")).join(
             tracks, (tracks.c.tree == _i.tree) & (tracks.c.id == _i.number)
         )
-        found = self._page(query.where(*filters.instances(**only)), _i.seq)
+        query, terms = query.where(*filters.instances(**only)), search.terms_of(self._tx, key, where)
+        if searched := bool(terms) and only.get("business_key") is None:  # That has an index of its own.
+            found = self._matches(query, terms)
+        else:
+            found = self._page(query.where(*map(search.has, terms)), _i.seq)
         blobs = {row.tree: Blobs(self._tx, row.tree) for row in found}
-        return self._result(found, [self._instance(row, blobs[row.tree]) for row in found])
+        frames = [rows.variables_from(row.track, blobs[row.tree].unpack) for row in found]
+        Blobs.fetch(self._tx, blobs.values())
+        page = self._result(found, list(map(self._instance, found, frames)))
+        return Page(page.items, Place(found[-1].tree, found[-1].number).cursor) if searched and page.next else page
 
-    def _instance(self, row: Row[Any], blobs: Blobs) -> records.Instance:
+    def _matches(self, query: Select[Any], terms: Sequence[search.Term]) -> Sequence[Row[Any]]:
+        """It reads on through the first term's matches, until the other filters have let a page through."""
+        found: list[Row[Any]] = []
+        after, at_once, query = self._after, self._limit, query.where(*map(search.has, terms[1:]))
+        while len(found) < self._limit:
+            places = search.places(self._tx, terms[0], after, at_once, self._newest_first)
+            some = self._tx.all(query.where(search.at(self._tx, places))) if places else ()
+            found += sorted(some, key=lambda row: (row.tree, row.number), reverse=self._newest_first)
+            if len(places) < at_once:
+                break
+            after, at_once = places[-1].cursor, min(2 * at_once, 1000)
+        return found[: self._limit]
+
+    def count_instances(self, by: str | None, **only: Any) -> list[records.InstanceCount]:
+        entries, counted = tables.search_entries, tables.instances.join(tables.definitions, _d.seq == _i.definition)
+        groups: list[ColumnElement[Any]] = [_d.id, _i.state, filters.OUTCOME.label("reached")]
+        if by is not None:
+            search.require_declared(self._tx, by)
+            counted = counted.outerjoin(
+                named := entries.alias(), filters.its_instance(named) & (named.c.name_hash == short_hash(by))
+            )
+            groups.append(named.c.value)
+        query = select(*groups, func.count().label("instances"), func.min(_i.started_at).label("oldest"))
+        query = query.select_from(counted).where(*filters.searched_instances(self._tx, **only)).group_by(*groups)
+        found = (
+            records.InstanceCount(
+                process_id=row.id,
+                state=row.state,
+                outcome=row.reached,
+                value=row.value if by else None,
+                count=row.instances,
+                oldest=row.oldest,
+            )
+            for row in self._tx.all(query)
+        )
+        return sorted(found, key=lambda each: (each.process_id, each.value or "", each.state, each.outcome or ""))
+
+    def _instance(self, row: Row[Any], variables: Frame) -> records.Instance:
         instance = rows.instance_from(row, self._tx.catalog)
         return records.Instance(
             id=instance.id,
@@ -77,7 +124,8 @@ class Listing:
             ended_at=instance.ended_at,
             caller_id=instance.caller_id,
             conversation=instance.conversation,
-            variables=self.document(rows.variables_from(row.track, blobs.unpack)),
+            variables=self.document(variables),
+            outcome=instance.outcome if instance.ended_at else None,
         )
 
     def waiters(self, only: WaiterFilter, worker: Identity | None = None) -> Page[records.Waiter]:
@@ -102,6 +150,8 @@ class Listing:
         trees.load_tracks(
             self._tx, [(viewed[row.tree], row.track) for row in found if row.kind in (Kind.JOB, Kind.USER_TASK)]
         )
+        trees.load_instances(self._tx, [(viewed[row.tree], row.instance) for row in found])
+        Blobs.fetch(self._tx, {viewed[row.tree].blobs for row in found if row.kind in (Kind.JOB, Kind.USER_TASK)})
         return [self.waiter(viewed[row.tree], viewed[row.tree].waiters.loaded[row.id]) for row in found]
 
     def _tasks_of(self, worker: Identity, query: Select[Any]) -> Sequence[Row[Any]]:
@@ -160,6 +210,8 @@ class Listing:
             id=public_id(tree.id, waiter.id),
             instance_id=instance.id,
             process_id=instance.deployed.process.id,
+            version=instance.deployed.version,
+            conversation=dict(instance.conversation),
             track_id=public_id(tree.id, waiter.track),
             element_id=waiter.element_id,
             kind=waiter.kind.value,
@@ -184,7 +236,11 @@ class Listing:
         )
 
     def messages(self, **only: Any) -> Page[records.Message]:
-        found = self._page(select(tables.messages).where(*filters.messages(**only)), _m.seq)
+        if [name for name, value in only.items() if value is not None] == ["key"]:
+            conditions = [search.messages_with(only["key"], self._paged)]
+        else:
+            conditions = filters.messages(**only)
+        found = self._page(select(tables.messages).where(*conditions), _m.seq)
         receivers = self._receivers(row.seq for row in found if row.on_many == "each")
         items = [
             records.Message(
@@ -329,9 +385,13 @@ class Listing:
         return self._result(found, items)
 
     def _page(self, query: Select[Any], order: ColumnElement[int]) -> Sequence[Row[Any]]:
+        return self._tx.all(self._paged(query, order))
+
+    def _paged(self, query: Select[Any], order: ColumnElement[int]) -> Select[Any]:
+        after = min(self._after, 2**62)
         if self._newest_first:
-            return self._tx.all(query.where(order < (self._after or 2**62)).order_by(order.desc()).limit(self._limit))
-        return self._tx.all(query.where(order > self._after).order_by(order).limit(self._limit))
+            return query.where(order < (after or 2**62)).order_by(order.desc()).limit(self._limit)
+        return query.where(order > after).order_by(order).limit(self._limit)
 
     def _result(self, found: Sequence[Row[Any]], items: list[T]) -> Page[T]:
         return Page(items, found[-1].seq if len(found) == self._limit else None)

@@ -17,7 +17,15 @@ BATCH = 500
 ROWS_AT_ONCE = 5000
 
 _i, _m, _s, _b = tables.instances.c, tables.messages.c, tables.signals.c, tables.batches.c
-_OF_A_TREE = (tables.history, tables.closed_subscriptions, tables.records, tables.waiters, tables.tracks, tables.blobs)
+_OF_A_TREE = (
+    tables.history,
+    tables.closed_subscriptions,
+    tables.records,
+    tables.waiters,
+    tables.tracks,
+    tables.blobs,
+    tables.search_entries,
+)
 # Ambiguous and failed messages wait for an operator, however old they are.
 _DONE = [state.value for state in (State.DELIVERED, State.EXPIRED, State.REJECTED, State.REPLAYED)]
 
@@ -66,8 +74,8 @@ def delete_trees(tx: Transaction, trees: list[int]) -> bool:
 
 
 def delete_messages(tx: Transaction, seqs: list[int]) -> bool:
-    receipts = tables.receipts
-    return _delete_some(tx, receipts, among(receipts.c.message, "owners"), seqs) and _delete_some(
+    owned = (tables.receipts, tables.message_keys)
+    return all(_delete_some(tx, table, among(table.c.message, "owners"), seqs) for table in owned) and _delete_some(
         tx, tables.messages, among(_m.seq, "owners"), seqs
     )
 

@@ -501,6 +501,7 @@ class Process:
     # The nodes at which an event starts an instance: start events with a message, signal or timer, instantiating
     # receive tasks, and the arms of instantiating gateways.
     entry_ids: tuple[str, ...] = ()
+    searchable: tuple[str, ...] = ()  # The variables, or dotted paths into them, by which instances can be found.
     listeners: Mapping[str, str] = field(default_factory=dict)  # As of a node.
     initiator: str | None = None  # The variable that gets the name of whoever starts it.
 

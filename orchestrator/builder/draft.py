@@ -19,6 +19,7 @@ class Draft:
         self.ids = Ids({process_id: self.root.origin})
         self.starts: list[Node] = []
         self.keys: list[ConversationKey] = []
+        self.searchable: list[str] = []
         self._open = [self.body]
         self._unused: list[Body] = []
 

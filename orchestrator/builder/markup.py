@@ -17,6 +17,7 @@ from orchestrator.diagrams.planes import NAMESPACES, write_plane
 XSI = "http://www.w3.org/2001/XMLSchema-instance"
 REQUIRED = f"{{{ORCH}}}required"
 ONLY_INPUTS = f"{{{ORCH}}}onlyInputs"
+SEARCHABLE = f"{{{ORCH}}}searchable"
 _PREFIXES = {"bpmn": BPMN, "zeebe": ZEEBE, "orch": ORCH, "xsi": XSI, **NAMESPACES}
 # The schema fixes the order of an element's children. Any other child has rank 0, and keeps its order.
 _RANKS = {"extensionElements": -3, "incoming": -2, "outgoing": -1, "participant": -1, "association": 1}

@@ -63,6 +63,15 @@ class Process(Events):
         paths = mappings(payload, "payload") if isinstance(payload, Mapping) else feel(payload or own, "payload")
         self._draft.keys.append(ConversationKey(own, paths, caller()))
 
+    def searchable(self, *variables: str) -> None:
+        """Let instances be found by the values of these variables, or of paths such as `customer.email`."""
+        for path in (text(each, "A searchable variable") for each in variables):
+            if "," in path or path.split() != [path]:
+                caller().refuse(
+                    'Give each variable as an argument of its own, as in searchable("region", "customer.id").'
+                )
+            self._draft.searchable.append(path)
+
     # Steps
 
     def job(

@@ -7,7 +7,7 @@ from functools import partial
 from orchestrator.bpmn.document import Element
 from orchestrator.bpmn.reading.tags import ORCH
 from orchestrator.builder.draft import Draft
-from orchestrator.builder.markup import REQUIRED, Markup, add, add_expression, extend
+from orchestrator.builder.markup import REQUIRED, SEARCHABLE, Markup, add, add_expression, extend
 from orchestrator.builder.origins import Origin, check_at_origins
 from orchestrator.builder.outline import (
     Body,
@@ -64,6 +64,8 @@ def write(draft: Draft) -> bytes:
     for handler in draft.root.handlers:
         process.add_handler(handler)
     markup.add_conversation_keys(draft.keys)
+    if draft.searchable:
+        markup.process.set(SEARCHABLE, ", ".join(draft.searchable))
     model = markup.finish()
     check_at_origins(model, markup.ids.origins, draft.root.origin)
     return model

@@ -58,6 +58,7 @@ def build() -> click.Group:
         queries.messages,
         queries.incidents,
         queries.history,
+        queries.durations,
         batches.batches,
         batches.batch,
     )

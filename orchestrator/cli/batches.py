@@ -24,6 +24,7 @@ from orchestrator.wording import counted
 
 if TYPE_CHECKING:
     from orchestrator.client import Client
+    from orchestrator.records import BatchState
 
 BATCH_COLUMNS = ("id", "operation", "dry_run", "state", "total", "succeeded", "failed", "created_at", "ended_at")
 FAILURE_COLUMNS = ("id", "reason")
@@ -37,7 +38,7 @@ detach: options.Decorator = click.option(
 @click.option("--state", help="Only running, done or stopped ones.")
 @options.as_json
 @options.with_client
-def batches(client: "Client", state: str | None, as_json: bool) -> None:
+def batches(client: "Client", state: "BatchState | None", as_json: bool) -> None:
     """List batches, oldest first."""
     write_records(client.batches(state), BATCH_COLUMNS, "No batches.", as_json)
 

@@ -1,7 +1,7 @@
 """`orchestrator why`: a message's fate, or what an instance is waiting for."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -10,11 +10,12 @@ import click
 from orchestrator import records
 from orchestrator.cli import options
 from orchestrator.cli.output import cell, json_text, write_heading, write_json, write_line
-from orchestrator.errors import NotFound
+from orchestrator.errors import InvalidInput, NotFound
 
 if TYPE_CHECKING:
     from orchestrator.client import Client
 
+MOST_MATCHES = 10
 SHOWN_VARIABLES = 200  # Characters. --json has them whole.
 
 
@@ -24,7 +25,12 @@ SHOWN_VARIABLES = 200  # Characters. --json has them whole.
 @options.as_json
 @options.with_client
 def why(client: "Client", id: str, of_instance: bool, as_json: bool) -> None:
-    """Explain a message's fate, or what an instance is waiting for."""
+    """Explain a message's fate, or what an instance is waiting for.
+
+    ID may also be a key: a business key, a conversation key's or searchable variable's value, or a message's key.
+    """
+    from orchestrator import search
+
     if not of_instance:
         with suppress(NotFound):
             _write_message(client.explain(id), as_json)
@@ -32,7 +38,11 @@ def why(client: "Client", id: str, of_instance: bool, as_json: bool) -> None:
     try:
         explanation = client.explain_instance(id)
     except NotFound:
-        raise NotFound(f'There is no {"" if of_instance else "message or "}instance "{id}".') from None
+        if not (instances := search.instances(client, id, MOST_MATCHES)) and not of_instance:
+            _write_only_message(client, id, as_json)
+            return
+        id = _only_one(id, "instance", [each for each in instances if not each.ended_at] or instances)
+        explanation = client.explain_instance(id)
     tracks = _all_tracks(client, explanation)
     if as_json:
         write_json({"instance_id": id, "state": explanation.state, "reason": explanation.reason, "tracks": tracks})
@@ -40,6 +50,23 @@ def why(client: "Client", id: str, of_instance: bool, as_json: bool) -> None:
         write_line(explanation.reason)
         for track in tracks:
             _write_track(track, id)
+
+
+def _write_only_message(client: "Client", key: str, as_json: bool) -> None:
+    if not (messages := client.messages(key=key).page(None, MOST_MATCHES, newest_first=True).items):
+        raise NotFound(f'There is no message or instance "{key}", and none has that key.')
+    _write_message(client.explain(_only_one(key, "message", messages)), as_json)
+
+
+def _only_one(key: str, noun: str, found: Sequence[records.Instance | records.Message]) -> str:
+    if not found:
+        raise NotFound(f'There is no {noun} "{key}", and none has that key.')
+    if len(found) > 1:
+        more = ", and perhaps more" if len(found) >= MOST_MATCHES else ""
+        raise InvalidInput(
+            f'Several {noun}s have the key "{key}": {", ".join(each.id for each in found)}{more}. Give one id.'
+        )
+    return found[0].id
 
 
 def _write_message(explanation: records.Explanation, as_json: bool) -> None:

@@ -12,8 +12,9 @@ from typing import Any, BinaryIO
 import click
 
 from orchestrator import values
+from orchestrator.commands.argument_types import NamedValues
 from orchestrator.errors import InvalidInput
-from orchestrator.settings import Limits
+from orchestrator.settings import Limits, Settings
 from orchestrator.wording import typed_duration
 
 Callback = Callable[..., None]
@@ -103,12 +104,30 @@ def _system_user() -> str:
         return f"uid {os.getuid()}"
 
 
+def _named_values(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str] | None:
+    found: dict[str, str] = {}
+    for text in given:
+        named = NamedValues().check(text, "--where", Settings.from_environment())
+        if twice := found.keys() & named.keys():
+            raise InvalidInput(f'--where gives "{min(twice)}" twice. Give each name once.')
+        found |= named
+    return found or None
+
+
 # The filters of the lists and of the bulk repairs, by the name of the query's argument.
 FILTERS: dict[str, Decorator] = {
     "process_id": click.option("--process-id", help="Only of this process."),
     "version": click.option("--version", metavar="NUMBER", help="Only of this version of the process."),
     "instance_id": click.option("--instance-id", help="Only of this instance."),
     "business_key": click.option("--business-key", help="Only with this business key."),
+    "outcome": click.option("--outcome", metavar="ELEMENT_ID", help="Only those that have ended at this end event."),
+    "where": click.option(
+        "--where",
+        metavar="NAME=VALUE",
+        multiple=True,
+        callback=_named_values,
+        help="Only with this value of a conversation key or searchable variable. It may be repeated.",
+    ),
     "name": click.option("--name", help="Only with this name."),
     "key": click.option("--key", help="Only with this key."),
     "element_id": click.option("--element-id", help="Only at this element."),

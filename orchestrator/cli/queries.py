@@ -21,9 +21,28 @@ from orchestrator.wording import typed_duration
 if TYPE_CHECKING:
     from orchestrator.client import Client
 
-INSTANCE_COLUMNS = ("id", "process_id", "version", "business_key", "state", "suspended", "started_at", "ended_at")
+INSTANCE_COLUMNS = (
+    "id",
+    "process_id",
+    "version",
+    "business_key",
+    "state",
+    "outcome",
+    "suspended",
+    "started_at",
+    "ended_at",
+)
+DURATION_COLUMNS = ("element_id", "count", "median", "p95")
 WAITER_COLUMNS = ("id", "instance_id", "element_id", "kind", "name", "key", "since", "due_at")
-WAITER_CSV_COLUMNS = (*WAITER_COLUMNS, "process_id", "track_id", "timer_definition_id", "attempt", "assignee")
+WAITER_CSV_COLUMNS = (
+    *WAITER_COLUMNS,
+    "process_id",
+    "track_id",
+    "timer_definition_id",
+    "attempt",
+    "assignee",
+    "version",
+)
 TASK_COLUMNS = ("id", "name", "process_id", "instance_id", "assignee", "candidate_groups", "priority", "due_at")
 COUNT_COLUMNS = ("process_id", "element_id", "kind", "count", "oldest")
 MESSAGE_COLUMNS = ("id", "name", "key", "business_key", "state", "accepted_at", "receivers")
@@ -40,13 +59,30 @@ COLUMNS = {  # By the name of the client's query.
 @click.command()
 @options.filters("process_id", "version")
 @click.option("--state", help="Only active, completed or cancelled ones.")
-@options.filters("business_key")
+@options.filters("outcome", "business_key", "key", "where")
 @click.option("--suspended/--not-suspended", default=None, help="Only those that are suspended, or are not.")
+@click.option("--count", is_flag=True, help="Count them by process, state and outcome.")
+@click.option("--by", metavar="NAME", help="Count them by this conversation key or searchable variable too.")
 @options.as_json
 @options.with_client
-def instances(client: "Client", as_json: bool, **filters: Any) -> None:
+def instances(client: "Client", count: bool, by: str | None, as_json: bool, **filters: Any) -> None:
     """List instances, oldest first."""
-    write_records(client.instances(**filters), INSTANCE_COLUMNS, "No instances.", as_json)
+    if count or by:
+        columns = ["process_id", *(["value"] if by else []), "state", "outcome", "count", "oldest"]
+        write_records(client.count_instances(**filters, by=by), columns, "No instances.", as_json)
+    else:
+        write_records(client.instances(**filters), INSTANCE_COLUMNS, "No instances.", as_json)
+
+
+@click.command()
+@click.argument("process_id")
+@options.filters("version")
+@click.option("--newest", metavar="NUMBER", help="Only that many of its instances.")
+@options.as_json
+@options.with_client
+def durations(client: "Client", process_id: str, as_json: bool, **filters: Any) -> None:
+    """List how many seconds each element of a process takes."""
+    write_records(client.durations(process_id, **filters), DURATION_COLUMNS, "Nothing has completed yet.", as_json)
 
 
 @click.command()

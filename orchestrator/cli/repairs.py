@@ -43,7 +43,7 @@ def replay(client: "Client", **given: Any) -> None:
         raise click.UsageError("One --message-id cannot serve many copies.")
 
     def find(
-        sent_as: str | None = None, sent_with: str | None = None, state: str | None = None
+        sent_as: str | None = None, sent_with: str | None = None, state: records.MessageState | None = None
     ) -> Iterator[records.Message]:
         # A message that was rejected needs a correction of its own, so it is taken only when asked for.
         states = [state] if state else [each for each in UNDELIVERED if each != "rejected"]

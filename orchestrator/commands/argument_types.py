@@ -149,6 +149,27 @@ class IdMapping(JsonObject):
         return mapping
 
 
+class NamedValues(ArgumentType):
+    """Values by name, as a dict. Where only text can be given, it is `name=value` or a JSON object."""
+
+    json_type = dict[str, str | float | bool]
+
+    def check(self, value: object, label: str, settings: Settings) -> dict[str, str]:
+        if isinstance(value, str) and value.lstrip().startswith("{"):
+            value = values.parse(value, label, settings.limits)
+        elif isinstance(value, str) and "=" in value:
+            name, _, text = value.partition("=")
+            value = {name.strip(): text.strip()}
+        if not isinstance(value, Mapping) or not value:
+            raise InvalidInput(f'{label} must give a name and a value, as in customer=7 or {{"customer": 7}}.')
+        checked = {}
+        for name, each in value.items():
+            name = Text().check(name, f"A name in {label}", settings)
+            each = str(each).lower() if isinstance(each, bool) else each
+            checked[name] = Text().check(each, f'"{name}" in {label}', settings)
+        return checked
+
+
 class Duration(ArgumentType):
     """A timedelta, seconds, or ISO 8601 text."""
 

@@ -17,26 +17,29 @@ from orchestrator.commands.argument_types import (
     Flag,
     IdMapping,
     JsonObject,
+    NamedValues,
     NewId,
     Text,
     Time,
     Version,
 )
 from orchestrator.commands.declaration import Cli, Http, Method, Section, operation, operation_of
-from orchestrator.commands.operations import Json, Key, Operations, Span
+from orchestrator.commands.operations import Json, Key, Operations, Span, Where
 from orchestrator.identity import Role
 
 Undelivered = Literal["held", "ambiguous", "expired", "failed", "rejected"]
 
 BatchId = Annotated[Key | None, NewId("The id to give the batch. One id starts one batch")]
 Everything = Annotated[bool, Flag("Take every one. A call without a filter needs this")]
-OfProcess = Annotated[str | None, Text("Only of this process")]
+OfProcess = Annotated[Key | None, Text("Only of this process")]
 OfVersion = Annotated[int | None, Version("Only of this version of the process")]
-OfInstance = Annotated[str | None, Text("Only of this instance")]
+OfInstance = Annotated[Key | None, Text("Only of this instance")]
 WithBusinessKey = Annotated[Key | None, Text("Only with this business key")]
-AtElement = Annotated[str | None, Text("Only at this element")]
-WithName = Annotated[str | None, Text("Only with this name")]
+AtElement = Annotated[Key | None, Text("Only at this element")]
+WithName = Annotated[Key | None, Text("Only with this name")]
 WithKey = Annotated[Key | None, Text("Only with this key")]
+FoundBy = Annotated[Key | None, Text("Only where some conversation key or searchable variable has this value")]
+WithValues = Annotated[Where | None, NamedValues("Only with these values of conversation keys or searchable variables")]
 OlderThan = Annotated[Span | None, Duration("Only those that have been open for longer")]
 
 _VARIABLES = "The variables object"
@@ -54,7 +57,7 @@ class BatchOperations(Operations):
     @_batch_of("migrate")
     def migrate_all(
         self,
-        process_id: Annotated[str, Text("The process")],
+        process_id: Annotated[Key, Text("The process")],
         *,
         from_version: OfVersion = None,
         version: Annotated[int | None, Version("The version to go to, by default the latest")] = None,
@@ -73,6 +76,8 @@ class BatchOperations(Operations):
         *,
         version: OfVersion = None,
         business_key: WithBusinessKey = None,
+        key: FoundBy = None,
+        where: WithValues = None,
         compensate: Annotated[bool, Flag("Undo their completed steps first")] = False,
         everything: Everything = False,
         batch_id: BatchId = None,
@@ -86,6 +91,8 @@ class BatchOperations(Operations):
         *,
         version: OfVersion = None,
         business_key: WithBusinessKey = None,
+        key: FoundBy = None,
+        where: WithValues = None,
         everything: Everything = False,
         batch_id: BatchId = None,
     ) -> str:
@@ -98,6 +105,8 @@ class BatchOperations(Operations):
         *,
         version: OfVersion = None,
         business_key: WithBusinessKey = None,
+        key: FoundBy = None,
+        where: WithValues = None,
         everything: Everything = False,
         batch_id: BatchId = None,
     ) -> str:
@@ -111,6 +120,8 @@ class BatchOperations(Operations):
         process_id: OfProcess = None,
         version: OfVersion = None,
         business_key: WithBusinessKey = None,
+        key: FoundBy = None,
+        where: WithValues = None,
         everything: Everything = False,
         batch_id: BatchId = None,
     ) -> str:
@@ -123,7 +134,7 @@ class BatchOperations(Operations):
         *,
         instance_id: OfInstance = None,
         element_id: AtElement = None,
-        code: Annotated[str | None, Text("Only with this code, such as job_failed")] = None,
+        code: Annotated[Key | None, Text("Only with this code, such as job_failed")] = None,
         everything: Everything = False,
         batch_id: BatchId = None,
     ) -> str:
@@ -182,5 +193,5 @@ class BatchOperations(Operations):
         Cli("Stopped batch {batch_id}."),
         role=Role.OPERATOR,
     )
-    def stop_batch(self, batch_id: Annotated[str, Text()]) -> None:
+    def stop_batch(self, batch_id: Annotated[Key, Text()]) -> None:
         """Stop a batch. What it has done stays, and its other items are left as they are."""

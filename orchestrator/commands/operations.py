@@ -8,7 +8,7 @@ needs. Each parameter names its argument type, which checks the value. docs/cont
 
 import os
 from collections.abc import Iterable, Mapping
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal, get_args
 from uuid import UUID
@@ -35,7 +35,8 @@ from orchestrator.commands.declaration import Bulk, Cli, Http, Operation, Sectio
 from orchestrator.identity import Role
 
 Json = Mapping[str, Any]
-Key = str | int | float | Decimal | UUID
+Key = str | int | float | Decimal | UUID | date  # Each stands for its text.
+Where = Mapping[str, Key] | str
 # SQLAlchemy's or Django's, or on `AsyncClient` an asynchronous one. Their types belong to optional packages.
 CallersConnection = object
 Span = timedelta | float | str
@@ -45,7 +46,9 @@ _WAITER_FILTERS = ("instance_id", "process_id", "name", "key", "element_id", "ol
 SUBSCRIPTIONS = Bulk("subscription", "waiters", _WAITER_FILTERS, {"kind": "message"})
 TIMERS = Bulk("timer", "waiters", ("instance_id", "process_id", "element_id", "older_than"), {"kind": "timer"})
 INCIDENTS = Bulk("incident", "incidents", ("instance_id", "process_id", "element_id", "code"))
-ACTIVE_INSTANCES = Bulk("instance", "instances", ("process_id", "version", "business_key"), {"state": "active"})
+ACTIVE_INSTANCES = Bulk(
+    "instance", "instances", ("process_id", "version", "business_key", "key", "where"), {"state": "active"}
+)
 UNSUSPENDED = Bulk("instance", "instances", ACTIVE_INSTANCES.filters, {"state": "active", "suspended": False})
 SUSPENDED = Bulk("instance", "instances", ACTIVE_INSTANCES.filters, {"suspended": True})
 
@@ -93,7 +96,7 @@ class Operations:
     )
     def start(
         self,
-        process_id: Annotated[str, Text()],
+        process_id: Annotated[Key, Text()],
         variables: Annotated[Json | None, JsonObject("The first variables", label=_VARIABLES)] = None,
         *,
         business_key: Annotated[
@@ -110,7 +113,7 @@ class Operations:
         self,
         canvas: Annotated[Mapping[str, Any], Signatures()],
         *,
-        name: Annotated[str | None, Text("The id of its process. Each shape is a version of that")] = None,
+        name: Annotated[Key | None, Text("The id of its process. Each shape is a version of that")] = None,
         business_key: Annotated[Key | None, Text("Your own name for the instance")] = None,
         instance_id: Annotated[Key | None, NewId("The id to give it. Running twice with one id runs once")] = None,
         connection: CallersConnection = None,
@@ -126,7 +129,7 @@ class Operations:
     )
     def send(
         self,
-        name: Annotated[str, Text(label="The message's name")],
+        name: Annotated[Key, Text(label="The message's name")],
         payload: Annotated[Json | None, JsonObject("What the message carries", label="The payload")] = None,
         *,
         key: Annotated[Key | None, Text("The key of the subscription that is meant")] = None,
@@ -163,7 +166,7 @@ class Operations:
     )
     def signal(
         self,
-        name: Annotated[str, Text(label="The signal's name")],
+        name: Annotated[Key, Text(label="The signal's name")],
         payload: Annotated[Json | None, JsonObject("What the signal carries", label="The payload")] = None,
         *,
         signal_id: Annotated[Key | None, NewId("The id to give it. One id counts once")] = None,
@@ -207,7 +210,7 @@ class Operations:
     def throw(
         self,
         waiter_id: Annotated[str, RecordId()],
-        code: Annotated[str, Text(label="The error's code")],
+        code: Annotated[Key, Text(label="The error's code")],
         message: Annotated[str, FreeText("What went wrong")] = "",
         variables: Annotated[
             Json | None, JsonObject("What is bound where the error is caught", label="The error's variables object")
@@ -228,7 +231,7 @@ class Operations:
     )
     def replay(
         self,
-        message_id: Annotated[str, Text()],
+        message_id: Annotated[Key, Text()],
         /,
         **changes: Annotated[Any, Changes("What to change in the copy", send=operation_of(send))],
     ) -> str:
@@ -263,7 +266,7 @@ class Operations:
     )
     def set_variables(
         self,
-        instance_id: Annotated[str, Text()],
+        instance_id: Annotated[Key, Text()],
         variables: Annotated[Json, JsonObject("The variables to set, while others stay as they are", label=_VARIABLES)],
         *,
         track_id: Annotated[
@@ -308,7 +311,7 @@ class Operations:
     def move(
         self,
         waiter_id: Annotated[str, RecordId()],
-        to: Annotated[str, Text("The id of the element at which to go on")],
+        to: Annotated[Key, Text("The id of the element at which to go on")],
         variables: Annotated[Json | None, JsonObject("Variables to set on the way", label=_VARIABLES)] = None,
     ) -> None:
         """Cancel a wait, and go on at another element, earlier or later. The id may also be an incident's."""
@@ -322,7 +325,7 @@ class Operations:
     )
     def cancel(
         self,
-        instance_id: Annotated[str, Text()],
+        instance_id: Annotated[Key, Text()],
         *,
         compensate: Annotated[bool, Flag("Undo its completed steps first, with their compensation handlers")] = False,
         connection: CallersConnection = None,
@@ -346,7 +349,7 @@ class Operations:
         Cli("Suspended", bulk=UNSUSPENDED),
         role=Role.OPERATOR,
     )
-    def suspend(self, instance_id: Annotated[str, Text()]) -> None:
+    def suspend(self, instance_id: Annotated[Key, Text()]) -> None:
         """Hold an instance still, with its callers and all that it has called. Its messages and timers are kept."""
 
     @operation(
@@ -356,7 +359,7 @@ class Operations:
         Cli("Resumed", bulk=SUSPENDED),
         role=Role.OPERATOR,
     )
-    def resume(self, instance_id: Annotated[str, Text()]) -> None:
+    def resume(self, instance_id: Annotated[Key, Text()]) -> None:
         """Let a suspended instance go on. What was kept for it is served in order, as after an outage."""
 
     @operation(
@@ -368,7 +371,7 @@ class Operations:
     )
     def migrate(
         self,
-        instance_id: Annotated[str, Text()],
+        instance_id: Annotated[Key, Text()],
         *,
         version: Annotated[int | None, Version("The version to go to, by default the latest")] = None,
         mapping: Annotated[Mapping[str, str] | None, IdMapping("The new id of each element whose id differs")] = None,

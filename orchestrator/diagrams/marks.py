@@ -14,13 +14,15 @@ _CHOOSING = frozenset({"exclusiveGateway", "inclusiveGateway", "complexGateway",
 class Marks:
     """By element id: the path taken, the number of waiters and the number of incidents.
 
-    With `of_instances`, both numbers count the instances of a process, and no path is drawn between them.
+    With `of_instances`, both numbers count the instances of a process, and no path is drawn between them. `notes` has
+    a few words to write at an element, such as its duration.
     """
 
     visited: Collection[str] = ()
     waiting: Mapping[str, int] = field(default_factory=dict)
     incidents: Mapping[str, int] = field(default_factory=dict)
     of_instances: bool = False
+    notes: Mapping[str, str] = field(default_factory=dict)
 
 
 def as_shown(marks: Marks, elements: Elements, shown: Collection[Element]) -> Marks:
@@ -32,6 +34,7 @@ def as_shown(marks: Marks, elements: Elements, shown: Collection[Element]) -> Ma
         _counts_as_shown(marks.waiting, elements, shown),
         _counts_as_shown(marks.incidents, elements, shown),
         marks.of_instances,
+        marks.notes,
     )
 
 

@@ -113,6 +113,7 @@ def _draw_plane(pen: Pen, plane: Plane, elements: Elements, marks: Marks) -> Non
         draw_shape(Figure(group, shape, elements, fills, events[shape.element]))
     for shape in plane.shapes:
         _draw_counts(pen, shape, marks)
+        _draw_note(pen, shape, marks)
 
 
 def _depth(part: Shape | Edge) -> tuple[int, float]:
@@ -142,6 +143,7 @@ def _group_for(pen: Pen, element: Element, elements: Elements, marks: Marks) -> 
     for what, counts in zip(nouns, (marks.waiting, marks.incidents), strict=True):
         if count := counts.get(element_id):
             facts.append(f"{count:,} {what}{'' if count == 1 else 's'}")
+    facts += [marks.notes[element_id]] if element_id in marks.notes else []
     pen.add("title").text = ", ".join([*facts, "visited"] if state == "visited" else facts)
     return pen
 
@@ -159,3 +161,14 @@ def _draw_counts(pen: Pen, shape: Shape, marks: Marks) -> None:
             badge.rectangle(box, "ink", rx=10)
             badge.write(text, box.centre, fill="paper")
             right = box.x - 3
+
+
+def _draw_note(pen: Pen, shape: Shape, marks: Marks) -> None:
+    """Above the shape and its badges, since labels, markers and boundary events are below."""
+    if note := marks.notes.get(element_id := id_of(shape.element)):
+        text = Paragraph((note,), 10)
+        box = centred(Point(shape.box.centre.x, shape.box.y - 22), text.width + 10, 16)
+        label = pen.inner(class_="bpmn-note", stroke="currentColor", stroke_width="0.5")
+        label.group.attrib.update({"data-note-of": element_id, "aria-hidden": "true"})
+        label.rectangle(box, "paper", rx=4)
+        label.write(text, box.centre)

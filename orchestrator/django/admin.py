@@ -127,8 +127,15 @@ def _label(name: str) -> str:
 @admin.register(models.Instance)
 class InstanceAdmin(RecordAdmin):
     query, action, done = "instances", "cancel", "Cancelled"
-    columns = ("id", "process_id", "version", "business_key", "state", "started_at", "ended_at")
-    filters: ClassVar[dict[str, Iterable[str]]] = {"process_id": (), "business_key": (), "state": InstanceState}
+    columns = ("id", "process_id", "version", "business_key", "state", "outcome", "started_at", "ended_at")
+    filters: ClassVar[dict[str, Iterable[str]]] = {
+        "process_id": (),
+        "business_key": (),
+        "key": (),
+        "where": (),
+        "state": InstanceState,
+        "outcome": (),
+    }
 
     def get_urls(self) -> list[URLPattern]:
         return [*super().get_urls(), self._url("<path:object_id>/change/", self.instance_view, "change")]
@@ -154,7 +161,7 @@ class InstanceAdmin(RecordAdmin):
         )
 
     def _change(self, acting: Client, record_id: str) -> None:
-        if (state := client.instance(record_id).state) != InstanceState.ACTIVE:
+        if (state := client.instance(record_id).state) != "active":
             raise InvalidInput(f'Instance "{record_id}" is {state} already.')
         super()._change(acting, record_id)
 
@@ -162,7 +169,19 @@ class InstanceAdmin(RecordAdmin):
 @admin.register(models.Waiter)
 class WaiterAdmin(RecordAdmin):
     query = "waiters"
-    columns = ("id", "instance_id", "process_id", "element_id", "kind", "name", "key", "since", "due_at")
+    columns = (
+        "id",
+        "instance_id",
+        "business_key",
+        "process_id",
+        "version",
+        "element_id",
+        "kind",
+        "name",
+        "key",
+        "since",
+        "due_at",
+    )
     filters: ClassVar[dict[str, Iterable[str]]] = {
         "instance_id": (),
         "process_id": (),

@@ -23,6 +23,7 @@ from orchestrator.bpmn.definitions import (
     events_of,
     job_types_of,
 )
+from orchestrator.engine.outcomes import outcomes_of
 
 NO_KEYS = MessageKeys()
 
@@ -60,6 +61,16 @@ class DeployedProcess:
     @cached_property
     def job_types(self) -> frozenset[str]:
         return job_types_of(self.process)
+
+    @cached_property
+    def outcomes(self) -> frozenset[str]:
+        return outcomes_of(self.process)
+
+    @cached_property
+    def search_names(self) -> frozenset[str]:
+        """Its conversation keys and searchable variables."""
+        rules = (rule for keys in self.process.message_keys.values() for rule in keys.conversation)
+        return frozenset({*self.process.searchable, *(rule.key for rule in (*rules, *self.process.data_keys))})
 
     @cached_property
     def compensates(self) -> bool:

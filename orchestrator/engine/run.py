@@ -182,6 +182,8 @@ class Run:
         if track.active:
             track.active = False
             self.log(track, f"loop_{event}" if self.is_loop(track) else event, detail)
+            if event == "completed" and track.element_id in self.deployed(track).outcomes:
+                self.instance(track).outcome = track.element_id
 
     def stop(self, track: Track, code: Code, message: str, retry: Operation, element_id: str | None = None) -> None:
         """Stop one track with an incident."""

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from orchestrator.records import Instance, Message, Waiter
+from orchestrator.records import Instance, Message, MessageState, Waiter
 from orchestrator.testing.sandbox import Sandbox
 
 _MAX_ENTRIES = 10  # In each list.
-_UNDELIVERED = ("ambiguous", "failed", "rejected", "held", "expired", "pending")
+_UNDELIVERED: tuple[MessageState, ...] = ("ambiguous", "failed", "rejected", "held", "expired", "pending")
 
 
 def describe(box: Sandbox) -> str:

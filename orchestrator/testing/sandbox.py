@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from orchestrator import arguments, projects, records
 from orchestrator.client import BaseClient, Client
-from orchestrator.commands.operations import Span
+from orchestrator.commands.operations import Key, Span
 from orchestrator.engine.moments import TICKS_PER_REQUEST, Moment, moment_at
 from orchestrator.errors import InvalidInput, OrchestratorError
 from orchestrator.models.scheduling import outbox
@@ -106,17 +106,17 @@ class Sandbox(Client):
             self._paused -= 1
         self._run()
 
-    def wait(self, instance_id: str, timeout: Span = 0) -> records.Instance:
+    def wait(self, instance_id: Key, timeout: Span = 0) -> records.Instance:
         """The instance, if it has ended. Waiting would change nothing here: use `advance`."""
         self._run()
         return super().wait(instance_id, 0)
 
-    def wait_for_batch(self, batch_id: str, timeout: Span = 0) -> records.Batch:
+    def wait_for_batch(self, batch_id: Key, timeout: Span = 0) -> records.Batch:
         """The batch, if it has ended. Outside an outage it has."""
         self._run()
         return super().wait_for_batch(batch_id, 0)
 
-    def result(self, instance_id: str, timeout: Span | None = None) -> Any:
+    def result(self, instance_id: Key, timeout: Span | None = None) -> Any:
         """The result, if there is one by now. Waiting would change nothing here: use `advance`."""
         self._run()
         return super().result(instance_id, 0)

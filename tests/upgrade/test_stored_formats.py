@@ -98,3 +98,6 @@ def test_all_that_waits_resumes(stack, revision):
     assert {each.state for each in stack.messages()} == {"delivered"}
     assert [ran.count(each) for each in ("charge", "remind", "unbook", "touch", ("h-1", 600))] == [1, 2, 1, 12, 1]
     assert next(stack.history("everything")).event == "started"
+    assert [each.id for each in stack.instances(where={"order": "Zoë 07"})] == ["everything"]
+    assert "delivered" in [each.id for each in stack.messages(key="a")]
+    assert all(each.outcome for each in stack.instances())

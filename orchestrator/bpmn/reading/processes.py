@@ -1,8 +1,10 @@
 """One process. Adding an element is one function and one line in the table below."""
 
+import re
 from collections.abc import Callable
 
 from orchestrator.bpmn.definitions import Message, Node, Process, events_of
+from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading import calls, events, gateways, sub_processes, tasks
 from orchestrator.bpmn.reading.connections import connect
 from orchestrator.bpmn.reading.correlation import Correlation
@@ -12,7 +14,7 @@ from orchestrator.bpmn.reading.layout import TASKS, Layout, layout_of
 from orchestrator.bpmn.reading.listeners import with_listeners
 from orchestrator.bpmn.reading.mappings import variable_name
 from orchestrator.bpmn.reading.starts import contents_of, entries_of
-from orchestrator.bpmn.reading.tags import Tag
+from orchestrator.bpmn.reading.tags import ORCH, Tag
 from orchestrator.bpmn.reading.unexecuted import report_unexecuted
 
 _READERS: dict[str, Callable[[Tag, Layout], Node]] = {
@@ -54,6 +56,7 @@ def read_process(tag: Tag, correlation: Correlation, associations: dict[str, lis
         message_keys=correlation.message_keys,
         data_keys=correlation.data_keys(tag),
         entry_ids=entries_of(nodes, layout),
+        searchable=_searchable(tag),
         initiator=variable_name(tag, "its initiator", next(filter(None, initiators), "")),
     )
 
@@ -64,3 +67,11 @@ def read_process(tag: Tag, correlation: Correlation, associations: dict[str, lis
         report_unexecuted(owner)
     tag.source.followed.clear()
     return process
+
+
+def _searchable(tag: Tag) -> tuple[str, ...]:
+    paths = dict.fromkeys(tag.get(f"{{{ORCH}}}searchable").replace(",", " ").split())
+    for path in paths:
+        if not re.fullmatch(r"[\w-]+(\.[\w-]+)*", tag.bounded("a searchable variable", path)):
+            tag.error(f"orch:searchable has {quoted(path)}. List names or paths, as in region, customer.email.")
+    return tuple(paths)

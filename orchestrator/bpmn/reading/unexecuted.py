@@ -41,6 +41,7 @@ _REMEDIES = {
     "iterationCorrelation": "Put it on an element that catches a message.",
     "includeInterrupted": "Put it on the compensateEventDefinition of a throw event.",
     "onlyInputs": "Put it on a send task or throw event whose message the engine sends.",
+    "searchable": "Put it on the process.",
     "endsInstance": "Put it on a terminateEventDefinition.",
     "failsActivity": "Put it on an interrupting boundary event of a receive task.",
     "outlivesScope": "Put it on a boundary event that does not interrupt.",

@@ -33,6 +33,7 @@ class Envelope:
     default_ttl: bool = False  # The sender gave no ttl, so it is held while it belongs to an active instance.
     kept: bool = False  # It is being held past `expires_at` for that reason.
     trace_context: str | None = None  # Of its sender's span.
+    sender: int | None = None  # The tree that has thrown it. Known only until it is stored.
     _derived: dict[KeyRule, str | None] = field(default_factory=dict)
 
     @property

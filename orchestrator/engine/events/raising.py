@@ -7,6 +7,7 @@ from orchestrator.bpmn.definitions import JOB_FAILED, BoundaryEvent, Error, Esca
 from orchestrator.engine import evaluation
 from orchestrator.engine.events import arming, catching
 from orchestrator.engine.flow import compensation, results
+from orchestrator.engine.outcomes import is_error_end
 from orchestrator.engine.run import Run
 from orchestrator.engine.state.entities import Code, Fault, Frame, Role, Track, Value, frame_of
 
@@ -64,6 +65,8 @@ def _take(run: Run, track: Track, found: Catch, code: str | None, message: str, 
     left = takewhile(lambda each: each is not guarded, run.lineage(track))
     if handler := next((each for each in left if each.role is Role.UNDO), None):
         compensation.handler_finished(handler)  # The error is its outcome. Another run would only raise it again.
+    if guarded.instance != track.instance and is_error_end(run.deployed(track).process.nodes.get(track.element_id)):
+        run.instance(track).outcome = track.element_id
     extras = {event.code_variable: code, event.message_variable: message}
     catching.handle(run, guarded, node, payload | {name: Value(data) for name, data in extras.items() if name})
 

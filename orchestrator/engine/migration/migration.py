@@ -72,6 +72,8 @@ class Migration:
             return
         old, new = context.counterparts.old, context.counterparts.new
         run.log(process, "migrated", f"from version {old.version} to {new.version}")
+        instance = run.instance(process)
+        instance.outcome = instance.outcome and context.counterparts.new_id(instance.outcome)
         if self._variables:
             repairs.set_variables(run, process, self._variables)
         if new.process.data_keys:

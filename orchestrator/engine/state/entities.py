@@ -65,6 +65,7 @@ class Instance:
     ended_at: datetime | None = None
     conversation: dict[str, str] = field(default_factory=dict)
     trace_context: str | None = None  # Of the span that started it.
+    outcome: str | None = None  # While it is active, the one that it has so far; see `outcomes.py`.
 
 
 class Role(StrEnum):

@@ -3,6 +3,7 @@
 from orchestrator.engine.agenda import Agenda, Lane, Operation, Verb
 from orchestrator.engine.events import subscriptions
 from orchestrator.engine.events.envelope import Envelope
+from orchestrator.engine.outcomes import is_error_end
 from orchestrator.engine.run import Run
 from orchestrator.engine.state.element_state import StartTrigger, TrackState
 from orchestrator.engine.state.entities import ROOT, Frame, Instance, InstanceState, Role, Track, frame_of
@@ -40,6 +41,10 @@ def start_by_message(run: Run, envelope: Envelope) -> None:
 def close(run: Run, process: Track, state: InstanceState) -> None:
     instance = run.instance(process)
     instance.state, instance.ended_at = state, run.now
+    if state is InstanceState.CANCELLED and not is_error_end(
+        instance.deployed.process.nodes.get(instance.outcome or "")
+    ):
+        instance.outcome = None
     if process.parent is not None:
         run.parent(process).children -= 1
     process.role, process.parent, process.state, process.result = Role.ENDED, None, TrackState(), {}

@@ -121,8 +121,8 @@ def start_version(
 def _start_quickly(
     tx: Transaction, deployed: DeployedProcess | None, variables: Frame, business_key: str | None, instance_id: str
 ) -> None:
-    """A refusal is left to the ordinary transaction, which knows what is deployed now."""
-    if deployed is None or not deployed.process.contents.start_ids:
+    """Search entries are left to the ordinary transaction. So is a refusal, which needs what is deployed now."""
+    if deployed is None or not deployed.process.contents.start_ids or deployed.process.searchable:
         raise Conflict
     tree = StoredTree(
         tx, 0, Instance(ROOT, instance_id, deployed, tx.now, business_key, trace_context=tracing.current())

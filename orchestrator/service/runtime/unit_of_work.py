@@ -152,6 +152,7 @@ class UnitOfWork:
         request = envelopes.Request(str(uuid4()), thrown.name, thrown.payload, thrown.key)
         envelope = envelopes.seal(self.tx, request, thrown.moment)
         envelope.trace_context = spans.of_thrown(tree, Kind.MESSAGE, thrown, envelope.id)
+        envelope.sender = tree.id
         return envelope
 
     def _recheck_messages(self) -> None:

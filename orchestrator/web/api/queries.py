@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from time import monotonic
 from typing import Annotated, Any, Literal
@@ -24,6 +24,7 @@ router = APIRouter(tags=["Queries"])
 LONGEST_WAIT = 60
 
 Version = Annotated[int | None, Query(ge=1, lt=2**31, description="By default the latest.")]
+Word = Annotated[Any, Query(json_schema_extra={"type": "string"})]  # A state, kind or code, which the client checks.
 Wait = Annotated[float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait for it to end.")]
 
 
@@ -43,21 +44,34 @@ class _WaiterFilter:
 WaiterFilter = Annotated[_WaiterFilter, Depends()]
 
 
+@dataclass(frozen=True, slots=True)
+class _InstanceFilter:
+    process_id: str | None = None
+    state: str | None = None
+    business_key: str | None = None
+    version: int | None = None
+    suspended: bool | None = None
+    outcome: str | None = None
+    key: Annotated[str | None, Query(description="A value of any conversation key or searchable variable.")] = None
+    where: Annotated[str | None, Query(description="Such values by name: `name=value`, or a JSON object.")] = None
+
+
+InstanceFilter = Annotated[_InstanceFilter, Depends()]
+
+
 @router.get("/instances", response_model=Page[records.Instance])
 @needs(Role.VIEWER)
-def instances(
-    client: ClientDep,
-    paging: Paging,
-    process_id: str | None = None,
-    state: str | None = None,
-    business_key: str | None = None,
-    version: int | None = None,
-    suspended: bool | None = None,
-) -> Response:
+def instances(client: ClientDep, paging: Paging, only: InstanceFilter) -> Response:
     """The instances that match every filter given."""
-    return JsonResponse(
-        paging.of(client.instances(process_id, state, business_key, version=version, suspended=suspended))
-    )
+    return JsonResponse(paging.of(client.instances(**asdict(only))))
+
+
+# Not /instances/counts, which may be an instance.
+@router.get("/instance-counts", response_model=Page[records.InstanceCount])
+@needs(Role.VIEWER)
+def count_instances(client: ClientDep, only: InstanceFilter, by: str | None = None) -> Response:
+    """The same instances, counted by process, state and outcome, and `by` a conversation key or searchable variable."""
+    return JsonResponse(Page(client.count_instances(**asdict(only), by=by), None))
 
 
 @router.get("/instances/{instance_id}", response_model=records.Instance)
@@ -119,14 +133,14 @@ def explain_instance(client: ClientDep, instance_id: Segment, cursor: Cursor = N
 
 @router.get("/waiters", response_model=Page[records.Waiter])
 @needs(Role.VIEWER)
-def waiters(client: ClientDep, only: WaiterFilter, paging: Paging, kind: str | None = None) -> Response:
+def waiters(client: ClientDep, only: WaiterFilter, paging: Paging, kind: Word = None) -> Response:
     """The open waiters that match every filter given."""
     return JsonResponse(paging.of(client.waiters(kind=kind, **only.arguments())))
 
 
 @router.get("/waiters/counts", response_model=Page[records.WaiterCount])
 @needs(Role.VIEWER)
-def count_waiters(client: ClientDep, only: WaiterFilter, kind: str | None = None) -> Response:
+def count_waiters(client: ClientDep, only: WaiterFilter, kind: Word = None) -> Response:
     """The same waiters, counted by process, element and kind."""
     return JsonResponse(Page(client.count_waiters(kind=kind, **only.arguments()), None))
 
@@ -156,7 +170,7 @@ def tasks(
 @router.get("/messages", response_model=Page[records.Message])
 @needs(Role.VIEWER)
 def messages(
-    client: ClientDep, paging: Paging, name: str | None = None, state: str | None = None, key: str | None = None
+    client: ClientDep, paging: Paging, name: str | None = None, state: Word = None, key: str | None = None
 ) -> Response:
     """The messages that match every filter given."""
     return JsonResponse(paging.of(client.messages(name, state, key=key)))
@@ -182,7 +196,7 @@ def incidents(
     client: ClientDep,
     paging: Paging,
     instance_id: str | None = None,
-    code: str | None = None,
+    code: Word = None,
     process_id: str | None = None,
     element_id: str | None = None,
 ) -> Response:
@@ -194,7 +208,7 @@ def incidents(
 
 @router.get("/batches", response_model=Page[records.Batch])
 @needs(Role.VIEWER)
-def batches(client: ClientDep, paging: Paging, state: str | None = None) -> Response:
+def batches(client: ClientDep, paging: Paging, state: Word = None) -> Response:
     """The batches, or those in one state."""
     return JsonResponse(paging.of(client.batches(state)))
 
@@ -208,7 +222,7 @@ async def batch(client: ClientDep, batch_id: Segment, wait: Wait = 0) -> Respons
 
 @router.get("/batches/{batch_id}/items", response_model=Page[records.BatchItem])
 @needs(Role.VIEWER)
-def batch_items(client: ClientDep, batch_id: Segment, paging: Paging, state: str | None = None) -> Response:
+def batch_items(client: ClientDep, batch_id: Segment, paging: Paging, state: Word = None) -> Response:
     """A batch's items, or those in one state, each with the reason why it has failed."""
     return JsonResponse(paging.of(client.batch_items(batch_id, state)))
 
@@ -239,6 +253,15 @@ def tokens(client: ClientDep, paging: Paging) -> Response:
 def processes(client: ClientDep, paging: Paging) -> Response:
     """The latest version of each deployed process."""
     return JsonResponse(paging.of(client.processes()))
+
+
+@router.get("/processes/{process_id}/durations", response_model=Page[records.ElementDuration])
+@needs(Role.VIEWER)
+def durations(
+    client: ClientDep, process_id: Segment, version: int | None = None, newest: int | None = None
+) -> Response:
+    """How many seconds each element takes: over all the process's instances, or that many `newest`."""
+    return JsonResponse(Page(client.durations(process_id, version=version, newest=newest), None))
 
 
 @router.get("/processes/{process_id}/model", response_class=Response, responses={200: {"content": {"text/xml": {}}}})

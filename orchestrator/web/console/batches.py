@@ -1,5 +1,7 @@
 """Watching and stopping batches."""
 
+from typing import Any, cast
+
 from fastapi import APIRouter, Response
 
 from orchestrator.identity import Role
@@ -14,7 +16,7 @@ router = APIRouter()
 @router.get("/batches")
 @needs(Role.VIEWER)
 def batches(view: ViewDep) -> Response:
-    page = view.page_of(lambda: view.backend.client.batches(view.query.get("state")), newest_first=True)
+    page = view.page_of(lambda: view.backend.client.batches(**view.filters("state")), newest_first=True)
     return view.show("batches.html", page=page, states=list(BatchState))
 
 
@@ -30,7 +32,7 @@ def page(view: ViewDep) -> Response:
         noun=KINDS[batch.operation].noun if batch.operation in KINDS else "item",
         item_state=state,
         item_states=list(ItemState),
-        page=view.page_of(lambda: client.batch_items(batch.id, state), newest_first=False),
+        page=view.page_of(lambda: client.batch_items(batch.id, cast(Any, state)), newest_first=False),
     )
 
 

@@ -55,6 +55,14 @@ def words(code: str) -> str:
     return code.replace("_", " ")
 
 
+def brief(seconds: float) -> str:
+    """A length of time in few characters, for a table or a diagram."""
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)):
+        if seconds >= size:
+            return f"{seconds / size:,.1f}".removesuffix(".0") + f" {unit}"
+    return f"{seconds * 1000:.0f} ms"
+
+
 def number(count: int) -> str:
     return f"{count:,}"
 
@@ -76,4 +84,4 @@ def _time(at: datetime, zone: ZoneInfo, text: str) -> Markup:
     return Markup('<time datetime="{}" title="{}">{}</time>').format(at.isoformat(), full, text)
 
 
-FILTERS = (exact, short, clipped, json, words, number, moment, ago, spoken, local_time)
+FILTERS = (exact, short, clipped, json, words, brief, number, moment, ago, spoken, local_time)

@@ -20,11 +20,17 @@ router = APIRouter()
 @needs(Role.VIEWER)
 def instances(view: ViewDep) -> Response:
     client, filters = view.backend.client, view.filters("process_id", "version", "state", "business_key")
+    filters |= view.filters("outcome", "key", "where")
     given = view.filters("suspended")
     suspended = {"yes": True, "no": False}.get(given["suspended"], given["suspended"])
     page = view.page_of(lambda: client.instances(**filters, suspended=suspended), newest_first=True)
     repairs = bulk.offered(view, filters | given)
-    if repairs and suspended is None and (process_id := filters["process_id"]):
+    if (
+        repairs
+        and suspended is None
+        and not (filters["key"] or filters["where"])
+        and (process_id := filters["process_id"])
+    ):
         versions = {"from": filters["version"] or min((each.version for each in page.items), default=None)}
         migration = link("/migration", id=process_id, **versions, business_key=filters["business_key"])
         repairs.insert(0, ("Migrate instances", migration))

@@ -12,6 +12,7 @@ from orchestrator.client import Client
 from orchestrator.errors import NotFound
 from orchestrator.identity import Role
 from orchestrator.models.queries.statistics import MOST, Pile
+from orchestrator.search import instances as instances_with
 from orchestrator.service.diagnostics.health import ENGINE_TIMEOUT
 from orchestrator.web.access.roles import needs
 from orchestrator.web.console.formatting import link
@@ -22,10 +23,12 @@ T = TypeVar("T")
 router = APIRouter()
 
 PREVIEW_SIZE = 6
-MISSED = ("ambiguous", "failed", "rejected", "expired")
+MISSED: tuple[records.MessageState, ...] = ("ambiguous", "failed", "rejected", "expired")
 
 
-def newest_messages(client: Client, states: tuple[str, ...], name: str | None = None) -> list[records.Message]:
+def newest_messages(
+    client: Client, states: tuple[records.MessageState, ...], name: str | None = None
+) -> list[records.Message]:
     pages = [client.messages(name, state).page(None, PREVIEW_SIZE, newest_first=True) for state in states]
     found = [each for page in pages for each in page.items]
     return sorted(found, key=lambda each: each.accepted_at, reverse=True)[:PREVIEW_SIZE]
@@ -57,13 +60,14 @@ def search(view: ViewDep) -> Response:
     client, typed = view.backend.client, view.query.get("q", "")
     if not (text := typed.strip()):
         return RedirectResponse("/", 303)
-    instances = (
-        _one(client.instance, text)
-        + client.instances(business_key=text).page(None, PREVIEW_SIZE, newest_first=True).items
-    )
+    instances = _one(client.instance, text) + instances_with(client, text, PREVIEW_SIZE)
     instances = list({each.id: each for each in instances}.values())
     messages = _one(client.message, text)
     waiters = client.waiters(key=text).page(None, PREVIEW_SIZE).items
+    keyed = client.messages(key=text).page(None, PREVIEW_SIZE, newest_first=True).items
+    missed = [each for each in keyed if each.state != "delivered"]  # An instance's page shows those that it has had.
+    waiters = [] if len(instances) == 1 and {each.instance_id for each in waiters} == {instances[0].id} else waiters
+    messages = list({each.id: each for each in messages + (missed if len(instances) == 1 else keyed)}.values())
     if len(instances) + len(messages) == 1 and not waiters:
         return RedirectResponse(link("/instance" if instances else "/message", id=(instances or messages)[0].id), 303)
     return view.show("search.html", text=text, instances=instances, messages=messages, waiters=waiters)

@@ -37,7 +37,7 @@ def test_why_tells_an_instance_from_a_message(cli, box):
     assert 'at each, iteration 2\n  Waits for message "confirm" with key "b"' in cli("why", "same")
     box.send("paid", message_id="same")
     assert (cli.json("why", "same")["state"], cli.json("why", "same", "--instance")["state"]) == ("held", "active")
-    assert cli.refusal("why", "other") == 'There is no message or instance "other".'
+    assert cli.refusal("why", "other") == 'There is no message or instance "other", and none has that key.'
 
 
 def test_empty_text_takes_a_key_away_from_the_copy(cli, box):

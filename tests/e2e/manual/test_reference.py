@@ -4,12 +4,14 @@ import ast
 import inspect
 import re
 from dataclasses import MISSING, fields, is_dataclass
+from typing import get_args
 
 import pytest
 
 import orchestrator
 from orchestrator import Client, records
 from orchestrator.engine.state.entities import Code, InstanceState, Kind
+from orchestrator.models.batches.batches import BatchState, ItemState
 from orchestrator.models.messages.messages import State
 from orchestrator.settings import Limits, Settings, variable_name
 from tests.e2e.manual.pages import ROOT
@@ -46,6 +48,12 @@ def test_every_record_is_listed_with_its_fields():
 def test_every_state_and_kind_is_listed(record, words):
     [sentence] = re.findall(rf"^\| `{record}` \|.*?\| `\w+` is (.*?)\.", section("api.md", "Records"), re.M)
     assert set(re.findall(r"`(\w+)`", sentence)) == set(words)
+
+
+def test_the_typed_words_are_those_that_are_stored():
+    typed = ("InstanceState", "WaiterKind", "MessageState", "IncidentCode", "BatchState", "BatchItemState")
+    stored = (InstanceState, Kind, State, Code, BatchState, ItemState)
+    assert [set(get_args(getattr(records, name))) for name in typed] == list(map(set, stored))
 
 
 def events_given_to(function, position):

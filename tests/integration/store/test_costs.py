@@ -343,7 +343,8 @@ def test_a_large_variable_is_stored_once_and_read_only_by_those_who_name_it(data
         event.listen(stack._store.engine, "before_cursor_execute", lambda *arguments: statements.append(arguments[2]))
         stack.work()
         assert {each.attempt for each in stack.waiters()} == {1}
-        assert sum("orchestrator_blobs.value" in each for each in statements) == 2  # The listing's two pages.
+        reads = ("SELECT orchestrator_blobs.value", "SELECT tree, id, value")  # Of one blob, and of a page's.
+        assert sum(each.startswith(reads) for each in statements) == 2  # The listing's two pages.
 
         def stored():
             with stack._store.engine.connect() as connection:

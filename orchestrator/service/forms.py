@@ -13,7 +13,8 @@ from orchestrator.expressions import Environment
 from orchestrator.forms.definitions import Form
 from orchestrator.forms.filling import fill
 from orchestrator.forms.templates import as_text, value_of
-from orchestrator.identity import Identity
+from orchestrator.forms.validation import is_empty
+from orchestrator.identity import Identity, Role
 from orchestrator.models.instances import trees
 from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.messages.addresses import parse_public_id
@@ -51,14 +52,29 @@ def open_task(tx: Transaction, waiter_id: str, identity: Identity | None) -> Ope
     return OpenTask(record, plain_form(process, _node(tree, waiter), record.variables or {}), is_plain=True)
 
 
-def task_result(tx: Transaction, tree: StoredTree, waiter: Waiter, answers: Document) -> Document:
-    """What completing a job or user task with these answers writes. Raises `InvalidForm`."""
-    if waiter.kind is not Kind.USER_TASK or (form := _task_form(tx, tree, waiter)) is None:
+def task_result(
+    tx: Transaction, tree: StoredTree, waiter: Waiter, answers: Document, identity: Identity | None
+) -> Document:
+    """What completing a job or user task with these answers writes. Raises `InvalidForm`.
+
+    Without a form, a worker has the plain fields. Whoever may set variables anyway may write any.
+    """
+    if waiter.kind is not Kind.USER_TASK:
         return answers
-    result = fill(form, Variables(tree, tree.track(waiter.track)), answers, environment_of(tx)).valid_result()
+    own, variables = _task_form(tx, tree, waiter), Variables(tree, tree.track(waiter.track))
+    if own is None and (identity is None or identity.has(Role.OPERATOR)):
+        return answers
+    form = own or plain_form(tree.instance(waiter.instance).deployed.process, _node(tree, waiter), variables)
+    result = fill(form, variables, answers, environment_of(tx)).valid_result()
+    result = result if own else without_blanks(result)
     if ignored := sorted(answers.keys() - result.keys()):
         log.warning('Form "%s" has no open field for %s, so that was not written.', form.id, ascii(ignored)[:200])
     return values.checked(result, "The form's result", tx.settings.limits)
+
+
+def without_blanks(result: Document) -> Document:
+    """A plain field may stand for a variable that something else gives later."""
+    return {name: value for name, value in result.items() if not is_empty(value)}
 
 
 def start_event(deployed: DeployedProcess) -> StartEvent | None:

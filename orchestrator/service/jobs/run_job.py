@@ -89,7 +89,7 @@ def report_from_outside(
         if answers is None:
             work.step(tree, lambda run: report(run, waiter))
         else:
-            result = forms.task_result(work.tx, tree, waiter, answers)
+            result = forms.task_result(work.tx, tree, waiter, answers, dispatcher.identity)
             work.step(tree, partial(jobs.complete, waiter=waiter, result=result))
 
     dispatcher.on_tree(place[0], apply, missing, partial(ordering.before_result, waiter_id=place[1], from_outside=True))

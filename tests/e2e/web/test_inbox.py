@@ -112,6 +112,21 @@ def test_a_task_without_a_form_asks_for_what_the_model_reads_next(shop, http):
     assert [each.name for each in shop.tasks()] == ["Next"]
 
 
+def test_the_api_holds_a_worker_to_the_plain_fields_but_not_an_operator(shop, http):
+    model = Process("plain")
+    model.user_task("Decide", assignee="ann")
+    with model.if_("approved and amount > 5"):
+        model.user_task("Pay")
+    shop.deploy(model.to_bpmn())
+    for name, role, amount in [("ann", "worker", 9), ("bob", "operator", 900)]:
+        task, headers = opened(shop, "plain", {"amount": 9}), bearer(shop.create_token(name, role).token)
+        url = f"/api/waiters/{task.id}/complete"
+        if role == "worker":
+            assert http.post(url, json={"approved": "maybe"}, headers=headers).status_code == 400
+        assert http.post(url, json={"approved": True, "amount": 900}, headers=headers).is_success
+        assert shop.instance(task.instance_id).variables == {"approved": True, "amount": amount}
+
+
 def test_a_task_with_output_mappings_asks_for_their_sources(shop, http):
     task = node("userTask", "ask", xml("documentation", "Call <them>."), outputs={"result": "=answer"})
     shop.deploy(bpmn(process("mapped", row(task))))

@@ -7,12 +7,10 @@ from fastapi import APIRouter, Response
 from fastapi.responses import RedirectResponse
 
 from orchestrator.errors import Forbidden, InvalidInput, NotFound
-from orchestrator.forms.validation import is_empty
 from orchestrator.identity import ANONYMOUS, Role
 from orchestrator.models.access import audit
 from orchestrator.queries import tasks_offered_to
 from orchestrator.service import forms
-from orchestrator.values import Document
 from orchestrator.web.access.roles import needs
 from orchestrator.web.console.formatting import link
 from orchestrator.web.console.inbox.answers import Sent
@@ -67,7 +65,7 @@ def _act(view: View, opened: forms.OpenTask, form: FillingIn) -> str | None:
     if action == "complete":
         result = form.result()
         answers = {name: value for name, value in form.answers.items() if name in result}
-        client.complete(view.id, _without_blanks(result) if opened.is_plain else answers)
+        client.complete(view.id, forms.without_blanks(result) if opened.is_plain else answers)
         return link("/inbox", done=action)
     if action == "claim":
         client.claim(view.id, person.name)
@@ -82,11 +80,6 @@ def _act(view: View, opened: forms.OpenTask, form: FillingIn) -> str | None:
     else:
         raise InvalidInput("The form names no action that this page has.")
     return view.url(done=action)
-
-
-def _without_blanks(result: Document) -> Document:
-    """A plain field may stand for a variable that something else gives later."""
-    return {name: value for name, value in result.items() if not is_empty(value)}
 
 
 def _open(view: View) -> forms.OpenTask | None:

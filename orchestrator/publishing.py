@@ -144,7 +144,7 @@ class Publisher:
             routing_key=placement.routing_key,
             serializer=self._serializer,
             delivery_mode=2,
-            priority=placement.priority or 0,
+            priority=placement.priority_on(self._template.get_transport_cls().driver_type),
             correlation_id=task_id,
             headers={"lang": "py", "task": TASK_NAMES[type(wakeup)], "id": task_id, INTERNAL_HEADER: True},
         )
@@ -158,5 +158,7 @@ class Publisher:
                 return Placement.of_route(wakeup.route)
             if self._place:
                 return self._place(job_type, options)
-            return Placement(options.get("queue", JOB_QUEUE), priority=options.get("priority"))
+            return Placement(
+                options.get("queue", JOB_QUEUE), priority=options.get("priority"), level=options.get("level")
+            )
         return self._place(job_type) if self._place else Placement()

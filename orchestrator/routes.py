@@ -4,6 +4,7 @@ A message has no arguments, so a job whose router function looks at them goes to
 loads them, asks the router, and publishes the job again with the answer as its `route`.
 
 In a canvas, the options of a job's signature come before all that. Its `route` is at first a JSON object of them.
+A priority from a BPMN file travels there too, as a `level` from 0 to 9, and counts if nothing else gives a priority.
 """
 
 import json
@@ -30,7 +31,9 @@ _SIGNATURE_OPTIONS: dict[str, Any] = {
     **dict.fromkeys(("queue", "exchange", "exchange_type", "routing_key"), str),
     **dict.fromkeys(_TIME_LIMITS, int | float),
     "priority": int,
+    "level": int,
 }
+_TOP_LEVEL = 9
 _WILDCARDS = {"*": r"\.[^.]*", "#": r"(?:\.[^.]*)*"}  # One word, and any number of words.
 
 
@@ -42,17 +45,24 @@ class Placement:
     exchange: Exchange | None = None
     priority: int | None = None
     needs_arguments: bool = False  # This is only where the job is routed.
+    level: int | None = None
+
+    def priority_on(self, driver_type: str) -> int:
+        """Redis serves the lowest number first, and the other brokers the highest."""
+        if self.priority is not None or self.level is None:
+            return self.priority or 0
+        return _TOP_LEVEL - self.level if driver_type == "redis" else self.level
 
     def as_route(self, before: str | None = None) -> str:
         """It keeps the time limits of the route `before` it."""
         exchange = self.exchange and {name: getattr(self.exchange, name) for name in _EXCHANGE_FIELDS}
-        limits = time_limits_in(before)
-        return json.dumps([self.routing_key, exchange, self.priority, *(limits if any(limits) else ())])
+        rest = [*time_limits_in(before), self.level]
+        return json.dumps([self.routing_key, exchange, self.priority, *(rest if rest != [None] * 3 else ())])
 
     @classmethod
     def of_route(cls, route: str) -> "Placement":
-        routing_key, exchange, priority, *_ = json.loads(route)
-        return cls(routing_key, exchange and Exchange(**exchange), priority)
+        routing_key, exchange, priority, *rest = json.loads(route)
+        return cls(routing_key, exchange and Exchange(**exchange), priority, level=next(iter(rest[2:]), None))
 
 
 def options_in(route: str | None) -> dict[str, Any] | None:
@@ -67,7 +77,7 @@ def time_limits_in(route: str | None) -> list[float | None]:
     """The hard and the soft one of a job's signature."""
     if (options := options_in(route)) is not None:
         return [options.get(name) for name in _TIME_LIMITS]
-    return (json.loads(route)[3:] if route else None) or [None, None]
+    return (json.loads(route)[3:5] if route else None) or [None, None]
 
 
 def time_limits_of(task: Any, route: str | None) -> list[float | None]:
@@ -103,7 +113,7 @@ class Routes:
         try:
             return self.placement_for(job_type, _Unknown(), _Unknown(), options)
         except _ArgumentsNeeded:
-            return Placement(needs_arguments=True)
+            return Placement(needs_arguments=True, level=(options or {}).get("level"))
 
     def placement_for(
         self, job_type: str, args: object, kwargs: object, options: dict[str, Any] | None = None
@@ -113,7 +123,7 @@ class Routes:
         route = self._route(job_type, task, args, kwargs) | own
         if options:  # A signature's queue is not mixed with the task's exchange or routing key.
             route = ({"priority": route.get("priority")} if "queue" in options else route) | options
-        return Placement(*self._destination(route), priority=route.get("priority"))
+        return Placement(*self._destination(route), priority=route.get("priority"), level=(options or {}).get("level"))
 
     def fixed(self, job_type: str) -> Placement | None:
         """The placement, unless a router function has a say in it. That might answer differently each time."""

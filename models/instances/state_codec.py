@@ -196,6 +196,7 @@ TRACK = StateCodec(
         "listeners": {
             "running": Key("!listening"),
             "done": _tuple("!listened"),
+            "assignments": _tuple("!assignments"),
             "has_caught": Key("!has_caught"),
             "assignee": Key("!assignee"),
             "users": _tuple("!users"),

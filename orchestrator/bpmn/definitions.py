@@ -188,6 +188,7 @@ class JobDefinition:
     signature: SignatureCall | None = None
     retry_cycle: Expression | None = None  # Such as R3/PT10M. It gives the pauses, and by default the attempts.
     exception_codes: Mapping[str, str] = field(default_factory=dict)  # The error that each exception class stands for.
+    priority: Expression | None = None  # Any whole number. A higher one goes first.
 
     @property
     def states_attempts(self) -> bool:

@@ -42,6 +42,8 @@ def _counts_as_shown(counts: Mapping[str, int], elements: Elements, shown: Colle
     gathered: Counter[str] = Counter()
     for element_id, count in counts.items():
         element = elements.find(element_id)
+        if element is None:  # A listener, such as `approve:start:1`, is shown on its element.
+            element = elements.find(element_id.rsplit(":", 2)[0])
         while element is not None and element not in shown:
             element = element.getparent()
         if element is not None and count > 0:

@@ -63,6 +63,7 @@ OF_TRACK = {
     "!listening": "start",
     "!listened": ["start"],
     "!has_caught": True,
+    "!assignments": ["clerk", ""],
     "!assignee": "clerk",
     "!users": ["clerk"],
     "!groups": ["accounting"],

@@ -43,7 +43,7 @@ def job_of(tag: Tag, definition: Tag | None = None, headers: Mapping[str, str] |
     return JobDefinition(
         type=named,
         attempts=attempts_in(tag, zeebe.get("retries") if (zeebe := tag.zeebe("taskDefinition")) else ""),
-        retry_cycle=_retry_cycle(tag),
+        retry_cycle=retry_cycle_of(tag),
         exception_codes=_exception_codes(tag),
         headers={**(headers or {}), **headers_of(tag)},
         result_variable=whole_result_variable(tag) or next(filter(None, map(result_variable_of, tags)), None),
@@ -122,7 +122,7 @@ def attempts_in(tag: Tag, text: str) -> Expression | None:
     return None if count is None else constant(max(count, 1))
 
 
-def _retry_cycle(tag: Tag) -> Expression | None:
+def retry_cycle_of(tag: Tag) -> Expression | None:
     """That of a loop is for its iterations."""
     holders = [*tag.children("multiInstanceLoopCharacteristics"), tag]
     cycles = [each for holder in holders for each in holder.extensions(CLASSIC_PREFIXES, "failedJobRetryTimeCycle")]

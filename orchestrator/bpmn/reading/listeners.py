@@ -13,22 +13,29 @@ from typing import Any, NamedTuple, TypeVar
 from orchestrator.bpmn.definitions import (
     Activity,
     CallActivity,
+    Cancel,
+    CatchEvent,
     ComplexGateway,
+    EndEvent,
+    Error,
+    Escalation,
     EventGateway,
     Flow,
     InclusiveGateway,
     JobDefinition,
     JobTask,
+    Link,
     Node,
     Phase,
     Process,
     ScriptTask,
+    ThrowEvent,
     UserTask,
     phase_of_flow,
 )
 from orchestrator.bpmn.quoting import quoted
 from orchestrator.bpmn.reading.formulas import NULL, expression, is_own_language, without_java
-from orchestrator.bpmn.reading.jobs import attempts_in, declared_type, job_type
+from orchestrator.bpmn.reading.jobs import attempts_in, declared_type, job_type, retry_cycle_of
 from orchestrator.bpmn.reading.layout import Layout
 from orchestrator.bpmn.reading.mappings import foreign_script, injected_fields
 from orchestrator.bpmn.reading.tags import CLASSIC_PREFIXES, ZEEBE, Tag
@@ -70,16 +77,25 @@ def _of_element(tag: Tag, owner: Node | Process) -> Iterator[_Listener]:
     maps_later = (
         tag.source.is_classic and isinstance(owner, Node) and owner.outputs and not isinstance(owner, CallActivity)
     )
-    for listener, event in _declared(tag, "executionListener"):
+    end = Phase.START if _leaves_by_its_throw(owner) else Phase.RESULT if maps_later else Phase.END
+    for listener, event in sorted(_declared(tag, "executionListener"), key=lambda each: each[1] == "end"):
         if event == "start":
             yield _Listener(Phase.START, event, listener, _is_zeebe(listener) and isinstance(owner, Activity))
+        elif isinstance(owner, EventGateway):
+            _pass_over(listener, event, "start")
         elif event == "end":
-            yield _Listener(Phase.RESULT if maps_later else Phase.END, event, listener)
+            yield _Listener(end, event, listener)
         else:
             _pass_over(listener, event, "start or end")
     for parameter in (each for holder in parameters for each in holder.parts(CLASSIC_PREFIXES, "outputParameter")):
         if foreign_script(parameter):
             yield _Listener(Phase.END, "output", parameter, False, parameter.get("name"))
+
+
+def _leaves_by_its_throw(owner: Node | Process) -> bool:
+    """Such an event may never complete, so its end listeners run before it throws."""
+    kinds = (Error, Cancel, Link, Escalation) if isinstance(owner, EndEvent) else (Link,)
+    return isinstance(owner, ThrowEvent) and any(isinstance(each, kinds) for each in owner.events)
 
 
 def _of_task(tag: Tag) -> Iterator[_Listener]:
@@ -88,7 +104,6 @@ def _of_task(tag: Tag) -> Iterator[_Listener]:
         if event in ("create", "complete"):
             yield _Listener(Phase.OFFER if event == "create" else Phase.RESULT, event, listener)
         elif event == "assignment":
-            listener.warn("its assignment listener runs only if the task has an assignee when it is created.")
             yield _Listener(Phase.ASSIGNED, event, listener)
         else:
             _pass_over(listener, event, "create, assignment or complete")
@@ -121,10 +136,32 @@ def _pass_over(listener: Tag, event: str, known: str) -> None:
 
 
 def _warn_of_interruptions(layout: Layout, node: Node, found: list[_Listener]) -> None:
-    guards = [layout.nodes[each] for each in layout.boundaries[node.id]]
-    interruptible = any(each.flag("cancelActivity", default=True) for each in guards)
-    if interruptible and any(each.event == "end" and not _is_zeebe(each.tag) for each in found):
-        layout.nodes[node.id].warn("its end listener does not run if a boundary event interrupts it. Add one to that.")
+    waits = isinstance(node, Activity | CatchEvent)
+    has_end = any(each.event == "end" and not _is_zeebe(each.tag) for each in found)
+    if waits and has_end and (cause := next(_interrupters(layout, node.id), None)):
+        layout.nodes[node.id].warn(f"its end listener does not run if {cause.label} interrupts it. Add one to that.")
+
+
+def _interrupters(layout: Layout, node_id: str | None) -> Iterator[Tag]:
+    """The events that can cancel an element, or a scope around it."""
+    while node_id:
+        guards = (layout.nodes[each] for each in layout.boundaries[node_id])
+        yield from (
+            each
+            for each in guards
+            if each.flag("cancelActivity", default=True) and not each.child("compensateEventDefinition")
+        )
+        for other in layout.members[layout.scope_of[node_id]]:
+            if other.child("terminateEventDefinition"):
+                yield other
+            elif other.id != node_id and other.flag("triggeredByEvent"):
+                starts = other.children("startEvent")
+                if any(
+                    each.flag("isInterrupting", default=True) and not each.child("compensateEventDefinition")
+                    for each in starts
+                ):
+                    yield other
+        node_id = layout.scope_of[node_id]
 
 
 def _attach(owner: Owner, found: list[_Listener], added: dict[str, Node]) -> Owner:
@@ -172,6 +209,7 @@ def _node(node_id: str, listener: _Listener, owner: Node | Process) -> Node:
     job = JobDefinition(
         type=job_type(tag, declared or node_id),
         attempts=attempts_in(tag, tag.get("retries")),
+        retry_cycle=retry_cycle_of(tag.at(tag.owner)),
         headers={name: value for name, value in (headers | {"expression": tag.get("expression")}).items() if value},
         result_variable=listener.result_variable,
     )

@@ -13,6 +13,7 @@ from orchestrator.bpmn.reading.formulas import NULL
 from orchestrator.bpmn.reading.layout import TASKS, Layout, layout_of
 from orchestrator.bpmn.reading.listeners import with_listeners
 from orchestrator.bpmn.reading.mappings import variable_name
+from orchestrator.bpmn.reading.priorities import with_priorities
 from orchestrator.bpmn.reading.starts import contents_of, entries_of
 from orchestrator.bpmn.reading.tags import ORCH, Tag
 from orchestrator.bpmn.reading.unexecuted import report_unexecuted
@@ -60,7 +61,7 @@ def read_process(tag: Tag, correlation: Correlation, associations: dict[str, lis
         initiator=variable_name(tag, "its initiator", next(filter(None, initiators), "")),
     )
 
-    process = with_listeners(process, layout)
+    process = with_priorities(with_listeners(process, layout), layout)
     messages = (event for node in nodes.values() for event in events_of(node) if isinstance(event, Message))
     tag.source.problems += correlation.problems_with(dict.fromkeys(message.name.literal or "" for message in messages))
     for owner in (tag, *layout.nodes.values(), *layout.flow_tags, *tag.source.followed.values()):

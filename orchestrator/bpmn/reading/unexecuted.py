@@ -24,13 +24,13 @@ _HARMLESS = frozenset(
 _FORMS_OF_START = frozenset({"formKey", "formRef", "formDefinition"})
 _LISTENER = "Model its work as a service task."
 _FORM = "Only a user task or a plain start event has a form, and only one."
-_PRIORITY = "Use Celery's queues to put some work first."
+_PRIORITY = "Only a user task has that. Give a job priority to other elements."
 _ACCESS = "Check permissions in your application."
 _REMEDIES = {
     **dict.fromkeys(("executionListener", "executionListeners", "taskListener", "taskListeners"), _LISTENER),
     **dict.fromkeys(("eventListener", "preScript", "postScript", "onEntry-script", "onExit-script"), _LISTENER),
     **dict.fromkeys(("formData", "formProperty", "formHandlerClass"), _FORM),
-    **dict.fromkeys(("jobPriority", "taskPriority", "priority", "priorityDefinition"), _PRIORITY),
+    **dict.fromkeys(("priority", "priorityDefinition"), _PRIORITY),
     **dict.fromkeys(("candidateStarterUsers", "candidateStarterGroups", "potentialStarter"), _ACCESS),
     "variableEvents": "Any change of its variables is looked at.",
     "errorEventDefinition": "Raise BpmnError in the job.",

@@ -44,9 +44,9 @@ def _apply(run: Run, track: Track, script: Expression, effects: list[Effect]) ->
             state.users = tuple(dict.fromkeys((*state.users, person)))
         else:
             state.groups = tuple(dict.fromkeys((*state.groups, person)))
-    if track is not owner:
+    if track is not owner and state != owner.state.listeners:
         owner.state.listeners = state
-        listeners.show_task(run, track)
+        listeners.update_task(run, track)
     # In Camunda 7, an element with no frame of its own shares that of its scope.
     has_frame = owner.role is not Role.FLOW or run.contents(owner) or run.node(owner).inputs
     holder = owner if has_frame else run.scope(owner)

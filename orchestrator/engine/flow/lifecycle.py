@@ -8,7 +8,16 @@ do is skipped. At a loop, the track goes ENTER → ARM → LOOP, and each iterat
 An element's listeners run before ARM, COMPLETE and LEAVE, and a flow's before ENTER.
 """
 
-from orchestrator.bpmn.definitions import Activity, BoundaryEvent, Node, Phase, StartEvent, SubProcess, phase_of_flow
+from orchestrator.bpmn.definitions import (
+    Activity,
+    BoundaryEvent,
+    Node,
+    Phase,
+    ReceiveTask,
+    StartEvent,
+    SubProcess,
+    phase_of_flow,
+)
 from orchestrator.engine import evaluation
 from orchestrator.engine.agenda import Lane, Verb
 from orchestrator.engine.elements import behaviour_of
@@ -172,7 +181,8 @@ def complete(run: Run, track: Track, mapped: bool = True) -> None:
 
 def _waits_for_listeners(run: Run, track: Track, node: Node) -> bool:
     """An event that was triggered has not been through ARM, so its start listeners run now."""
-    if not isinstance(node, Activity) and listeners.begin(run, track, Phase.START):
+    catches = isinstance(node, ReceiveTask) or not isinstance(node, Activity)
+    if track.state.listeners.assignments or (catches and listeners.begin(run, track, Phase.START)):
         track.state.listeners.has_caught = True
         return True
     if not listeners.are_due(run, track, Phase.RESULT):

@@ -1,7 +1,7 @@
 """Cancelling tracks, innermost first, a page at a time."""
 
 from orchestrator.engine.agenda import Verb
-from orchestrator.engine.flow import compensation, loops, unwinding
+from orchestrator.engine.flow import compensation, listeners, loops, unwinding
 from orchestrator.engine.flow.joins import forget
 from orchestrator.engine.run import Run
 from orchestrator.engine.state import instances, waiters
@@ -41,6 +41,7 @@ def terminate(run: Run, track: Track, by: str) -> None:
         return
     compensation.remember_begun_job(run, track)
     forget(run, track)
+    listeners.forget(run, track)
     waiters.settle(run, track, by)
     run.finished(track, "cancelled", by)
     if track.role is Role.PROCESS:

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from orchestrator.bpmn.definitions import Activity, MultiInstance, Node, SubProcess, is_plain_scope, scopes_around
 from orchestrator.engine.agenda import Verb
+from orchestrator.engine.flow import listeners
 from orchestrator.engine.migration import undos, waits
 from orchestrator.engine.migration.context import Context
 from orchestrator.engine.migration.counterparts import Counterparts
@@ -110,6 +111,7 @@ class Migration:
             if (new := self._counterpart(run, track, old)) is None:
                 return False
             self._rename(run, track, old, new)
+            listeners.pass_start(run, track)
             if track.role is not Role.BOUNDARY_PATH and waits.has_evaluated_inputs(run, track, incidents):
                 new_inputs = self._update_inputs(track, old, new)
         else:

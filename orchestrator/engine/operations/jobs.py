@@ -4,6 +4,7 @@ A worker claims a job for one attempt and holds a lease on it. The attempt's num
 has run out or the job is cancelled, that result changes nothing.
 """
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -46,6 +47,7 @@ DEFAULT_ATTEMPTS = 3
 FIRST_BACKOFF = timedelta(seconds=2)
 LONGEST_BACKOFF = timedelta(minutes=30)
 LONGEST_PAUSE = timedelta(days=365_000)  # That a task can ask for. A date must be able to hold its end.
+PRIORITY_LEVELS = (0, 1, 5, 10, 25, 50, 75, 100, 1000)  # The least priority of each level from 1 to 9.
 GRACE = 1 / 3  # Of a lease. Longer than the time between two renewals.
 
 
@@ -55,7 +57,7 @@ def open_job(run: Run, track: Track, job: JobDefinition) -> None:
     if waiter.name.startswith(RESERVED_PREFIXES):
         raise evaluation.failure(job.type, "names a task of Celery or of the engine itself, which cannot be a job.")
     waiter.state.job.attempts = attempts_of(run, track, job)
-    waiter.state.job.route = _route(run, track, job.signature) if job.signature else None
+    waiter.state.job.route = _route(run, track, job.signature) if job.signature else _level(run, track, job.priority)
     waiter.state.job.repeats, track.state.work.repeats = track.state.work.repeats, None
     compensation.job_opened(track, identity(waiter))
     waiters.add(run, track, waiter)
@@ -66,6 +68,16 @@ def _route(run: Run, track: Track, signature: SignatureCall) -> str | None:
     call = Variables(run.tree, track).get(signature.call)
     route = call.get("route") if isinstance(call, dict) else None
     return encode(route) if route and isinstance(route, dict) else None
+
+
+def _level(run: Run, track: Track, priority: Expression | None) -> str | None:
+    """A priority only orders jobs, so one that is no number stops nothing, and counts as 0."""
+    if priority is None:
+        return None
+    number = 0
+    with suppress(Fault, TypeError, ValueError):
+        number = int(evaluation.compute(run, track, priority).get())
+    return encode({"level": bisect_right(PRIORITY_LEVELS, number)})
 
 
 def attempts_of(run: Run, track: Track, job: JobDefinition) -> int:

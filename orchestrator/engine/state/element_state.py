@@ -162,6 +162,8 @@ class ListenersState:
     running: str | None = None  # The phase whose listeners the track waits for.
     done: tuple[str, ...] = ()  # The phases whose listeners have begun.
     has_caught: bool = False  # The element has its event already, so after its start listeners it completes.
+    # Whom an open user task was given to, while the listeners for that have yet to end. An empty name is a release.
+    assignments: tuple[str, ...] = ()
     # The people of a user task, while it has no waiter.
     assignee: str | None = None
     users: tuple[str, ...] = ()
@@ -269,7 +271,7 @@ class JobState:
     error: str | None = None  # Of the last failed attempt.
     grace_until: datetime | None = None  # The end of the extra time that a late lease renewal was given.
     repeats: JobIdentity | None = None  # The job whose idempotency key it has.
-    route: str | None = None  # The options of its signature that say where and how it runs, as a JSON object.
+    route: str | None = None  # Its signature's options for where and how it runs, or its priority's level, as JSON.
 
     @property
     def counted(self) -> int:

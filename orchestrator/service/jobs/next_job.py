@@ -79,7 +79,7 @@ class NextJobs:
             fits = min(self.batch_size(candidate), size or self.batch_size(candidate))
             if len(chosen) >= fits or tree.step or tree.suspended or job.id not in tree.waiters.loaded:
                 continue
-            if job.state.job.route:  # The options of its signature apply only to a message.
+            if job.state.job.route:  # Its priority and its signature's options apply only to a message.
                 continue
             if (handler := self._at_once(job.name or "")) and not _may_have_earlier_trigger(work, tree):
                 chosen.append((candidate, handler))

@@ -5,6 +5,8 @@ from datetime import timedelta
 import pytest
 
 from orchestrator import BpmnError, InvalidInput, check, current_job
+from orchestrator.diagrams import Marks, draw
+from orchestrator.instance_diagram import diagram_of
 from tests.behaviour.engine.observing import faults, finish, only, passed, run, state, variables, waiting
 from tests.conftest import NOW
 from tests.support import drawing as d
@@ -109,6 +111,41 @@ def test_a_listeners_error_reaches_its_elements_boundary_event(lite):
     assert waiting(lite) == ["after_no"]
 
 
+def test_a_cancelled_start_listener_does_not_begin_its_scope(lite):
+    def refuse():
+        raise BpmnError("NO")
+
+    listener = '<extensionElements><c:executionListener event="start" class="Guard"/></extensionElements>'
+    start = task("startEvent", "s", content="<errorEventDefinition/>")
+    cancelled = started(lite, listener, row(user("u")), task("subProcess", "on", "", start, triggeredByEvent="true"))
+    lite.cancel(cancelled, compensate=True)
+    lite.handlers["Guard"] = refuse
+    assert (state(lite, cancelled), state(lite, lite.start("p"))) == ("cancelled", "completed")
+
+
+def test_a_listener_follows_its_elements_retry_cycle_and_its_incident_is_drawn_there(lite):
+    times = []
+    lite.handlers["Audit"] = lambda: times.append(lite.now - NOW) or 1 / 0
+    cycle = "<c:failedJobRetryTimeCycle>R2/PT10M</c:failedJobRetryTimeCycle>"
+    instance = started(lite, row(user("u", cycle + '<c:executionListener event="start" class="Audit"/>')))
+    lite.advance("PT1H")
+    assert times == [timedelta(), timedelta(minutes=10)]
+    marks = Marks(visited={"start", "u"}, incidents={"u": 1})
+    assert diagram_of(lite, lite.instance(instance)) == draw(lite.model("p"), process_id="p", marks=marks)
+
+
+def test_a_start_listener_that_a_migration_adds_to_a_wait_does_not_run_after_its_event(lite):
+    def model(listeners):
+        timer = "<timerEventDefinition><timeDuration>PT1M</timeDuration></timerEventDefinition>"
+        return row(task("intermediateCatchEvent", "w", listeners, timer))
+
+    instance = started(lite, model(""))
+    lite.deploy(file(model(around("w"))))
+    lite.migrate(instance)
+    lite.advance("PT1M")
+    assert variables(lite, instance)["log"] == " )w"
+
+
 def test_task_listeners_set_and_read_its_people(lite):
     listeners = (
         """<c:taskListener event="create" expression="${task.setAssignee(boss)}${task.addCandidateGroup('audit')}"/>"""
@@ -121,6 +158,66 @@ def test_task_listeners_set_and_read_its_people(lite):
     assert (open_task.assignee, open_task.candidate_groups) == ("lead", ("sales", "audit"))
     lite.complete(open_task.id, {"ok": True})
     assert variables(lite, instance) == {"log": "", "boss": "lead", "told": "lead", "ok": True, "by": "lead"}
+
+
+def test_assignment_listeners_run_for_each_change_in_order_and_completion_waits_for_them(box):
+    listeners = '<c:taskListener event="assignment" class="Tell"/>' + noting("complete", "done", "taskListener")
+    instance = started(box, row(user("u", listeners)))
+    task_id = only(box.waiters()).id
+    box.claim(task_id, "ann")
+    box.release(task_id)
+    box.suspend(instance)
+    box.assign(task_id, "bob")
+    box.resume(instance)
+    box.complete(task_id, {"ok": True})
+    for assignee in ("ann", None, "bob"):
+        assert (only(box.waiters()).variables["task"]["assignee"], variables(box, instance)["log"]) == (assignee, "")
+        finish(box, "Tell")
+    assert (state(box, instance), variables(box, instance)) == ("completed", {"log": " done", "ok": True})
+
+
+def test_an_assignment_listener_can_pass_an_open_task_on(lite):
+    listener = """<c:taskListener event="assignment" expression="${task.setAssignee(deputy[task.assignee])}"/>"""
+    started(lite, row(user("u", listener)), deputy={"ann": "bob"})
+    lite.claim(task_id := only(lite.waiters()).id, "ann")
+    assert only(lite.tasks(assignee="bob")).id == task_id
+
+
+def test_elements_that_never_begin_or_never_complete_run_both_listeners(lite):
+    link = '<linkEventDefinition name="on"/>'
+    instance = started(
+        lite,
+        row(
+            '<eventBasedGateway id="g"/>',
+            task("receiveTask", "r", around("r"), messageRef="m"),
+            task("intermediateThrowEvent", "l", noting("end", ")l") + noting("start", "l("), link),
+        ),
+        chain(
+            task("intermediateCatchEvent", "on", content=link),
+            task("endEvent", "e", around("e"), '<errorEventDefinition errorRef="no"/>'),
+        ),
+        roots='<message id="m" name="go"/><error id="no" errorCode="NO"/>',
+    )
+    lite.send("go")
+    assert variables(lite, instance)["log"] == " r( )r l( )l e( )e"
+
+
+@pytest.mark.parametrize(
+    ("beside", "warns"),
+    [
+        (caught("b", "sub", "<errorEventDefinition/>"), True),
+        (chain("start", task("endEvent", "stop", content="<terminateEventDefinition/>")), True),
+        (
+            task("subProcess", "on", "", task("startEvent", "s", "", "<errorEventDefinition/>"), triggeredByEvent="1"),
+            True,
+        ),
+        (caught("b", "sub", "<escalationEventDefinition/>", interrupts="false"), False),
+    ],
+    ids=["boundary", "terminate", "event sub-process", "not interrupting"],
+)
+def test_check_warns_of_an_end_listener_that_an_outer_event_can_cut_off(beside, warns):
+    model = file(row(task("subProcess", "sub", content=row(user("u", around("u")), start="inner"))), beside)
+    assert any("end listener does not run" in each.message for each in check(model).problems) == warns
 
 
 def test_camunda_7_maps_outputs_after_its_end_listeners(lite):

@@ -222,7 +222,6 @@ def test_a_classic_error_catch_names_its_variables():
 
 NOT_EXECUTED = {
     '"timeout" is not executed': element("userTask", '<c:taskListener event="timeout" class="A"/>'),
-    "only if the task has an assignee": element("userTask", '<c:taskListener event="assignment" class="A"/>'),
     "camunda:formData": element("task", '<c:formData><c:formField id="f"/></c:formData>'),
     "camunda:inventedTomorrow": '<task id="x" c:inventedTomorrow="true"/>',
     "zeebe:taskDefinition": element("userTask", '<zeebe:taskDefinition type="t"/>'),

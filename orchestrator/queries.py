@@ -15,9 +15,10 @@ from orchestrator.errors import InvalidInput, NotFound, StillActive
 from orchestrator.identity import Identity, Role
 from orchestrator.models.batches.batches import BatchState, ItemState
 from orchestrator.models.messages.messages import State
-from orchestrator.models.queries import durations, listings, search
+from orchestrator.models.queries import durations, listings, search, user_tasks
 from orchestrator.models.queries.filters import WaiterFilter
-from orchestrator.models.queries.listings import Listing
+from orchestrator.models.queries.listings import Counting, Listing
+from orchestrator.models.queries.stopped_tracks import TrackFilter
 from orchestrator.models.queries.user_tasks import CURSOR_DIGITS, TaskFilter
 from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
@@ -48,6 +49,7 @@ class Results(Iterator[T]):
         self._read = read
         self._digits = digits  # Of the longest cursor.
         self._records = self._all(batch)
+        self._count: Callable[[int], int | None] = lambda most: None
 
     def __next__(self) -> T:
         return next(self._records)
@@ -163,9 +165,10 @@ class Queries:
         older_than: Span | None = None,
         *,
         element_id: Key | None = None,
+        business_key: Key | None = None,
     ) -> Results[records.Waiter]:
         """The open waiters that match every filter given."""
-        only = self._waiter_filter(instance_id, process_id, kind, name, key, older_than, element_id)
+        only = self._waiter_filter(instance_id, process_id, kind, name, key, older_than, element_id, business_key)
         return self._results(Listing.waiters, only=only, worker=self._worker)
 
     def tasks(
@@ -175,6 +178,8 @@ class Queries:
         candidate_group: Key | None = None,
         process_id: str | None = None,
         overdue: bool | None = None,
+        *,
+        business_key: Key | None = None,
     ) -> Results[records.Waiter]:
         """The open user tasks that match every filter given: by due date, then by priority, then oldest first."""
         if not isinstance(overdue, bool | None):
@@ -182,6 +187,7 @@ class Queries:
         names = self._filters(
             assignee=assignee, candidate_user=candidate_user, candidate_group=candidate_group, process_id=process_id
         )
+        names |= self._filters(business_key=business_key)
         return self._results(Listing.tasks, only=TaskFilter(**names, overdue=overdue, visible_to=self._worker))
 
     @property
@@ -199,9 +205,10 @@ class Queries:
         older_than: Span | None = None,
         *,
         element_id: Key | None = None,
+        business_key: Key | None = None,
     ) -> list[records.WaiterCount]:
         """The same waiters, counted by process, element and kind."""
-        only = self._waiter_filter(instance_id, process_id, kind, name, key, older_than, element_id)
+        only = self._waiter_filter(instance_id, process_id, kind, name, key, older_than, element_id, business_key)
         return self._store.read(lambda tx: Listing(tx, decimals=False).count_waiters(only))
 
     def message(self, id: Key) -> records.Message:
@@ -210,10 +217,16 @@ class Queries:
         return _only(self._results(Listing.messages, message_id=message_id), f'There is no message "{message_id}".')
 
     def messages(
-        self, name: Key | None = None, state: records.MessageState | None = None, *, key: Key | None = None
+        self,
+        name: Key | None = None,
+        state: records.MessageState | None = None,
+        *,
+        key: Key | None = None,
+        business_key: Key | None = None,
+        instance_id: Key | None = None,
     ) -> Results[records.Message]:
         """The messages that match every filter given."""
-        filters = self._filters(name=name, key=key)
+        filters = self._filters(name=name, key=key, business_key=business_key, instance_id=instance_id)
         return self._results(Listing.messages, 50, state=_one_of(state, "state", State), **filters)
 
     def incidents(
@@ -223,9 +236,12 @@ class Queries:
         code: records.IncidentCode | None = None,
         process_id: Key | None = None,
         element_id: Key | None = None,
+        business_key: Key | None = None,
     ) -> Results[records.Incident]:
         """The open incidents that match every filter given."""
-        filters = self._filters(instance_id=instance_id, code=code, process_id=process_id, element_id=element_id)
+        filters = self._filters(
+            instance_id=instance_id, code=code, process_id=process_id, element_id=element_id, business_key=business_key
+        )
         return self._results(Listing.incidents, **filters)
 
     def history(self, instance_id: Key) -> Results[records.HistoryEntry]:
@@ -290,13 +306,26 @@ class Queries:
         return self._store.read(partial(explain_message.explain, message_id=self._text(message_id, "message_id")))
 
     def explain_instance(
-        self, instance_id: Key, cursor: str | None = None, limit: int = 100
+        self,
+        instance_id: Key,
+        cursor: str | None = None,
+        limit: int = 100,
+        *,
+        item: Key | None = None,
+        key: Key | None = None,
+        element_id: Key | None = None,
+        with_incident: bool = False,
+        track_id: str | None = None,
     ) -> records.InstanceExplanation:
-        """What each track of an instance waits for, and what looks wrong about it."""
+        """What each track of an instance that matches every filter waits for, and what looks wrong about it."""
         after, limit = _position(cursor, limit)
+        only = TrackFilter(**self._filters(item=item, key=key, element_id=element_id), with_incident=with_incident)
+        given = self._filters(track_id=track_id)
         instance_id = self._text(instance_id, "instance_id")
         return self._store.read(
-            lambda tx: explain_instance.explain(tx, instance_id, decimals=self._decimals, after=after, limit=limit)
+            lambda tx: explain_instance.explain(
+                tx, instance_id, only=only, decimals=self._decimals, after=after, limit=limit, **given
+            )
         )
 
     def _poll(self, condition: Callable[[Transaction], T], timeout: Span) -> T:
@@ -312,7 +341,15 @@ class Queries:
                 )
             )
 
-        return Results(read, batch, _CURSOR_DIGITS.get(query, 18))
+        def count(most: int, tx: Transaction) -> int | None:
+            if query is Listing.tasks:
+                return len(user_tasks.page(tx, filters["only"], 0, most, False))
+            query(counting := Counting(tx, decimals=False, limit=most), **filters)
+            return counting.total
+
+        found = Results(read, batch, _CURSOR_DIGITS.get(query, 18))
+        found._count = lambda most: self._store.read(partial(count, most))
+        return found
 
     def _instance_filter(
         self,
@@ -347,8 +384,10 @@ class Queries:
         key: Key | None,
         older_than: Span | None,
         element_id: Key | None,
+        business_key: Key | None,
     ) -> WaiterFilter:
         texts = self._filters(instance_id=instance_id, process_id=process_id, name=name, key=key, element_id=element_id)
+        texts |= self._filters(business_key=business_key)
         since = None if older_than is None else self._ago(older_than, "older_than")
         return WaiterFilter(kind=_one_of(kind, "kind", Kind), since_before=since, **texts)
 
@@ -370,9 +409,14 @@ class Queries:
         return f"It has: {', '.join(stops)}." if stops else "Is a worker running?"
 
 
-def tasks_offered_to(client: Queries, person: Identity) -> Results[records.Waiter]:
+def tasks_offered_to(client: Queries, person: Identity, business_key: str | None = None) -> Results[records.Waiter]:
     """Those for which a person, or one of their groups, is a candidate."""
-    return client._results(Listing.tasks, only=TaskFilter(offered_to=person))
+    return client._results(Listing.tasks, only=TaskFilter(offered_to=person, business_key=business_key))
+
+
+def total_of(found: Results[Any], most: int) -> int | None:
+    """How many records a query has, up to `most`. None if it cannot be counted."""
+    return found._count(most)
 
 
 def result_as_json(client: Queries, instance_id: str, timeout: Span | None) -> Any:

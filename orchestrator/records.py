@@ -117,6 +117,9 @@ class Message:
     expires_at: datetime
     receivers: tuple[str, ...]  # Instance ids.
     payload: dict[str, Any]
+    payload_keys: dict[str, str] = field(default_factory=dict)  # The correlation keys that models find in the payload.
+    replay_of: str | None = None  # The message that this is a copy of.
+    replayed_as: str | None = None  # Its copy.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -130,6 +133,7 @@ class Incident:
     code: IncidentCode
     message: str
     since: datetime
+    business_key: str | None = None  # Of its instance.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -218,6 +222,8 @@ class NearMiss:
     detail: str
     close: bool = True  # False for a mere guess, which is listed only where nothing is close.
     changes: dict[str, str] | None  # The arguments with which `replay` would reach it, if it is still open.
+    waiter_id: str | None = None  # While it is open.
+    business_key: str | None = None  # Of its instance, or else of that one's outermost caller.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -229,6 +235,17 @@ class Explanation:
     reason: str
     near_misses: tuple[NearMiss, ...]
     repair: str | None
+    more_misses: bool = False  # There are more than `near_misses` lists.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Iteration:
+    """An iteration of a multi-instance activity. `number` counts from 1, and `item` is None if it has none."""
+
+    instance_id: str
+    element_id: str
+    number: int
+    item: Any
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -238,22 +255,24 @@ class Track:
     id: str
     instance_id: str
     element_id: str
-    iterations: tuple[int, ...]  # The loopCounter of each loop around it, the outermost first.
+    iterations: tuple[int, ...]  # The loopCounter of each loop around it, in its callers too, the outermost first.
     variables: dict[str, Any]  # What it sees besides, or instead of, its instance's variables.
     waiters: tuple[Waiter, ...]
     incidents: tuple[Incident, ...]
     findings: tuple[str, ...]
+    iteration: Iteration | None = None  # The one that `cancel_iteration` would cancel.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class InstanceExplanation:
-    """Why an instance is where it is. `tracks` includes those of the processes that a root instance has called."""
+    """Why an instance is where it is. `tracks` includes those of the processes that it has called."""
 
     instance_id: str
     state: InstanceState
     reason: str
     tracks: tuple[Track, ...]
     next: str | None  # The `cursor` for further tracks.
+    previous: str | None = None  # The `cursor` for the tracks before these.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

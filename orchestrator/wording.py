@@ -19,6 +19,11 @@ def local_time(moment: datetime, zone: tzinfo) -> datetime:
         return moment.astimezone(UTC)
 
 
+def when(moment: datetime, zone: tzinfo) -> str:
+    """A time in a sentence."""
+    return f"{local_time(moment, zone):%Y-%m-%d %H:%M:%S %Z}"
+
+
 def typed_duration(text: str) -> Decimal | str:
     """A duration from a command line or a query string, where seconds are text too."""
     return Decimal(text) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text) else text

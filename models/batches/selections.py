@@ -33,7 +33,7 @@ def waiters(tx: Transaction, **only: Any) -> Selection:
 
 def undelivered_messages(tx: Transaction, *, state: str | None = None, **only: Any) -> Selection:
     in_state = _m.state.in_([state] if state else [each.value for each in STRANDED])
-    return _items(list(IN_ORDER), _m.id, null(), null(), null()).where(in_state, *filters.messages(**only))
+    return _items(list(IN_ORDER), _m.id, null(), null(), null()).where(in_state, *filters.messages(tx, **only))
 
 
 def count(tx: Transaction, selection: Selection) -> int:

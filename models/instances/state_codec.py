@@ -170,7 +170,7 @@ TRACK = StateCodec(
         "loop": {name: Key(name) for name in ("visit", "total", "begun", "finished", "cancelled", "spilled")},
         "iteration": {"index": Key("index")},
         "series": {"first_steps": Key("steps")},
-        "variables": {"private": _tuple("private"), "unchanged": _tuple("unchanged")},
+        "variables": {name: _tuple(name) for name in ("private", "unchanged", "corrected", "corrected_tracks")},
         "work": {"attempted": Key("worked"), "repeats": _tuple("repeats", JobIdentity)},
         "arrival": {"flow_id": Key("arrived_by")},
         "joins": {

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Table, case, false, literal_column, select, text
+from sqlalchemy import ColumnElement, FromClause, Table, case, exists, false, literal, literal_column, or_, select, text
 
-from orchestrator.engine.state.entities import ROOT, Kind
+from orchestrator.engine.state.entities import ROOT, Kind, Pin
 from orchestrator.models import tables
 from orchestrator.models.columns import digest, short_hash
+from orchestrator.models.db.sql import among_selected
 from orchestrator.models.instances import suspensions, trees
 from orchestrator.models.messages import addresses
 from orchestrator.models.queries import search
 from orchestrator.models.transaction import Transaction
 
 _i, _w, _d = tables.instances.c, tables.waiters.c, tables.definitions.c
+_m = tables.messages.c
 IS_SUSPENDED = (_i.state == "active") & suspensions.is_suspended(_i.tree)
 OUTCOME = case((_i.state != literal_column("'active'"), _i.outcome))
 
@@ -28,6 +30,7 @@ class WaiterFilter:
     kind: str | None = None
     name: str | None = None
     key: str | None = None
+    business_key: str | None = None
     since_before: datetime | None = None
 
 
@@ -40,7 +43,7 @@ def instances(
     suspended: bool | None = None,
     outcome: str | None = None,
 ) -> list[Any]:
-    conditions = [*_of_process(process_id, version), *_equal(tables.instances, state=state, business_key=business_key)]
+    conditions = [*_of_process(process_id, version), *equal(tables.instances, state=state, business_key=business_key)]
     if instance_id is not None:
         conditions.append(_i.id_digest == digest(instance_id))
     if business_key is not None:
@@ -61,7 +64,8 @@ def searched_instances(
 def waiters(tx: Transaction, only: WaiterFilter) -> list[Any]:
     """With `process_id`, the query has to join the instances."""
     conditions = [*in_instance(tx, tables.waiters, only.instance_id), *_of_process(only.process_id)]
-    conditions += _equal(tables.waiters, kind=only.kind, name=only.name, element_id=only.element_id)
+    conditions += equal(tables.waiters, kind=only.kind, name=only.name, element_id=only.element_id)
+    conditions += with_business_key(tables.waiters, only.business_key)
     if only.key is not None:
         conditions += [tables.BY_ROUTE, _w.key_hash == addresses.key_hash(only.key), _w.kind == Kind.MESSAGE.value]
     if only.since_before is not None:
@@ -70,13 +74,49 @@ def waiters(tx: Transaction, only: WaiterFilter) -> list[Any]:
 
 
 def messages(
-    message_id: str | None = None, name: str | None = None, state: str | None = None, key: str | None = None
+    tx: Transaction,
+    message_id: str | None = None,
+    name: str | None = None,
+    state: str | None = None,
+    key: str | None = None,
+    business_key: str | None = None,
+    instance_id: str | None = None,
 ) -> list[Any]:
     id_digest = None if message_id is None else digest(message_id)
-    conditions = _equal(tables.messages, id_digest=id_digest, name=name, state=None if key else state)
+    conditions = equal(tables.messages, id_digest=id_digest, name=name, state=None if key else state)
     if key is not None:  # The index of states must not lead the search.
         conditions += [search.messages_with(key), *([tables.messages.c.state + "" == state] if state else [])]
+    if business_key is not None:
+        ids = select(_i.id).where(*instances(business_key=business_key))
+        conditions.append((_m.business_key == business_key) | _m.instance_id.in_(ids) | _m.receiver.in_(ids))
+    if instance_id is not None:
+        conditions.append(_is_for(tx, instance_id))
     return conditions
+
+
+def _is_for(tx: Transaction, instance_id: str) -> ColumnElement[bool]:
+    """A message that an instance has received, or that names it by id, business key or conversation key."""
+    named = (_m.instance_id == instance_id) | (_m.receiver == instance_id)
+    if (instance := trees.instance(tx, instance_id)) is None:
+        return named
+    pins = [addresses.pin_hash(Pin(*pair)) for pair in instance.conversation.items()]
+    routes = tables.routes.c
+    by_key = _m.business_key.is_(None) & exists().where(routes.message == _m.seq, routes.pin.in_(pins))
+    ways = [*([by_key] if pins else []), *equal(tables.messages, business_key=instance.business_key)]
+    return named | (_m.instance_id.is_(None) & _m.receiver.is_(None) & or_(false(), *ways))
+
+
+def with_business_key(table: Table, business_key: str | None) -> list[Any]:
+    """The rows of the instances that have it, and where that is a root, of its whole tree."""
+    if business_key is None:
+        return []
+    keyed = tables.instances.alias().c
+    has_key = (keyed.business_hash == short_hash(business_key), keyed.business_key == business_key)
+    return [
+        text(tables.by_id(table)),
+        among_selected(table.c.tree, select(keyed.tree).where(*has_key)),
+        exists().where(*has_key, keyed.tree == table.c.tree, keyed.number.in_([literal(ROOT), table.c.instance])),
+    ]
 
 
 def incidents(
@@ -85,14 +125,15 @@ def incidents(
     process_id: str | None = None,
     element_id: str | None = None,
     code: str | None = None,
+    business_key: str | None = None,
 ) -> list[Any]:
     """The query has to join the instances."""
-    own = _equal(tables.incidents, element_id=element_id, code=code)
+    own = equal(tables.incidents, element_id=element_id, code=code) + with_business_key(tables.incidents, business_key)
     return [*own, *in_instance(tx, tables.incidents, instance_id), *_of_process(process_id)]
 
 
 def batches(batch_id: str | None = None, state: str | None = None) -> list[Any]:
-    return _equal(tables.batches, id_digest=None if batch_id is None else digest(batch_id), state=state)
+    return equal(tables.batches, id_digest=None if batch_id is None else digest(batch_id), state=state)
 
 
 def in_instance(tx: Transaction, table: Table, instance_id: str | None) -> list[Any]:
@@ -117,9 +158,9 @@ def its_instance(table: FromClause) -> ColumnElement[bool]:
 
 def _of_process(process_id: str | None, version: int | None = None) -> list[Any]:
     id_digest = None if process_id is None else digest("process", process_id)
-    conditions = _equal(tables.definitions, id_digest=id_digest, version=version)
+    conditions = equal(tables.definitions, id_digest=id_digest, version=version)
     return [_i.definition.in_(select(_d.seq).where(*conditions))] if conditions else []
 
 
-def _equal(table: Table, **values: object) -> list[Any]:
+def equal(table: Table, **values: object) -> list[Any]:
     return [table.c[name] == value for name, value in values.items() if value is not None]

@@ -22,7 +22,9 @@ from orchestrator.models.instances import rows, trees
 from orchestrator.models.instances.blobs import Blobs
 from orchestrator.models.instances.tree import StoredTree
 from orchestrator.models.instances.tree_waiters import WAITERS
+from orchestrator.models.messages import replays
 from orchestrator.models.messages.addresses import public_id
+from orchestrator.models.messages.messages import derived_keys, message_from
 from orchestrator.models.messages.receipts import Receipt
 from orchestrator.models.queries import filters, search, user_tasks
 from orchestrator.models.queries.filters import IS_SUSPENDED, WaiterFilter
@@ -37,6 +39,9 @@ FIRST_FAILURES = 100
 
 _i, _w, _m, _d = tables.instances.c, tables.waiters.c, tables.messages.c, tables.definitions.c
 _STATE = select(_i.state).where(_i.id_digest == bindparam("digest"))
+_INCIDENTS = select(tables.incidents, _i.id.label("instance_id"), _i.business_key).join(
+    tables.instances, filters.its_instance(tables.incidents)
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +82,7 @@ class Listing:
     def _matches(self, query: Select[Any], terms: Sequence[search.Term]) -> Sequence[Row[Any]]:
         """It reads on through the first term's matches, until the other filters have let a page through."""
         found: list[Row[Any]] = []
-        after, at_once, query = self._after, self._limit, query.where(*map(search.has, terms[1:]))
+        after, at_once, query = self._after, min(self._limit, 1000), query.where(*map(search.has, terms[1:]))
         while len(found) < self._limit:
             places = search.places(self._tx, terms[0], after, at_once, self._newest_first)
             some = self._tx.all(query.where(search.at(self._tx, places))) if places else ()
@@ -174,30 +179,6 @@ class Listing:
             for row in self._tx.all(query)
         ]
 
-    def stopped_tracks(self, tree: int, instance: int) -> Page[int]:
-        """The tracks that have a waiter or an incident: an instance's, or for a root the whole tree's."""
-        waiting = (
-            select(_w.track).where(*filters.within(tables.waiters, tree, instance), _w.track > self._after).distinct()
-        )
-        incidents = tables.incidents.c
-        stopped = select(incidents.track).where(
-            *filters.within(tables.incidents, tree, instance), incidents.track > self._after
-        )
-        found = {
-            row.track
-            for query in (waiting, stopped)
-            for row in self._tx.all(query.order_by("track").limit(self._limit + 1))
-        }
-        ids = sorted(found)[: self._limit]
-        return Page(ids, ids[-1] if len(found) > self._limit else None)
-
-    def totals(self, tree: int, instance: int) -> list[int]:
-        """The numbers of their waiters and of their incidents."""
-        counted = (tables.waiters, tables.incidents)
-        return [
-            self._tx.scalar(select(func.count()).where(*filters.within(table, tree, instance))) for table in counted
-        ]
-
     def waiter(self, tree: StoredTree, waiter: Waiter) -> records.Waiter:
         instance, job, task = tree.instance(waiter.instance), waiter.state.job, waiter.state.user_task
         node = instance.deployed.process.nodes[waiter.element_id]
@@ -239,7 +220,7 @@ class Listing:
         if [name for name, value in only.items() if value is not None] == ["key"]:
             conditions = [search.messages_with(only["key"], self._paged)]
         else:
-            conditions = filters.messages(**only)
+            conditions = filters.messages(self._tx, **only)
         found = self._page(select(tables.messages).where(*conditions), _m.seq)
         receivers = self._receivers(row.seq for row in found if row.on_many == "each")
         items = [
@@ -255,6 +236,9 @@ class Listing:
                 expires_at=row.expires_at,
                 receivers=(row.receiver,) if row.receiver else tuple(receivers[row.seq]),
                 payload=exported(decode(row.payload), self._decimals),
+                payload_keys=dict(sorted(derived_keys(self._tx, message_from(self._tx, row)))),
+                replay_of=row.replay_of,
+                replayed_as=replays.copy_named_in(row.reason) if row.state == "replayed" else None,
             )
             for row in found
         ]
@@ -271,11 +255,14 @@ class Listing:
 
     def incidents(self, **only: Any) -> Page[records.Incident]:
         incidents = tables.incidents
-        query = select(incidents, _i.id.label("instance_id")).join(tables.instances, filters.its_instance(incidents))
+        query = _INCIDENTS
         found = self._page(query.where(*filters.incidents(self._tx, **only)), incidents.c.seq)
-        return self._result(found, [self.incident(row.tree, row.instance_id, rows.incident_from(row)) for row in found])
+        return self._result(found, [self.incident_in(row) for row in found])
 
-    def incident(self, tree: int, instance_id: str, incident: Incident) -> records.Incident:
+    def incident_in(self, row: Row[Any]) -> records.Incident:
+        return self.incident(row.tree, row.instance_id, row.business_key, rows.incident_from(row))
+
+    def incident(self, tree: int, instance_id: str, business_key: str | None, incident: Incident) -> records.Incident:
         return records.Incident(
             id=public_id(tree, incident.id),
             instance_id=instance_id,
@@ -284,6 +271,7 @@ class Listing:
             code=incident.code.value,
             message=incident.message,
             since=incident.since,
+            business_key=business_key,
         )
 
     def processes(self) -> Page[records.Process]:
@@ -404,6 +392,32 @@ class Listing:
         return {name: self._exported[value] for name, value in frame.items()}
 
 
+class Counting(Listing):
+    """Counts the rows of a list, up to its `limit`, and loads none."""
+
+    total: int | None = None
+
+    def _page(self, query: Select[Any], order: ColumnElement[int]) -> Sequence[Row[Any]]:
+        some = query.with_only_columns(order, maintain_column_froms=True).limit(self._limit).subquery()
+        self.total = self._tx.scalar(select(func.count()).select_from(some))
+        return []
+
+    def _matches(self, query: Select[Any], terms: Sequence[search.Term]) -> Sequence[Row[Any]]:
+        self.total = len(super()._matches(query.with_only_columns(_i.tree, _i.number), terms))
+        return []
+
+
+def business_keys(tx: Transaction, instance_ids: Iterable[str]) -> dict[str, str]:
+    """Of those that have one, or whose outermost caller has."""
+    root = tables.instances.alias()
+    query = (
+        select(_i.id, _i.business_key, root.c.business_key.label("of_root"))
+        .join(root, root.c.seq == _i.tree)
+        .where(_i.id_digest.in_([digest(each) for each in set(instance_ids)]))
+    )
+    return {row.id: key for row in tx.all(query) if (key := row.business_key or row.of_root)}
+
+
 def is_active(tx: Transaction, instance_id: str) -> bool:
     return bool(tx.scalar(_STATE, digest=digest(instance_id)) == "active")
 
@@ -411,10 +425,10 @@ def is_active(tx: Transaction, instance_id: str) -> bool:
 def first_main_incident(tx: Transaction, tree: int) -> records.Incident | None:
     """The oldest in a tree that is not in a callback or errback of a canvas."""
     incidents = tables.incidents
-    query = select(incidents, _i.id.label("instance_id")).join(tables.instances, filters.its_instance(incidents))
+    query = _INCIDENTS
     main = func.substr(incidents.c.element_id, 1, len(SIDE_PATH)) != SIDE_PATH
     row = tx.first(query.where(incidents.c.tree == tree, main).order_by(incidents.c.id).limit(1))
-    return Listing(tx, decimals=False).incident(tree, row.instance_id, rows.incident_from(row)) if row else None
+    return Listing(tx, decimals=False).incident_in(row) if row else None
 
 
 def model_of(tx: Transaction, process_id: str, version: int | None) -> bytes | None:

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Table, literal, select, text, tuple_
 from orchestrator.identity import Identity
 from orchestrator.models.columns import short_hash
 from orchestrator.models.instances.task_index import ALL, NEVER, list_of
+from orchestrator.models.queries import filters
 from orchestrator.models.tables import task_entries, waiters
 from orchestrator.models.transaction import Transaction
 
@@ -25,6 +26,7 @@ class TaskFilter:
     candidate_user: str | None = None
     candidate_group: str | None = None
     process_id: str | None = None
+    business_key: str | None = None
     overdue: bool | None = None
     offered_to: Identity | None = None  # Only those for which this person, or one of their groups, is a candidate.
     visible_to: Identity | None = None  # The same, or those that are assigned to them.
@@ -57,6 +59,9 @@ def page(tx: Transaction, only: TaskFilter, after: int, limit: int, backwards: b
         conditions.append(_e.process_hash == short_hash(only.process_id))
     if only.overdue is not None:
         conditions.append(_e.due_at < tx.now if only.overdue else _e.due_at >= tx.now)
+    if only.business_key is not None:
+        keyed = select(waiters.c.tree, waiters.c.id).where(*filters.with_business_key(waiters, only.business_key))
+        conditions.append(tuple_(_e.tree, _e.id).in_(keyed))
     if after:
         last = tuple_(*(literal(value, column.type) for value, column in zip(Position.of(after), _ORDER, strict=True)))
         conditions.append(tuple_(*_ORDER) < last if backwards else tuple_(*_ORDER) > last)

@@ -33,6 +33,7 @@ class BulkRepair:
     find: Callable[..., Iterable[Any]]
     apply: Callable[[str], str | None]
     start: Callable[..., str]
+    no_effect: Callable[[], str | None] = lambda: None  # Why `apply` has changed nothing.
 
     def run(self, id: str | None, everything: bool, dry_run: bool, detach: bool, as_json: bool, **filters: Any) -> None:
         given = {name: value for name, value in filters.items() if value is not None}
@@ -42,7 +43,7 @@ class BulkRepair:
                     "Filters, --all, --dry-run and --detach are for many at once. Leave out them or the id."
                 )
             made = self.apply(id)
-            write_id(made or id, as_json, None if made else f"{self.done} {self.noun} {id}.")
+            write_id(made or id, as_json, None if made else self.no_effect() or f"{self.done} {self.noun} {id}.")
         elif not (given or everything):
             raise click.UsageError(f"Give the id of one {self.noun}, a filter, or --all.")
         elif dry_run:

@@ -9,6 +9,7 @@ import click
 from orchestrator.cli import options, queries
 from orchestrator.cli.bulk import BulkRepair, bulk_options
 from orchestrator.cli.output import cell, fields_of, write_id, write_json, write_pairs
+from orchestrator.commands import no_effect
 from orchestrator.commands.argument_types import Choice, Duration, Flag, IdMapping, JsonObject, RecordId, Time, Version
 from orchestrator.commands.declaration import Bulk, Cli, Operation, Parameter, operation_of
 from orchestrator.wording import typed_duration
@@ -107,6 +108,14 @@ def run_bulk(operation: Operation, client: "Client", given: dict[str, Any]) -> N
         [given[each.name]] = found
     filters = {name: given.pop(name) for name in cli.bulk.filters}
     arguments = read_arguments(operation, client, given)
+    checked = operation.name in no_effect.CHECKED and given["id"] is not None
+    before = client.instance(given["id"]) if checked else None
+
+    def why_unchanged() -> str | None:
+        if arguments.get("variables") == {}:
+            return no_effect.NO_VARIABLES
+        return no_effect.reason(operation.name, before, client.instance(before.id)) if before else None
+
     BulkRepair(
         client,
         done=cli.done or "Changed",
@@ -115,6 +124,7 @@ def run_bulk(operation: Operation, client: "Client", given: dict[str, Any]) -> N
         find=partial(getattr(client, cli.bulk.query), **cli.bulk.fixed),
         apply=lambda id: operation.call(client, {target.name: id} | arguments),
         start=partial(getattr(client, f"{operation.name}_all"), **arguments),
+        no_effect=why_unchanged,
     ).run(**given, **filters)
 
 

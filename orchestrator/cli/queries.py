@@ -46,7 +46,7 @@ WAITER_CSV_COLUMNS = (
 TASK_COLUMNS = ("id", "name", "process_id", "instance_id", "assignee", "candidate_groups", "priority", "due_at")
 COUNT_COLUMNS = ("process_id", "element_id", "kind", "count", "oldest")
 MESSAGE_COLUMNS = ("id", "name", "key", "business_key", "state", "accepted_at", "receivers")
-INCIDENT_COLUMNS = ("id", "instance_id", "element_id", "code", "since", "message")
+INCIDENT_COLUMNS = ("id", "instance_id", "business_key", "element_id", "code", "since", "message")
 HISTORY_COLUMNS = ("at", "track_id", "element_id", "event", "detail", "batch_id")
 COLUMNS = {  # By the name of the client's query.
     "instances": INSTANCE_COLUMNS,
@@ -126,7 +126,7 @@ def result(client: "Client", instance_id: str, timeout: Any) -> None:
 @click.command()
 @options.filters("instance_id", "process_id")
 @click.option("--kind", help="Only of this kind: message, signal, timer, condition, job, user_task or join.")
-@options.filters("name", "key", "element_id", "older_than")
+@options.filters("name", "key", "element_id", "older_than", "business_key")
 @click.option("--count", is_flag=True, help="Count them by process, element and kind.")
 @click.option("--csv", "as_csv", is_flag=True, help="Write CSV that is safe to open in a spreadsheet.")
 @options.as_json
@@ -146,7 +146,7 @@ def waiters(client: "Client", count: bool, as_csv: bool, as_json: bool, **filter
 @click.option("--assignee", help="Only those that this user has.")
 @click.option("--candidate-user", help="Only those that name this user as a candidate.")
 @click.option("--candidate-group", help="Only those that name this group as a candidate.")
-@options.filters("process_id")
+@options.filters("process_id", "business_key")
 @click.option("--overdue/--not-overdue", default=None, help="Only those that are past their due date, or are not.")
 @options.as_json
 @options.with_client
@@ -158,7 +158,7 @@ def tasks(client: "Client", as_json: bool, **filters: Any) -> None:
 @click.command()
 @options.filters("name")
 @click.option("--state", help="Only pending, held, delivered, ambiguous, expired, rejected, failed or replayed ones.")
-@options.filters("key")
+@options.filters("key", "business_key", "instance_id")
 @options.as_json
 @options.with_client
 def messages(client: "Client", as_json: bool, **filters: Any) -> None:
@@ -167,7 +167,7 @@ def messages(client: "Client", as_json: bool, **filters: Any) -> None:
 
 
 @click.command()
-@options.filters("instance_id", "process_id", "element_id", "code")
+@options.filters("instance_id", "process_id", "element_id", "code", "business_key")
 @options.as_json
 @options.with_client
 def incidents(client: "Client", as_json: bool, **filters: Any) -> None:

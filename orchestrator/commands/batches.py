@@ -135,6 +135,7 @@ class BatchOperations(Operations):
         instance_id: OfInstance = None,
         element_id: AtElement = None,
         code: Annotated[Key | None, Text("Only with this code, such as job_failed")] = None,
+        business_key: WithBusinessKey = None,
         everything: Everything = False,
         batch_id: BatchId = None,
     ) -> str:
@@ -150,6 +151,7 @@ class BatchOperations(Operations):
         name: WithName = None,
         key: WithKey = None,
         older_than: OlderThan = None,
+        business_key: WithBusinessKey = None,
         everything: Everything = False,
         batch_id: BatchId = None,
     ) -> str:
@@ -164,6 +166,7 @@ class BatchOperations(Operations):
         instance_id: OfInstance = None,
         element_id: AtElement = None,
         older_than: OlderThan = None,
+        business_key: WithBusinessKey = None,
         everything: Everything = False,
         batch_id: BatchId = None,
     ) -> str:
@@ -175,6 +178,7 @@ class BatchOperations(Operations):
         name: WithName = None,
         *,
         key: WithKey = None,
+        business_key: WithBusinessKey = None,
         state: Annotated[
             Undelivered | None, Choice("Only in this state; by default all but rejected", words=get_args(Undelivered))
         ] = None,

@@ -42,10 +42,12 @@ CallersConnection = object
 Span = timedelta | float | str
 OnMany = Literal["refuse", "oldest", "each"]
 
-_WAITER_FILTERS = ("instance_id", "process_id", "name", "key", "element_id", "older_than")
+_WAITER_FILTERS = ("instance_id", "process_id", "name", "key", "element_id", "older_than", "business_key")
 SUBSCRIPTIONS = Bulk("subscription", "waiters", _WAITER_FILTERS, {"kind": "message"})
-TIMERS = Bulk("timer", "waiters", ("instance_id", "process_id", "element_id", "older_than"), {"kind": "timer"})
-INCIDENTS = Bulk("incident", "incidents", ("instance_id", "process_id", "element_id", "code"))
+TIMERS = Bulk(
+    "timer", "waiters", ("instance_id", "process_id", "element_id", "older_than", "business_key"), {"kind": "timer"}
+)
+INCIDENTS = Bulk("incident", "incidents", ("instance_id", "process_id", "element_id", "code", "business_key"))
 ACTIVE_INSTANCES = Bulk(
     "instance", "instances", ("process_id", "version", "business_key", "key", "where"), {"state": "active"}
 )

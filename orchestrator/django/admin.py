@@ -194,5 +194,5 @@ class WaiterAdmin(RecordAdmin):
 @admin.register(models.Incident)
 class IncidentAdmin(RecordAdmin):
     query, action, done = "incidents", "retry", "Retried"
-    columns = ("id", "instance_id", "element_id", "code", "message", "since")
-    filters: ClassVar[dict[str, Iterable[str]]] = {"instance_id": (), "process_id": (), "code": ()}
+    columns = ("id", "instance_id", "business_key", "element_id", "code", "message", "since")
+    filters: ClassVar[dict[str, Iterable[str]]] = {"instance_id": (), "business_key": (), "process_id": (), "code": ()}

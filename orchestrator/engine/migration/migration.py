@@ -19,7 +19,7 @@ from orchestrator.engine.migration.counterparts import Counterparts
 from orchestrator.engine.migration.joins import Joins
 from orchestrator.engine.migration.reachability import Token
 from orchestrator.engine.migration.scopes import Scopes
-from orchestrator.engine.operations import repairs
+from orchestrator.engine.operations import corrections
 from orchestrator.engine.run import Run
 from orchestrator.engine.state.entities import Fault, Frame, Incident, Kind, Role, Track, Value
 from orchestrator.engine.state.frames import COUNTER
@@ -76,7 +76,7 @@ class Migration:
         instance = run.instance(process)
         instance.outcome = instance.outcome and context.counterparts.new_id(instance.outcome)
         if self._variables:
-            repairs.set_variables(run, process, self._variables)
+            corrections.set_variables(run, process, self._variables)
         if new.process.data_keys:
             run.then(Verb.LEARN, process)
 

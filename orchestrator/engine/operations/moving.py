@@ -24,7 +24,7 @@ from orchestrator.engine.agenda import Verb
 from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.events import arming
 from orchestrator.engine.flow import branches
-from orchestrator.engine.operations import repairs
+from orchestrator.engine.operations import corrections
 from orchestrator.engine.operations.repairs import Refusal
 from orchestrator.engine.run import Run
 from orchestrator.engine.state.entities import OPERATOR, Frame, Role, Track
@@ -60,7 +60,7 @@ def move(run: Run, track: Track, to: str, values: Frame) -> None:
         for start in arming.event_sub_process_starts(run, scope):
             run.then(Verb.ARM, scope, start.id)
     if values:
-        repairs.set_variables(run, moved, values)
+        corrections.set_variables(run, moved, values)
     for each in surplus:
         if run.parent(each).role is Role.BOUNDARY_PATH:
             run.then(Verb.DRAINED, run.parent(each))

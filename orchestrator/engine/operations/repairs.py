@@ -6,10 +6,10 @@ from orchestrator.bpmn.definitions import Activity, Message, MultiInstance, even
 from orchestrator.engine.agenda import Lane, Operation, Verb
 from orchestrator.engine.events import subscriptions
 from orchestrator.engine.flow import unwinding
-from orchestrator.engine.operations import suspension
+from orchestrator.engine.operations import corrections, suspension
 from orchestrator.engine.run import Run
-from orchestrator.engine.state import frames, waiters
-from orchestrator.engine.state.entities import OPERATOR, ROOT, Code, Frame, Incident, Role, Track, Waiter
+from orchestrator.engine.state import waiters
+from orchestrator.engine.state.entities import OPERATOR, ROOT, Code, Fault, Incident, Role, Track, Waiter
 
 
 class Refusal(Exception):
@@ -41,16 +41,23 @@ def cancel_with_compensation(run: Run) -> None:
         run.agenda.add(Lane.NOW, suspension.resume(run.tree, run.now))
 
 
-def cancel_iteration(run: Run, track: Track) -> bool:
-    """Cancel the innermost multi-instance iteration around a track, if there is one."""
+def iteration_around(run: Run, track: Track) -> Track | None:
+    """The innermost multi-instance iteration around a track, which may lie in a caller."""
     for iteration in run.lineage(track):
         node = run.node(iteration) if iteration.role is Role.ITERATION else None
         if isinstance(node, Activity) and isinstance(node.loop, MultiInstance):
-            # A stand-in that has no results counts as finished in its place.
-            run.then(Verb.NEXT, run.spawn(run.parent(iteration), node.id, Role.ITERATION), False)
-            run.then(Verb.TERMINATE, iteration, OPERATOR)
-            return True
-    return False
+            return iteration
+    return None
+
+
+def cancel_iteration(run: Run, track: Track) -> bool:
+    """False if the track is in no multi-instance iteration."""
+    if (iteration := iteration_around(run, track)) is None:
+        return False
+    # A stand-in that has no results counts as finished in its place.
+    run.then(Verb.NEXT, run.spawn(run.parent(iteration), iteration.element_id, Role.ITERATION), False)
+    run.then(Verb.TERMINATE, iteration, OPERATOR)
+    return True
 
 
 def rekey(run: Run, old: Waiter) -> None:
@@ -62,14 +69,6 @@ def rekey(run: Run, old: Waiter) -> None:
     new.event, new.frame = old.event, old.frame
     waiters.add(run, track, new)
     run.log(track, "rekeyed", new.key, old.element_id)
-
-
-def set_variables(run: Run, track: Track, values: Frame) -> None:
-    run.log(track, "variables_set", ", ".join(values)[:1000])
-    # A payload whose output mapping has failed is still on the track, and may be what needs correcting.
-    unwritten = {name: value for name, value in values.items() if name in track.result and not run.is_loop(track)}
-    track.result |= unwritten
-    frames.write(run, track, {name: value for name, value in values.items() if name not in unwritten}, named=False)
 
 
 def halt(run: Run, reason: str) -> None:
@@ -84,7 +83,12 @@ def retry(run: Run, incident: Incident) -> None:
     track.incidents.remove(incident.id)
     run.tree.remove_incident(incident.id)
     run.log(track, "retried", incident.code.value, incident.element_id)
-    run.agenda.add(Lane.READY, incident.operation)
+    try:
+        corrections.map_inputs_again(run, track, incident.operation)
+    except Fault as fault:
+        run.stop(track, fault.code, str(fault), incident.operation)
+    else:
+        run.agenda.add(Lane.READY, incident.operation)
 
 
 def reschedule(run: Run, timer: Waiter, due_at: datetime) -> None:

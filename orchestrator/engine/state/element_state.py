@@ -101,6 +101,8 @@ class SeriesState:
 class VariablesState:
     private: tuple[str, ...] = ()  # An ended iteration's locals, which this track must not publish.
     unchanged: tuple[str, ...] = ()  # Those in a call's result that the called process did not change.
+    corrected: tuple[str, ...] = ()  # Those that an operator has set in this track, or in an iteration of it.
+    corrected_tracks: tuple[int, ...] = ()  # On a process's track: the tracks that have such names.
 
 
 @dataclass(slots=True)

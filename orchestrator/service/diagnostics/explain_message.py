@@ -8,21 +8,23 @@ from orchestrator.models.instances import trees
 from orchestrator.models.messages.messages import State, StoredMessage
 from orchestrator.models.transaction import Transaction
 from orchestrator.records import Explanation, NearMiss
-from orchestrator.service.diagnostics.near_misses import near_misses_of, when
+from orchestrator.service.diagnostics.near_misses import near_misses_of
 from orchestrator.service.messages import matching
 from orchestrator.service.operations import replay
+from orchestrator.wording import when
 
 
 def explain(tx: Transaction, message_id: str) -> Explanation:
     message = replay.find(tx, message_id)
     missed = message.state in (State.HELD, State.EXPIRED, State.AMBIGUOUS)
     missed = missed and not (message.state is State.HELD and message.suspended_for and not message.held_at)
-    misses = near_misses_of(tx, message) if missed else ()
+    misses, more = near_misses_of(tx, message) if missed else ((), False)
     return Explanation(
         message_id=message.id,
         state=message.state.value,
         reason=_reason(tx, message),
         near_misses=misses,
+        more_misses=more,
         repair=_repair(message, misses),
     )
 
@@ -30,7 +32,9 @@ def explain(tx: Transaction, message_id: str) -> Explanation:
 def _reason(tx: Transaction, message: StoredMessage) -> str:
     subject = f'"{message.name}"' + (f' with key "{message.key}"' if message.key else "")
     if message.state is State.PENDING:
-        return f"{subject} was accepted at {when(message.accepted_at)}, and no worker has routed it yet."
+        return (
+            f"{subject} was accepted at {when(message.accepted_at, tx.settings.zone)}, and no worker has routed it yet."
+        )
     if message.state is State.DELIVERED:
         receiver = f'instance "{message.receiver}"' if message.receiver else "each instance that waited for it"
         return f"{subject} was delivered to {receiver}."
@@ -40,10 +44,11 @@ def _reason(tx: Transaction, message: StoredMessage) -> str:
         root = trees.view(tx, [message.suspended_for])[message.suspended_for].root
         return f'{subject} is held until the suspended instance "{root.id}" is resumed, which may then take it.'
     if message.state is State.HELD:
-        until = "the instance that it belongs to ends" if message.kept else when(message.expires_at)
+        until = "the instance that it belongs to ends" if message.kept else when(message.expires_at, tx.settings.zone)
         return f"{subject} is held until {until}, because {_obstacle(tx, message)}."
     if message.state is State.EXPIRED:
-        return f"{subject} expired at {when(message.expires_at)}, because no subscription accepted it until then."
+        expiry = when(message.expires_at, tx.settings.zone)
+        return f"{subject} expired at {expiry}, because no subscription accepted it until then."
     return message.reason or f"{subject} is {message.state}."
 
 

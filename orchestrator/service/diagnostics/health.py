@@ -56,6 +56,12 @@ class Vitals:
     def jobs_keep_up(self) -> bool:
         return self.job_backlog.age(self.at) <= JOB_TIMEOUT
 
+    def unserved_jobs(self) -> list[MissingTask]:
+        """As `missing_tasks`. While no worker runs, it is every type that has an open job and needs a task."""
+        if self.served_types is not None:
+            return self.missing_tasks()
+        return [each for each in self.missing_tasks(frozenset()) if each.open_jobs]
+
     def missing_tasks(self, served: Set[str] | None = None) -> list[MissingTask]:
         """The job types that are not `served`, by default by the workers that run. Those with open jobs come first."""
         served = self.served_types if served is None else served

@@ -23,8 +23,8 @@ class Match:
         self._addresses = messages.addresses_of(tx, message)
         self._search = Search(tx, message, until_tick)
 
-    def winners(self, but: Collection[int] = ()) -> list[Found]:
-        """Oldest first. Where there are many, only enough of them to tell that, and to know the oldest.
+    def winners(self, but: Collection[int] = (), enough: int = 2) -> list[Found]:
+        """Oldest first. Where there are many, only those of `enough` trees or a few more, with the oldest.
 
         The trees in `but` are left out.
         """
@@ -42,7 +42,7 @@ class Match:
                 found += (accepting := self._accepting(page))
                 trees.update(each.tree for each in accepting)
                 crowded = crowded or len(page) == candidates.PAGE
-                if len(trees) > len(but) + 1:
+                if len(trees) >= len(but) + enough:
                     break
         if crowded:  # A tree's best subscription may lie beyond the pages that were read.
             for winner in routing.winners(message, found)[:2]:

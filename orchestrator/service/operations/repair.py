@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 
-from orchestrator.engine.operations import repairs
+from orchestrator.engine.operations import corrections, repairs
 from orchestrator.engine.run import Run
 from orchestrator.engine.state.entities import ROOT, Code, Fault, InstanceState, Kind, Role, Waiter, frame_of
 from orchestrator.errors import InvalidInput, NotFound
@@ -86,7 +86,10 @@ def set_variables(dispatcher: Dispatcher, instance_id: str, variables: Document,
         track = tree.track(place[1]) if place[0] == tree_id else None
         if track is None or track.role is Role.ENDED or number not in (ROOT, track.instance):
             raise NotFound(f'{missing.removesuffix(".")} in instance "{instance_id}".')
-        work.step(tree, lambda run: repairs.set_variables(run, track, frame_of(variables)))
+        if variables:
+            work.step(tree, lambda run: corrections.set_variables(run, track, frame_of(variables)))
+        else:
+            work.changed([])
 
     dispatcher.on_tree(tree_id, apply, no_instance(instance_id))
 

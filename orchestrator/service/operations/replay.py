@@ -1,15 +1,18 @@
 """Sending a copy of a message that did not arrive, with corrections."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
+from orchestrator import values
 from orchestrator.engine.events.envelope import OnMany
 from orchestrator.engine.state.entities import Kind
 from orchestrator.errors import InvalidInput, NotFound
 from orchestrator.models.access.audit import Subject
-from orchestrator.models.messages import inbox, messages, receipts
+from orchestrator.models.messages import inbox, messages, receipts, replays
 from orchestrator.models.messages.messages import State, StoredMessage
 from orchestrator.models.transaction import Conflict, Transaction
 from orchestrator.service.messages import envelopes
+from orchestrator.service.operations import payload_keys
 from orchestrator.service.runtime.dispatcher import Dispatcher
 from orchestrator.service.runtime.ordering import Earlier
 from orchestrator.service.runtime.outcomes import Outcome
@@ -60,9 +63,10 @@ def _send_copy(work: UnitOfWork, message_id: str, changes: Mapping[str, object])
         "on_many": original.on_many,
     }
     request = envelopes.request_of(copied | dict(changes), tx.settings)
+    payload = payload_keys.corrected(tx, original, request, payload_is_given="payload" in changes)
+    request = replace(request, payload=values.checked(payload, "The payload", tx.settings.limits))
     failed = original.state is State.FAILED
-    by = f' by batch "{tx.batch_id}"' if tx.batch_id else ""
-    if not messages.settle(tx, original, State.REPLAYED, reason=f'It was replayed as "{request.message_id}"{by}.'):
+    if not messages.settle(tx, original, State.REPLAYED, reason=replays.reason(request.message_id, tx.batch_id)):
         raise Conflict
     [copy] = inbox.add(tx, [envelopes.seal(tx, request)], replay_of=original.id)
     if copy is None:

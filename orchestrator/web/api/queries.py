@@ -36,6 +36,7 @@ class _WaiterFilter:
     name: str | None = None
     key: str | None = None
     older_than: Duration = None
+    business_key: str | None = None
 
     def arguments(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__slots__} | {"older_than": span(self.older_than)}
@@ -126,9 +127,30 @@ def history(client: ClientDep, instance_id: Segment, paging: Paging) -> Response
 
 @router.get("/instances/{instance_id}/explanation", response_model=records.InstanceExplanation)
 @needs(Role.VIEWER)
-def explain_instance(client: ClientDep, instance_id: Segment, cursor: Cursor = None, limit: Limit = 100) -> Response:
+def explain_instance(
+    client: ClientDep,
+    instance_id: Segment,
+    cursor: Cursor = None,
+    limit: Limit = 100,
+    item: str | None = None,
+    key: str | None = None,
+    element_id: str | None = None,
+    with_incident: bool = False,
+    track_id: str | None = None,
+) -> Response:
     """What each track of an instance waits for, and what looks wrong about it."""
-    return JsonResponse(client.explain_instance(instance_id, cursor, limit))
+    return JsonResponse(
+        client.explain_instance(
+            instance_id,
+            cursor,
+            limit,
+            item=item,
+            key=key,
+            element_id=element_id,
+            with_incident=with_incident,
+            track_id=track_id,
+        )
+    )
 
 
 @router.get("/waiters", response_model=Page[records.Waiter])
@@ -162,18 +184,31 @@ def tasks(
     candidate_group: str | None = None,
     process_id: str | None = None,
     overdue: bool | None = None,
+    business_key: str | None = None,
 ) -> Response:
     """The open user tasks by due date, then by priority. A worker gets their own and their groups'."""
-    return JsonResponse(paging.of(client.tasks(assignee, candidate_user, candidate_group, process_id, overdue)))
+    return JsonResponse(
+        paging.of(
+            client.tasks(assignee, candidate_user, candidate_group, process_id, overdue, business_key=business_key)
+        )
+    )
 
 
 @router.get("/messages", response_model=Page[records.Message])
 @needs(Role.VIEWER)
 def messages(
-    client: ClientDep, paging: Paging, name: str | None = None, state: Word = None, key: str | None = None
+    client: ClientDep,
+    paging: Paging,
+    name: str | None = None,
+    state: Word = None,
+    key: str | None = None,
+    business_key: str | None = None,
+    instance_id: str | None = None,
 ) -> Response:
     """The messages that match every filter given."""
-    return JsonResponse(paging.of(client.messages(name, state, key=key)))
+    return JsonResponse(
+        paging.of(client.messages(name, state, key=key, business_key=business_key, instance_id=instance_id))
+    )
 
 
 @router.get("/messages/{message_id}", response_model=records.Message)
@@ -199,10 +234,15 @@ def incidents(
     code: Word = None,
     process_id: str | None = None,
     element_id: str | None = None,
+    business_key: str | None = None,
 ) -> Response:
     """The open incidents that match every filter given."""
     return JsonResponse(
-        paging.of(client.incidents(instance_id, code=code, process_id=process_id, element_id=element_id))
+        paging.of(
+            client.incidents(
+                instance_id, code=code, process_id=process_id, element_id=element_id, business_key=business_key
+            )
+        )
     )
 
 

@@ -7,6 +7,7 @@ from orchestrator.errors import InvalidInput
 from orchestrator.identity import Role
 from orchestrator.web.access.roles import needs
 from orchestrator.web.console.pages import View, ViewDep
+from orchestrator.web.console.typed_values import in_form_words
 
 router = APIRouter()
 
@@ -34,7 +35,7 @@ def change(view: ViewDep) -> Response:
     try:
         made = client.create_token(form.get("name", "").strip(), form.get("role", ""), groups)
     except InvalidInput as error:
-        view.error = str(error)
+        view.error = in_form_words(error)
         return _page(view)
     view.form = {}
     return _page(view, made)  # A redirect would have to store the secret, or put it in the address.

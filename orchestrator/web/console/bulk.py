@@ -13,7 +13,7 @@ from orchestrator.identity import Role
 from orchestrator.service.batches import starting
 from orchestrator.service.batches.kinds import KINDS, operation_named
 from orchestrator.web.access.roles import needs
-from orchestrator.web.api.parameters import span
+from orchestrator.web.console import typed_values
 from orchestrator.web.console.formatting import link
 from orchestrator.web.console.pages import View, ViewDep
 
@@ -118,9 +118,9 @@ def _arguments(view: View, repair: Repair) -> dict[str, Any]:
     if repair.name == "cancel":
         return {"compensate": bool(view.form.get("compensate"))}
     if repair.name == "reschedule":
-        return {"due_at": view.form.get("due_at", "").strip() or view.backend.now()}
+        return {"due_at": view.time_field("due_at")}
     if repair.name == "replay":
-        changes = view.fields("name", "key") | {"ttl": span(view.form.get("ttl", "").strip())}
+        changes = view.fields("name", "key") | {"ttl": typed_values.duration(view.form.get("ttl"))}
         return {"changes": {name: value for name, value in changes.items() if value not in (None, "")}}
     return {}
 
@@ -141,4 +141,4 @@ def _checked(view: View, repair: Repair, filters: Mapping[str, Any]) -> dict[str
 
 
 def _values(filters: Mapping[str, str]) -> dict[str, Any]:
-    return {name: span(value) if name == "older_than" else value for name, value in filters.items()}
+    return {name: typed_values.duration(value) if name == "older_than" else value for name, value in filters.items()}

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 from datetime import datetime
 from urllib.parse import quote, urlencode
 from zoneinfo import ZoneInfo
@@ -14,7 +15,7 @@ from orchestrator.service.diagnostics.health import spoken
 from orchestrator.web.serialization import as_json
 from orchestrator.wording import local_time
 
-LONGEST_VALUE = 20_000  # Characters. The API has the rest.
+LONGEST_VALUE = 20_000  # Characters. A longer one has a link that shows it whole.
 
 
 def link(path: str, **query: object) -> str:
@@ -47,8 +48,9 @@ def clipped(text: str, length: int = LONGEST_VALUE) -> str:
     return text if len(text) <= length else f"{text[:length]}…"
 
 
-def json(value: object, indent: int | None = None, length: int = LONGEST_VALUE) -> str:
-    return clipped(as_json(value, indent), length)
+def json(value: object, indent: int | None = None, length: int | None = LONGEST_VALUE) -> str:
+    text = as_json(value, indent)
+    return text if length is None else clipped(text, length)
 
 
 def words(code: str) -> str:
@@ -79,9 +81,29 @@ def ago(context: Context, at: datetime) -> Markup:
     return _time(at, context["zone"], text)
 
 
+@pass_context
+def in_zone(context: Context, text: str) -> str:
+    """A stored time, which is ISO 8601 text in any zone, in the page's own."""
+    return f"{local_time(datetime.fromisoformat(text), context['zone']):%Y-%m-%d %H:%M:%S}"
+
+
+def labelled(rows: Markup, headings: list[str]) -> Markup:
+    """Gives each cell its column's heading, which a narrow screen shows beside it."""
+    labels: Iterator[str] = iter(())
+
+    def label(tag: re.Match[str]) -> str:
+        nonlocal labels
+        if tag[0] == "<tr":
+            labels = iter(headings)
+            return tag[0]
+        return str(Markup('<td data-label="{}"').format(next(labels, "")))
+
+    return Markup(re.sub(r"<t[rd]\b", label, str(rows)))
+
+
 def _time(at: datetime, zone: ZoneInfo, text: str) -> Markup:
     full = f"{local_time(at, zone):%Y-%m-%d %H:%M:%S %Z}"
     return Markup('<time datetime="{}" title="{}">{}</time>').format(at.isoformat(), full, text)
 
 
-FILTERS = (exact, short, clipped, json, words, brief, number, moment, ago, spoken, local_time)
+FILTERS = (exact, short, clipped, json, words, brief, number, moment, ago, spoken, local_time, in_zone, labelled)

@@ -1,6 +1,8 @@
 """One instance: its diagram, tracks, variables and timeline, and the repairs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import takewhile
 
 from fastapi import APIRouter, Response
@@ -8,14 +10,18 @@ from markupsafe import Markup
 
 from orchestrator import records
 from orchestrator.client import Client
+from orchestrator.commands import no_effect
+from orchestrator.errors import InvalidInput
 from orchestrator.identity import Role
 from orchestrator.instance_diagram import diagram_of
 from orchestrator.web.access.roles import needs
+from orchestrator.web.console import notices
 from orchestrator.web.console.overview import PREVIEW_SIZE, newest_messages
 from orchestrator.web.console.pages import View, ViewDep
 
 router = APIRouter()
 
+UNDELIVERED: tuple[records.MessageState, ...] = ("held", "ambiguous", "failed")
 TRACKS = 25
 STEPS = 20  # Transactions on a page of the timeline.
 ENTRIES_SHOWN = 300  # One step of a fan-out has thousands.
@@ -26,11 +32,21 @@ ENTRIES_SHOWN = 300  # One step of a fan-out has thousands.
 def page(view: ViewDep) -> Response:
     backend, client = view.backend, view.backend.client
     instance = client.instance(view.id)
-    explanation = client.explain_instance(instance.id, view.query.get("tracks"), TRACKS)
+    explanation = client.explain_instance(
+        instance.id,
+        view.query.get("tracks"),
+        TRACKS,
+        **view.filters("item", "key", "element_id"),
+        with_incident="with_incident" in view.query,
+        track_id=view.query.get("track"),
+    )
+    undelivered = [each for state in UNDELIVERED for each in _messages_for(client, instance, state)]
     return view.show(
         "instance.html",
         instance=instance,
         explanation=explanation,
+        page_is_live=instance.state == "active",
+        undelivered=sorted(undelivered, key=lambda each: each.accepted_at, reverse=True),
         names=backend.element_names(instance.process_id, instance.version),
         elements=backend.element_labels(instance.process_id, instance.version),
         diagram=Markup(diagram_of(client, instance)),
@@ -45,17 +61,17 @@ def repair(view: ViewDep) -> Response:
     client, target = view.backend.client, view.form.get("target", "")
     return view.run_action(
         {
-            "cancel": lambda _: client.cancel(view.id),
-            "compensate": lambda _: client.cancel(view.id, compensate=True),
+            "cancel": lambda _: _switch(view, "cancel", client.cancel),
+            "compensate": lambda _: _switch(view, "cancel", partial(client.cancel, compensate=True)),
             "skip": lambda _: client.skip(target, view.json_field("variables")),
             "move": lambda _: client.move(target, view.form.get("to", "").strip(), view.json_field("variables")),
-            "suspend": lambda _: client.suspend(view.id),
-            "resume": lambda _: client.resume(view.id),
+            "suspend": lambda _: _switch(view, "suspend", client.suspend),
+            "resume": lambda _: _switch(view, "resume", client.resume),
             "cancel_iteration": lambda _: client.cancel_iteration(target),
             "retry": lambda _: client.retry(target),
             "rekey": lambda _: client.rekey(target),
             "fire": lambda _: client.reschedule(target, view.backend.now()),
-            "reschedule": lambda _: client.reschedule(target, view.form.get("due_at", "").strip()),
+            "reschedule": lambda _: client.reschedule(target, view.time_field("due_at")),
             "set_variables": _set_variables,
         },
         page,
@@ -82,8 +98,23 @@ def _timeline(view: View, instance_id: str) -> Timeline:
     return Timeline(both, len(steps.items[ENTRIES_SHOWN:]), steps.next and f"{steps.next}-{last_change}")
 
 
+def _switch(view: View, operation: str, change: Callable[[str], None]) -> str | None:
+    """These operations accept an instance that is past them, and the page must not then claim success."""
+    client = view.backend.client
+    if (before := client.instance(view.id)).state == "active":
+        change(view.id)
+    reason = no_effect.reason(operation, before, client.instance(view.id))
+    return reason and view.url(done=notices.key_of(reason))
+
+
 def _set_variables(view: View) -> None:
-    view.backend.client.set_variables(view.id, view.json_field("variables"), track_id=view.form.get("target"))
+    if (variables := view.json_field("variables")) in (None, {}):
+        raise InvalidInput(no_effect.NO_VARIABLES)
+    view.backend.client.set_variables(view.form.get("instance", view.id), variables, track_id=view.form.get("target"))
+
+
+def _messages_for(client: Client, instance: records.Instance, state: records.MessageState) -> list[records.Message]:
+    return client.messages(state=state, instance_id=instance.id).page(None, PREVIEW_SIZE, newest_first=True).items
 
 
 def _near_messages(

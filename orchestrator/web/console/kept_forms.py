@@ -16,7 +16,7 @@ NOTHING_DONE = (
 
 MOST_FIELDS = 10_000  # A form with a long list has many.
 
-_NOT_TYPED = ("form_token", "form_id", "action", "target", "prefilled")
+_NOT_TYPED = ("form_token", "form_id", "action", "target", "instance", "prefilled")
 
 
 class OutOfDate(Exception):

@@ -7,8 +7,7 @@ from orchestrator.errors import NotFound
 from orchestrator.identity import Role
 from orchestrator.models.messages.messages import State
 from orchestrator.web.access.roles import needs
-from orchestrator.web.api.parameters import span
-from orchestrator.web.console import bulk
+from orchestrator.web.console import bulk, typed_values
 from orchestrator.web.console.formatting import link
 from orchestrator.web.console.inbox.tasks import why_closed
 from orchestrator.web.console.pages import View, ViewDep
@@ -35,35 +34,45 @@ def instances(view: ViewDep) -> Response:
         migration = link("/migration", id=process_id, **versions, business_key=filters["business_key"])
         repairs.insert(0, ("Migrate instances", migration))
     return view.show(
-        "instances.html", page=page, repairs=repairs, states=list(InstanceState), processes=_process_ids(view)
+        "instances.html",
+        page_is_live=True,
+        page=page,
+        repairs=repairs,
+        states=list(InstanceState),
+        processes=_process_ids(view),
     )
 
 
 @router.get("/waiters")
 @needs(Role.VIEWER)
 def waiters(view: ViewDep) -> Response:
-    filters = view.filters("instance_id", "process_id", "element_id", "kind", "name", "key")
-    older_than = span(view.query.get("older_than"))
+    filters = view.filters("instance_id", "process_id", "element_id", "kind", "name", "key", "business_key")
+    older_than = typed_values.duration(view.query.get("older_than"))
     page = view.page_of(lambda: view.backend.client.waiters(**filters, older_than=older_than), newest_first=False)
     repairs = bulk.offered(view, filters | view.filters("older_than"))
-    return view.show("waiters.html", page=page, repairs=repairs, kinds=list(Kind), processes=_process_ids(view))
+    return view.show(
+        "waiters.html", page_is_live=True, page=page, repairs=repairs, kinds=list(Kind), processes=_process_ids(view)
+    )
 
 
 @router.get("/messages")
 @needs(Role.VIEWER)
 def messages(view: ViewDep) -> Response:
-    filters = view.filters("name", "state", "key")
+    filters = view.filters("name", "state", "key", "business_key", "instance_id")
     page = view.page_of(lambda: view.backend.client.messages(**filters), newest_first=True)
-    return view.show("messages.html", page=page, repairs=bulk.offered(view, filters), states=list(State))
+    return view.show(
+        "messages.html", page_is_live=True, page=page, repairs=bulk.offered(view, filters), states=list(State)
+    )
 
 
 @router.get("/incidents")
 @needs(Role.VIEWER)
 def incidents(view: ViewDep) -> Response:
-    filters = view.filters("instance_id", "process_id", "element_id", "code")
+    filters = view.filters("instance_id", "process_id", "element_id", "code", "business_key")
     page = view.page_of(lambda: view.backend.client.incidents(**filters), newest_first=True)
     return view.show(
         "incidents.html",
+        page_is_live=True,
         page=page,
         repairs=bulk.offered(view, filters),
         processes=_process_ids(view),
@@ -80,7 +89,7 @@ def retry(view: ViewDep) -> Response:
 @router.get("/tasks")
 @needs(Role.VIEWER)
 def user_tasks(view: ViewDep) -> Response:
-    filters = view.filters("instance_id", "process_id", "name")
+    filters = view.filters("instance_id", "process_id", "name", "business_key")
     page = view.page_of(lambda: view.backend.client.waiters(kind="user_task", **filters), newest_first=False)
     return view.show("tasks.html", page=page, processes=_process_ids(view))
 

@@ -6,15 +6,18 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
+from orchestrator import records
 from orchestrator.errors import InvalidInput
 from orchestrator.identity import Role
 from orchestrator.web.access.roles import needs
-from orchestrator.web.api.parameters import span
+from orchestrator.web.console import typed_values
 from orchestrator.web.console.formatting import LONGEST_VALUE, link
 from orchestrator.web.console.pages import View, ViewDep
 from orchestrator.web.serialization import as_bytes, as_json
 
 router = APIRouter()
+
+RECEIVERS_SHOWN = 50
 
 _ADDRESS = ("name", "key", "business_key", "instance_id")
 _AUDITED_AS = ("send", "send_many", "replay")
@@ -25,10 +28,7 @@ _AUDITED_AS = ("send", "send_many", "replay")
 def page(view: ViewDep) -> Response:
     client = view.backend.client
     message, explanation = client.message(view.id), client.explain(view.id)
-    repairable = {str(n): each for n, each in enumerate(explanation.near_misses, 1) if each.changes is not None}
-    # A guess fills in the form only on request, because it could send the message to the wrong instance.
-    chosen = repairable.get(view.query.get("miss", "1" if all(each.close for each in repairable.values()) else ""))
-    changes = (chosen and chosen.changes) or {}
+    chosen, changes = _chosen(view, explanation)
     prefilled = {name: getattr(message, name) or "" for name in _ADDRESS} | changes
     payload = as_json(message.payload, 2)
     return view.show(
@@ -37,11 +37,31 @@ def page(view: ViewDep) -> Response:
         explanation=explanation,
         audited=[each for each in client.audit(target=message.id).page().items if each.action in _AUDITED_AS],
         replayable=message.state not in ("delivered", "replayed") and not message.receivers,
+        page_is_live=message.state not in ("delivered", "replayed"),
+        business_keys=view.business_keys(message.receivers[:RECEIVERS_SHOWN]),
+        receivers_shown=RECEIVERS_SHOWN,
+        name_of=_name_of,
         chosen=chosen,
         changes=changes,
         prefilled=view.form.get("prefilled") or json.dumps(prefilled),
         typed=view.form or prefilled | {"payload": payload if len(payload) <= LONGEST_VALUE else ""},
     )
+
+
+def _name_of(miss: records.NearMiss) -> str:
+    return miss.waiter_id or f"start:{miss.element_id}"
+
+
+def _chosen(view: View, explanation: records.Explanation) -> tuple[records.NearMiss | None, dict[str, str]]:
+    """The miss whose changes fill in the form. A guess does so only on request, since it may be another order."""
+    repairable = [each for each in explanation.near_misses if each.changes is not None]
+    if "to" in view.query:
+        if (miss := next((each for each in repairable if _name_of(each) == view.query["to"]), None)) is None:
+            return None, {}
+        # Its key may be another instance's by the time that the form is sent.
+        return miss, (miss.changes or {}) | ({"instance_id": miss.instance_id} if miss.instance_id else {})
+    is_plain = len({each.instance_id for each in repairable}) == 1 and repairable[0].close
+    return (repairable[0], repairable[0].changes or {}) if is_plain and explanation.state != "ambiguous" else (None, {})
 
 
 @router.post("/message")
@@ -64,7 +84,7 @@ def _replay(view: View) -> str:
     payload = view.json_field("payload")
     if payload is not None and as_json(payload) != as_json(original.payload):  # As text, because true == 1.
         changes["payload"] = payload
-    optional = {"ttl": span(form.get("ttl", "").strip()), "on_many": form.get("on_many")}
+    optional = {"ttl": typed_values.duration(form.get("ttl")), "on_many": form.get("on_many")}
     changes |= {name: value for name, value in optional.items() if value not in (None, "")}
     return link("/message", id=client.replay(original.id, **changes), done="replay")
 

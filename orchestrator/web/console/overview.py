@@ -40,6 +40,7 @@ def overview(view: ViewDep) -> Response:
     client, census = view.backend.client, view.backend.census()
     return view.show(
         "overview.html",
+        page_is_live=True,
         census=census,
         most=MOST,
         timers_are_late=census.overdue_timers.age(census.vitals.at) > ENGINE_TIMEOUT,
@@ -66,8 +67,13 @@ def search(view: ViewDep) -> Response:
     waiters = client.waiters(key=text).page(None, PREVIEW_SIZE).items
     keyed = client.messages(key=text).page(None, PREVIEW_SIZE, newest_first=True).items
     missed = [each for each in keyed if each.state != "delivered"]  # An instance's page shows those that it has had.
-    waiters = [] if len(instances) == 1 and {each.instance_id for each in waiters} == {instances[0].id} else waiters
     messages = list({each.id: each for each in messages + (missed if len(instances) == 1 else keyed)}.values())
+    if not instances:  # An instance's own page has the messages that are held for it.
+        held = client.messages(state="held", business_key=text).page(None, PREVIEW_SIZE, newest_first=True).items
+        messages += [each for each in held if each not in messages]
+    if len(instances) == 1 and not messages and {each.instance_id for each in waiters} == {instances[0].id}:
+        only = {} if text in (instances[0].id, instances[0].business_key) else {"key": text}
+        return RedirectResponse(link("/instance", id=instances[0].id, **only) + ("#tracks" if only else ""), 303)
     if len(instances) + len(messages) == 1 and not waiters:
         return RedirectResponse(link("/instance" if instances else "/message", id=(instances or messages)[0].id), 303)
     return view.show("search.html", text=text, instances=instances, messages=messages, waiters=waiters)

@@ -1,15 +1,16 @@
 """A request to the console, with its query and form, and the rendering of its page."""
 
 from base64 import b64encode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from hashlib import sha256
 from importlib.resources import files
 from typing import Annotated, Any, TypeVar
 from uuid import UUID, uuid4, uuid5
 
 from fastapi import Depends, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
@@ -17,10 +18,11 @@ from orchestrator import values
 from orchestrator.errors import Forbidden, InvalidInput, NotFound
 from orchestrator.forms.templates import as_text, label_for
 from orchestrator.identity import ANONYMOUS, Identity
-from orchestrator.queries import Page, Results
+from orchestrator.models.queries import listings
+from orchestrator.queries import Page, Results, total_of
 from orchestrator.web.access.roles import identity_of
 from orchestrator.web.backend import Backend, BackendDep
-from orchestrator.web.console import formatting, kept_forms
+from orchestrator.web.console import formatting, kept_forms, notices, typed_values
 from orchestrator.web.console.formatting import link
 from orchestrator.web.console.kept_forms import parse_fields
 from orchestrator.web.guards import SAFE_METHODS
@@ -30,17 +32,17 @@ from orchestrator.wording import counted
 T = TypeVar("T")
 
 PAGE_SIZE = 50
+MOST_COUNTED = 100_000
 _FORMS = UUID(int=0)  # The namespace of their ids. The field `form_id` makes the content of each form unique.
 
 # Both are part of every page, so that the sign-in page loads no file that needs the token.
 _STATIC = files("orchestrator.web.console") / "static"
 _STYLE = "".join((_STATIC / name).read_text("utf-8") for name in ("foundations.css", "components.css", "inbox.css"))
-_SCRIPT = "".join((_STATIC / name).read_text("utf-8") for name in ("forms.js", "live.js"))
+_SCRIPT = "".join((_STATIC / name).read_text("utf-8") for name in ("forms.js", "updating.js", "live.js"))
 STYLE_SOURCE, SCRIPT_SOURCE = (
     f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'" for text in (_STYLE, _SCRIPT)
 )
 
-# A redirect gives only the key, so that a crafted link cannot put its own text on the page.
 _NOTICES = {
     "replay": "The message was replayed. This is its copy.",
     "retry": "The track was resumed.",
@@ -74,7 +76,17 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.filters.update({each.__name__: each for each in (*formatting.FILTERS, as_text, label_for)})
-_templates.globals.update(link=link, counted=counted, new_id=uuid4, style=Markup(_STYLE), script=Markup(_SCRIPT))
+_templates.globals.update(
+    most_counted=MOST_COUNTED, link=link, counted=counted, new_id=uuid4, style=Markup(_STYLE), script=Markup(_SCRIPT)
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a page lies in its list."""
+
+    total: int | None  # Up to `MOST_COUNTED`.
+    previous: str | None  # The cursor of the page before it, which is empty for the first.
 
 
 @dataclass
@@ -87,6 +99,7 @@ class View:
     form: dict[str, str] = field(default_factory=dict)
     error: str | None = None  # Why the form, or a filter, was refused.
     refusal_status: int = 400
+    places: dict[str, Place] = field(default_factory=dict)  # Of the lists that were read, by their cursor's name.
 
     @property
     def identity(self) -> Identity | None:
@@ -115,10 +128,27 @@ class View:
     def page_of(self, query: Callable[[], Results[T]], *, newest_first: bool) -> Page[T]:
         """A filter that cannot be used is shown with its reason, above no rows."""
         try:
-            return query().page(self.query.get("cursor"), PAGE_SIZE, newest_first=newest_first)
+            return self.read_page(query(), "cursor", newest_first=newest_first)
         except InvalidInput as error:
-            self.error = str(error)
+            self.error = typed_values.in_form_words(error)
             return Page([], None)
+
+    def read_page(self, found: Results[T], parameter: str, *, newest_first: bool = False) -> Page[T]:
+        cursor, previous = self.query.get(parameter), None
+        page = found.page(cursor, PAGE_SIZE, newest_first=newest_first)
+        if cursor and int(cursor):  # Backwards from the last row of the page before, to the row before that page.
+            beside = str(int(cursor) + (-1 if newest_first else 1))
+            previous = found.page(beside, PAGE_SIZE + 1, newest_first=not newest_first).next or ""
+        total = total_of(found, MOST_COUNTED) if cursor or page.next else len(page.items)
+        self.places[parameter] = Place(total, previous)
+        return page
+
+    def business_keys(self, instance_ids: Iterable[str | None]) -> dict[str, str]:
+        wanted = list(filter(None, instance_ids))
+        return self.backend.read(lambda tx: listings.business_keys(tx, wanted)) if wanted else {}
+
+    def time_field(self, name: str) -> datetime:
+        return typed_values.time(self.form.get(name, "now"), self.backend.now(), self.backend.settings.zone)
 
     def url(self, **changes: object) -> str:
         """This page's address, with some of its query changed."""
@@ -137,9 +167,12 @@ class View:
         if (name := self.form.get("action", "")) not in actions:
             raise InvalidInput("The form names no action that this page has.")
         try:
-            return RedirectResponse(actions[name](self) or self.url(done=name), 303)
+            return notices.redirect(self.request, actions[name](self) or self.url(done=name))
         except (InvalidInput, NotFound, Forbidden) as error:
-            self.error, self.refusal_status = str(error), 403 if isinstance(error, Forbidden) else 400
+            self.error, self.refusal_status = (
+                typed_values.in_form_words(error),
+                403 if isinstance(error, Forbidden) else 400,
+            )
         return page(self)
 
     def show(self, template: str, **context: object) -> Response:
@@ -151,16 +184,21 @@ class View:
         self, template: str, status: int, headers: Mapping[str, str] | None = None, **context: object
     ) -> Response:
         """A page that needs no database."""
+        done = key if notices.is_due(self.request, key := self.query.get("done", "")) else ""
         text = _templates.get_template(template).render(
             view=self,
             zone=self.backend.settings.zone,
-            notice=_NOTICES.get(self.query.get("done", "")),
+            notice=_NOTICES.get(done),
+            nothing_done=notices.NOTHING_DONE.get(done),
             signed_in=self.identity not in (None, ANONYMOUS),
             form_token=self.backend.credentials.form_token(self.request),
             typed_before=kept_forms.typed(self.request),
             **context,
         )
-        return HTMLResponse(as_bytes(text), status, headers)
+        response = HTMLResponse(as_bytes(text), status, headers)
+        if done in _NOTICES or done in notices.NOTHING_DONE:
+            notices.mark_shown(response, done)
+        return response
 
 
 async def _view_of(request: Request, backend: BackendDep) -> View:

@@ -51,7 +51,7 @@ def repaired(box, sent):
 
 
 @pytest.mark.parametrize(
-    ("own", "sent"), [("INV-17", "inv 17"), ("Zoë", "ZOE"), ("0042", 42), ("invoice-2031", "invoice-2013")]
+    ("own", "sent"), [("INV-17", "inv 17"), ("Zoë", "ZOE"), ("0042", 42), ("invoice-2031", "invocie-2031")]
 )
 def test_another_spelling_of_the_key_comes_first(box, own, sent):
     box.deploy(INVOICE)

@@ -34,7 +34,7 @@ def test_a_suggested_key_keeps_its_invisible_characters_in_a_shell(cli, box):
 
 def test_why_tells_an_instance_from_a_message(cli, box):
     box.start("order", {"items": ["a", "b"]}, instance_id="same")
-    assert 'at each, iteration 2\n  Waits for message "confirm" with key "b"' in cli("why", "same")
+    assert 'at each, iteration 2 for "b"\n  Waits for message "confirm" with key "b"' in cli("why", "same")
     box.send("paid", message_id="same")
     assert (cli.json("why", "same")["state"], cli.json("why", "same", "--instance")["state"]) == ("held", "active")
     assert cli.refusal("why", "other") == 'There is no message or instance "other", and none has that key.'
@@ -201,3 +201,19 @@ def test_a_detached_batch_is_watched_or_stopped(cli, box):
     done = cli("cancel", "--all", "--detach").strip()
     assert (cli.json("batch", done, "--watch")["succeeded"], states(box)) == (1, ["cancelled"])
     assert [each["state"] for each in cli.json("batches")] == ["stopped", "done"]
+
+
+def test_a_repair_that_changes_nothing_says_so(cli, box):
+    order, done = box.start("order", {"items": ["a"]}), box.start("order", {"items": []})
+    assert "already completed" in cli("cancel", done)
+    assert "was not suspended" in cli("resume", order)
+    assert "No variables were given" in cli("set", order, "{}")
+    assert cli("cancel", order).startswith("Cancelled")
+    assert "already been cancelled" in cli("cancel", order)
+
+
+def test_why_names_held_messages_and_filters_tracks(cli, box):
+    order = box.start("order", {"items": ["a", "b"]}, business_key="A-1")
+    held = box.send("paid", business_key="A-1")
+    text = cli("why", order, "--item", "b")
+    assert (f"orchestrator why {held}" in text, "iteration 1" in text, "iteration 2" in text) == (True, False, True)

@@ -6,16 +6,22 @@ from contextlib import contextmanager
 
 import httpx
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from orchestrator import Client
 from orchestrator.testing import Sandbox
 from orchestrator.web.server import background
-from tests.conftest import NOW
+from tests.conftest import NOW, available
 from tests.e2e.web.shop import HANDLERS, ORDER
+from tests.support.servers import find_program
 from tests.support.waiting import eventually
 from tests.support.workers import REPOSITORY
 
 TOKEN = "a-token-for-tests"
+TIMEOUT = 60_000  # Milliseconds.
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+expect.set_options(timeout=TIMEOUT)
 
 
 @contextmanager
@@ -62,3 +68,25 @@ def dev(tmp_path):
                 yield client, url[1]
         finally:
             process.kill()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = available(find_program, "chromium", "chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    """It fails the test if a script breaks, the security policy blocks something, or another host is asked."""
+    page, faults = browser.new_page(), []
+    page.set_default_timeout(TIMEOUT)
+    page.on("pageerror", faults.append)
+    page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
+    page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
+    yield page
+    page.close()
+    assert faults == []

@@ -3,42 +3,13 @@
 import re
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from orchestrator.web.server import background
-from tests.conftest import available
 from tests.e2e.web.conftest import TOKEN
 from tests.e2e.web.shop import ORDER, RENAMED, place
-from tests.support.servers import find_program
 from tests.support.tls_proxy import tls_proxy
 from tests.support.waiting import eventually
-
-TIMEOUT = 60_000  # Milliseconds.
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
-expect.set_options(timeout=TIMEOUT)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = available(find_program, "chromium", "chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
-        yield browser
-        browser.close()
-
-
-@pytest.fixture
-def page(browser):
-    """It fails the test if a script breaks, the security policy blocks something, or another host is asked."""
-    page, faults = browser.new_page(), []
-    page.set_default_timeout(TIMEOUT)
-    page.on("pageerror", faults.append)
-    page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
-    page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
-    yield page
-    page.close()
-    assert faults == []
 
 
 def test_an_operator_finds_a_stuck_order_learns_why_and_replays_its_message(page, dev):

@@ -84,7 +84,7 @@ def test_tracks_are_repaired_from_the_instances_page(shop, http):
     assert [each.key or each.due_at for each in shop.waiters()] == [NOW + timedelta(hours=1), "b", "z"]
     assert "deadline" not in marked(page, "visited")
 
-    page = parsed(submit(http, page, "Cancel this iteration"))
+    page = parsed(submit(http, page, "Yes, cancel iteration"))
     assert [each.key for each in shop.waiters(kind="message")] == ["b"]
     assert "refunded" in marked(parsed(submit(http, page, "Fire it now")), "visited")
 
@@ -123,7 +123,7 @@ def test_a_user_task_is_completed_with_its_result(shop, http):
 def test_an_ambiguous_message_is_replayed_to_the_candidate_that_is_chosen(shop, http):
     first, second = place(shop, "A-1", "a"), place(shop, "A-2", "a")
     page = visit(http, "/message", id=shop.send("confirm", {"n": 1}, key="a"))
-    [other] = page.xpath("//a[. = 'Replay to this one']/@href")
+    [_, other] = page.xpath("//a[. = 'Replay to this one']/@href")
     delivered = parsed(submit(http, visit(http, other), "Replay", payload='{"n": true}'))
     assert (shop.instance(first).state, shop.instance(second).variables["n"] is True) == ("active", True)
     assert delivered.xpath("//button[. = 'Replay']") == []
@@ -144,14 +144,15 @@ def test_lists_are_filtered_and_paged(shop, http):
     assert keys == list(reversed(range(PAGE_SIZE + 2)))
     assert second.xpath("//option[@selected]/@value") == ["held"]
     assert "No messages match" in text_of(visit(http, "/messages", name="Confirm"))
-    assert "ISO 8601" in text_of(visit(http, "/waiters", 400, older_than="soon"))
+    assert "must be a duration" in text_of(visit(http, "/waiters", 400, older_than="soon"))
 
 
 def test_search_finds_ids_business_keys_and_keys(shop, http):
     order, sent = place(shop, "A-1", "SKU-1"), shop.send("other")
     for text, title in ((order, "Order A-1"), (" A-1 ", "Order A-1"), (sent, "Message other")):
         assert text_of(visit(http, "/search", q=text), "//h1") == title
-    assert f"/instance?id={order}" in visit(http, "/search", q="SKU-1").xpath("//a/@href")
+    track = next(shop.waiters(key="SKU-1")).track_id
+    assert f"/instance?id={order}&track={track}#tracks" in visit(http, "/search", q="SKU-1").xpath("//a/@href")
     assert "Nothing found" in text_of(visit(http, "/search", q="SKU-2"))
 
 

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from examples.approval import deploy
 from tests.behaviour.people.models import field, task_with
-from tests.e2e.web.test_browser import browser, sign_in  # noqa: F401
+from tests.e2e.web.test_browser import sign_in
 
 PHONE = {"width": 375, "height": 700}
 
@@ -15,7 +15,7 @@ def fits(page):
 
 
 @pytest.mark.parametrize("script", [True, False], ids=["with JavaScript", "without"])
-def test_two_people_see_only_their_tasks_and_one_declines_a_request(browser, shop, http, script):  # noqa: F811
+def test_two_people_see_only_their_tasks_and_one_declines_a_request(browser, shop, http, script):
     ran = []
     shop.handlers |= {"expenses.pay": lambda: ran.append("pay"), "expenses.decline": lambda reason: ran.append(reason)}
     deploy(shop)
@@ -63,7 +63,7 @@ def test_two_people_see_only_their_tasks_and_one_declines_a_request(browser, sho
     assert [(each.actor, each.action) for each in shop.audit(trip)] == [("ann", "claim"), ("ann", "complete")]
 
 
-def test_a_list_grows_by_its_button_and_enter_completes_instead_of_removing_a_row(browser, shop, http):  # noqa: F811
+def test_a_list_grows_by_its_button_and_enter_completes_instead_of_removing_a_row(browser, shop, http):
     lines = {"type": "dynamiclist", "path": "lines", "components": [field("number", "count")]}
     task = task_with(shop, lines, {"type": "text", "text": "Total: {{sum(lines.count)}}"})
     with browser.new_context() as context:

@@ -3,7 +3,6 @@
 from functools import partial
 
 from fastapi import APIRouter, Response
-from fastapi.responses import RedirectResponse
 
 from orchestrator.errors import InvalidInput, NotFound
 from orchestrator.forms.definitions import Form
@@ -12,6 +11,7 @@ from orchestrator.identity import Role
 from orchestrator.models.transaction import Transaction
 from orchestrator.service import forms
 from orchestrator.web.access.roles import needs
+from orchestrator.web.console import notices
 from orchestrator.web.console.formatting import link
 from orchestrator.web.console.inbox.filling_in import REDRAWING, FillingIn
 from orchestrator.web.console.pages import View, ViewDep
@@ -36,7 +36,7 @@ def start(view: ViewDep) -> Response:
     if form.sent.action not in REDRAWING:
         try:
             view.backend.client.start(view.id, form.result(), instance_id=view.form_id())
-            return RedirectResponse(link("/start", done="start"), 303)
+            return notices.redirect(view.request, link("/start", done="start"))
         except InvalidInput as error:
             view.error = str(error)
     return _page(view, name, form)

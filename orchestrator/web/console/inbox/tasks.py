@@ -4,7 +4,6 @@ from contextlib import suppress
 from functools import cache, partial
 
 from fastapi import APIRouter, Response
-from fastapi.responses import RedirectResponse
 
 from orchestrator.errors import Forbidden, InvalidInput, NotFound
 from orchestrator.identity import ANONYMOUS, Role
@@ -12,10 +11,11 @@ from orchestrator.models.access import audit
 from orchestrator.queries import tasks_offered_to
 from orchestrator.service import forms
 from orchestrator.web.access.roles import needs
+from orchestrator.web.console import notices
 from orchestrator.web.console.formatting import link
 from orchestrator.web.console.inbox.answers import Sent
 from orchestrator.web.console.inbox.filling_in import REDRAWING, FillingIn
-from orchestrator.web.console.pages import PAGE_SIZE, View, ViewDep
+from orchestrator.web.console.pages import View, ViewDep
 
 router = APIRouter()
 
@@ -25,10 +25,11 @@ router = APIRouter()
 def inbox(view: ViewDep) -> Response:
     client, person = view.backend.client, view.identity
     assert person is not None
-    lists = {"mine": client.tasks(assignee=person.name), "groups": tasks_offered_to(client, person)}
+    only = view.filters("business_key")
+    lists = {"mine": client.tasks(assignee=person.name, **only), "groups": tasks_offered_to(client, person, **only)}
     if view.may(Role.OPERATOR):
-        lists["all"] = client.tasks()
-    pages = {name: each.page(view.query.get(name), PAGE_SIZE) for name, each in lists.items()}
+        lists["all"] = client.tasks(**only)
+    pages = {name: view.read_page(each, name) for name, each in lists.items()}
     return view.show("inbox.html", pages=pages, process_name=cache(partial(_process_name, view)))
 
 
@@ -47,7 +48,7 @@ def act(view: ViewDep) -> Response:
     form = _filling_in(view, opened)
     try:
         if address := _act(view, opened, form):
-            return RedirectResponse(address, 303)
+            return notices.redirect(view.request, address)
     except NotFound:
         return _closed(view)
     except (InvalidInput, Forbidden) as error:

@@ -1,9 +1,6 @@
 // Keeps the regions marked data-live up to date, leaves when the session ends, and puts the search on "/".
 // Every page works without it.
 
-const edited = new WeakSet();
-addEventListener("input", (event) => edited.add(event.target));
-
 addEventListener("keydown", (event) => {
   if (event.key === "/" && !event.ctrlKey && !event.metaKey && !event.target.matches("input, textarea, select")) {
     event.preventDefault();
@@ -28,15 +25,6 @@ if (document.getElementById("sign-out")) {
   addEventListener("pageshow", (event) => event.persisted && leaveIfSignedOut());
 }
 
-function inUse(region) {
-  const selection = getSelection();
-  return (
-    region.querySelector(":focus, button:hover, details[open]") ||
-    [...region.querySelectorAll("input, textarea, select")].some((field) => edited.has(field)) ||
-    (!selection.isCollapsed && selection.containsNode(region, true))
-  );
-}
-
 async function refresh(regions) {
   const response = await fetch(location.href, { signal: AbortSignal.timeout(30000) });
   if (response.status === 401 && document.getElementById("sign-out")) await leaveIfSignedOut();
@@ -46,9 +34,7 @@ async function refresh(regions) {
   const page = new DOMParser().parseFromString(text.slice(text.indexOf("<body>")), "text/html");
   for (const region of regions) {
     const fresh = page.getElementById(region.id);
-    if (!fresh || inUse(region)) continue;
-    if (fresh.innerHTML !== region.innerHTML) region.replaceChildren(...fresh.childNodes);
-    region.toggleAttribute("data-live", fresh.hasAttribute("data-live"));
+    if (fresh) update(region, fresh);
   }
 }
 

@@ -22,6 +22,7 @@ _REPEATS = re.compile(r"R(-1|\d{0,18})/", re.ASCII | re.IGNORECASE)
 # A slash before a date or a duration, as opposed to one in the name of a zone.
 _PART_SEPARATOR = re.compile(r"/(?=\d|[-+]?P[-+\dT])", re.IGNORECASE)
 _WEEKDAY = re.compile(r"(?<![#/\d])\d+")  # Not the week after a #, nor the step after a slash.
+_WEEKDAY_NUMBERS = {name: str(day) for day, name in enumerate(("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"))}
 _OPEN_STEP = re.compile(r"(?<![-\w])(\w+)/")
 _LONGEST_CRON = 1000
 _CRON_MACROS = {
@@ -188,7 +189,15 @@ def standard_cron(text: str, dialect: CronDialect | None) -> str:
     ):
         weekdays = _WEEKDAY.sub(lambda day: str(int(day[0]) - 1), fields[5])
         fields[5] = "6" if weekdays == "L" else _OPEN_STEP.sub(r"\1-6/", weekdays)  # Its week ends on Saturday.
+        fields[5] = ",".join(map(_within_week, fields[5].split(",")))
     return text if fields == text.split() else " ".join(fields)
+
+
+def _within_week(days: str) -> str:
+    """Quartz lets a range pass the end of the week, as in FRI-MON."""
+    ends = [_WEEKDAY_NUMBERS.get(each, each) for each in days.upper().split("-")]
+    wraps = len(ends) == 2 and all(each.isdigit() for each in ends) and ends[0] > ends[1]
+    return f"{ends[0]}-6,0-{ends[1]}" if wraps else days
 
 
 def _matches(fields: list[str], wall_time: datetime) -> CronSim:

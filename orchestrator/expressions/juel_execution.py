@@ -17,6 +17,7 @@ _FACTS = {
     "activityId": "element_id",
     "currentActivityName": "element_name",
 }
+_FACTS_OF_INSTANCE = {"id": "instance_id"} | {name: fact for name, fact in _FACTS.items() if "element" not in fact}
 _READS = ("getVariable", "getVariableLocal")
 _TESTS = ("hasVariable", "hasVariableLocal")
 _EFFECTS = {"setVariable": 2, "setVariableLocal": 2, "setAssignee": 1, "addCandidateUser": 1, "addCandidateGroup": 1}
@@ -26,6 +27,11 @@ def fact(subject: Node, name: str) -> Node | None:
     """The node for `subject.name`, if that is a property of the execution."""
     if name == "execution" and _is_named(subject, "task"):
         return syntax.Name("execution")
+    if name == "processInstance" and _is_named(subject, "execution"):
+        return syntax.Name(FACTS)
+    if _is_named(subject, FACTS):
+        known = _FACTS_OF_INSTANCE.get(name)
+        return syntax.Path(subject, known) if known else syntax.JavaCall(f"the Java property processInstance.{name}")
     if name in _FACTS and _is_named(subject, "execution"):
         return syntax.Path(syntax.Name(FACTS), _FACTS[name])
     return None
@@ -33,6 +39,8 @@ def fact(subject: Node, name: str) -> Node | None:
 
 def method(subject: Node, name: str, arguments: tuple[Node, ...]) -> Node | None:
     """The node for `subject.name(…)`, if that reads or changes the execution or its task."""
+    if _is_named(subject, FACTS):
+        return syntax.JavaCall(f"the Java call processInstance.{name}()")
     if not (_is_named(subject, "execution") or _is_named(subject, "task")):
         return None
     if name in (*_READS, *_TESTS) and len(arguments) == 1:

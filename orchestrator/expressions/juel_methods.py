@@ -29,7 +29,7 @@ from orchestrator.expressions.temporal import (
     OutOfRange,
     Time,
 )
-from orchestrator.expressions.temporal_text import read_date_time
+from orchestrator.expressions.temporal_text import read_date_time, write_iso
 
 Methods = dict[str, Callable[..., Any]]  # Each gets the evaluation, the value and the arguments.
 
@@ -87,6 +87,27 @@ def _item(evaluation: Evaluation, items: list[Any], position: Any) -> Any:
     if not 0 <= (index := _whole(position)) < len(items):
         raise ExpressionError("a position lies outside the list")
     return items[index]
+
+
+def _sub_list(evaluation: Evaluation, items: list[Any], start: Any, end: Any) -> list[Any]:
+    if not 0 <= (first := _whole(start)) <= (last := _whole(end)) <= len(items):
+        raise ExpressionError("a position lies outside the list")
+    return _listed(evaluation, items[first:last])
+
+
+def _contains_all(evaluation: Evaluation, items: list[Any], wanted: Any) -> bool:
+    if type(wanted) is not list:
+        raise ExpressionError(f"containsAll() needs a list, not a {kind_of(wanted)}")
+    return all(_index_of(evaluation, items, each) >= 0 for each in wanted)
+
+
+def _find(evaluation: Evaluation, text: str, wanted: Any, start: Any = 0) -> int:
+    return text.find(as_text(wanted, evaluation), min(max(_whole(start), 0), len(text)))
+
+
+def _to_string(evaluation: Evaluation, value: Any) -> str:
+    """A date is written as a variable would hold it."""
+    return write_iso(value) if isinstance(value, DateTime) else as_text(value, evaluation)
 
 
 def _listed(evaluation: Evaluation, items: Any) -> list[Any]:
@@ -170,7 +191,7 @@ _OF_NUMBERS: Methods = {
 _OF_ALL: Methods = {
     "equals": lambda evaluation, value, other: equal(value, other, evaluation) is True,
     "compareTo": _compare,
-    "toString": lambda evaluation, value: as_text(value, evaluation),
+    "toString": _to_string,
 }
 _OF_STRINGS: Methods = {
     "length": lambda _, text: len(text),
@@ -179,7 +200,7 @@ _OF_STRINGS: Methods = {
     "contains": _with_text(str.__contains__),
     "startsWith": _with_text(str.startswith),
     "endsWith": _with_text(str.endswith),
-    "indexOf": _with_text(str.find),
+    "indexOf": _find,
     "lastIndexOf": _with_text(str.rfind),
     "equalsIgnoreCase": lambda _, text, other: isinstance(other, str) and text.lower() == other.lower(),
     "toUpperCase": lambda evaluation, text: _built(evaluation, text.upper()),
@@ -196,6 +217,8 @@ _OF_STRINGS: Methods = {
 _OF_LISTS: Methods = {
     **_OF_SIZED,
     "get": _item,
+    "subList": _sub_list,
+    "containsAll": _contains_all,
     "indexOf": _index_of,
     "contains": lambda evaluation, items, wanted: _index_of(evaluation, items, wanted) >= 0,
 }
@@ -206,6 +229,7 @@ _OF_MAPS: Methods = {
     "containsKey": lambda evaluation, entries, key: as_text(key, evaluation) in entries,
     "containsValue": lambda evaluation, entries, value: _index_of(evaluation, [*entries.values()], value) >= 0,
     "keySet": _listed,
+    "entrySet": lambda evaluation, entries: _listed(evaluation, [{"key": k, "value": v} for k, v in entries.items()]),
     "values": lambda evaluation, entries: _listed(evaluation, entries.values()),
 }
 _BY_TYPE: dict[type, Methods] = {str: _OF_STRINGS, list: _OF_LISTS, dict: _OF_MAPS}

@@ -35,7 +35,9 @@ def _apply(run: Run, track: Track, script: Expression, effects: list[Effect]) ->
         if rest:
             (local if name == "setVariableLocal" else outward)[first] = evaluation.bounded(run, script, rest[0])
         elif state.running not in (Phase.OFFER, Phase.ASSIGNED):
-            raise evaluation.failure(script, f"calls {name}(), which works only in a task's create listener.")
+            raise evaluation.failure(
+                script, f"calls {name}(), which works only in a task's create or assignment listener."
+            )
         elif name == "setAssignee":
             state.assignee = key_text(first)
         elif (person := key_text(first)) is None:

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from orchestrator import Client, ModelError
+from orchestrator import Client, ModelError, check
 from tests.behaviour.engine.observing import faults, finish, only, run, state, variables, waiting
 from tests.conftest import NOW
 from tests.support import drawing as d
@@ -179,6 +179,22 @@ def test_a_step_in_quartz_weekdays_ends_on_saturday(lite, cycle):
     timer = f"<timerEventDefinition><timeCycle>{cycle}</timeCycle></timerEventDefinition>"
     lite.deploy(file(task("startEvent", "s", content=timer)))
     assert _days_fired(lite)[:5] == [4, 6, 8, 11, 13]
+
+
+@pytest.mark.parametrize("days", ["7-2", "sat-MON"])
+def test_a_range_of_quartz_weekdays_may_pass_the_end_of_the_week(lite, days):
+    timer = f"<timerEventDefinition><timeCycle>0 0 13 ? * {days}</timeCycle></timerEventDefinition>"
+    lite.deploy(file(task("startEvent", "s", content=timer)))
+    assert _days_fired(lite)[:5] == [4, 9, 10, 11, 16]
+
+
+def test_juel_reads_the_business_key_and_id_through_the_process_instance(lite):
+    text = "${execution.getProcessInstance().getBusinessKey()} ${execution.processInstance.id}"
+    lite.deploy(file(row(user("u", c__assignee=text))))
+    instance = lite.start("p", business_key="A-1")
+    assert only(lite.waiters()).assignee == f"A-1 {instance}"
+    unknown = file(row(user("u", c__assignee="${execution.processInstance.tenantId}")))
+    assert "processInstance.tenantId" in only(check(unknown).problems).message
 
 
 @pytest.mark.parametrize(("cycle", "days"), [("0 0 13 8-14 * MON", [11]), ("0 13 12 * MON", [4, 11, 12, 18, 25])])

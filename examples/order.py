@@ -4,6 +4,7 @@ from orchestrator.builder import Process
 
 order = Process("order")
 order.conversation_key("order_id")
+order.searchable("customer")
 
 with order.for_each("item", "items", collect="parcel", into="parcels") as packing:
     order.job("shop.reserve", undo="shop.release")
@@ -13,7 +14,7 @@ with order.for_each("item", "items", collect="parcel", into="parcels") as packin
 
 with packing.on_message("cancelled"):
     order.compensate()
-    order.end("Cancelled")
+    order.end("Withdrawn")
 
 with packing.timeout("P30D"):
     order.compensate()
@@ -21,3 +22,4 @@ with packing.timeout("P30D"):
     order.end("Given up")
 
 order.job("shop.ship")
+order.end("Shipped")

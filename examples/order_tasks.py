@@ -40,3 +40,11 @@ def apologise(order_id: str) -> None:
 @app.task(name="shop.ship")
 def ship(order_id: str, parcels: list[str]) -> None:
     log.info("Shipped order %s in %s", order_id, ", ".join(parcels))
+
+
+@app.task(name="shop.report_incident")
+def report_incident(incident_id: str, element_id: str, code: str, business_key: str | None) -> None:
+    """Not a job, but a hook, which the release step of shop.py adds. A real one would page somebody."""
+    log.warning(
+        "Order %s has stopped at %s with %s: orchestrator retry %s", business_key, element_id, code, incident_id
+    )

@@ -22,6 +22,7 @@ class Item(BaseModel):
 
 class Order(BaseModel):
     order_id: str
+    customer: str | None = None
     items: list[Item]
 
 
@@ -39,6 +40,7 @@ def open_database(url: str) -> Engine:
 def release(client: Client) -> None:
     """Run once for each release. At the app's start, an old copy that restarts would deploy its old model again."""
     client.deploy(order.to_bpmn())
+    client.add_hook("incident_opened", "shop.report_incident", process_id="order")
 
 
 def create_app(database: Engine | None = None, client: Client | None = None) -> FastAPI:
@@ -53,7 +55,9 @@ def create_app(database: Engine | None = None, client: Client | None = None) -> 
     def place(placed: Order) -> dict[str, str]:
         try:
             with database.begin() as connection:
-                started = client.start("order", placed.model_dump(), connection=connection)
+                started = client.start(
+                    "order", placed.model_dump(), business_key=placed.order_id, connection=connection
+                )
                 connection.execute(insert(orders).values(id=placed.order_id))
         except IntegrityError:
             raise HTTPException(409, "That order exists already.") from None

@@ -13,7 +13,7 @@ from orchestrator.errors import Unavailable
 from orchestrator.models.tables import catalog, metadata
 
 # Named here so that checking a database does not have to load Alembic. Tests hold both to the migrations.
-HEAD = "0013"
+HEAD = "0014"
 OLDEST = "0007"  # The highest `oldest_schema` that a migration declares.
 VERSION_TABLE = "orchestrator_schema"
 MIGRATIONS = Path(__file__).parent / "migrations"

@@ -368,6 +368,7 @@ signals = _table(
     _required("pending", Integer),  # 1 until a search finds no waiter that it is owed to.
     *_outbox_columns(),
     Column("trace_context", Text),  # Of its sender's span.
+    Column("erased", Integer),  # 1 if it is to lose its payload once nobody can be owed it.
 )
 _index(signals, "by_id", "id_digest", unique=True)
 _index(signals, "by_name", "name_hash", "tick")
@@ -399,6 +400,7 @@ batches = _table(
     *_outbox_columns(),
     Column("actor", AnyText),  # With `actors_reason`, for the audit entries of its items.
     Column("actors_reason", AnyText),
+    Column("erased", Integer),  # 1 if it is to lose its arguments when it ends.
 )
 _index(batches, "by_id", "id_digest", unique=True)
 
@@ -415,6 +417,28 @@ batch_items = _table(
     Column("result_id", AnyText),
     Column("attempts", Integer),
 )
+_index(batch_items, "of_tree", "tree", where="tree IS NOT NULL")
+
+# Hooks; see `scheduling/hook_calls.py`. A change to them raises the catalog's version.
+
+hooks = _table("hooks", _seq(), _required("event", Text), _required("task", AnyText), Column("process_id", AnyText))
+
+hook_calls = _table(
+    "hook_calls",
+    _seq(),
+    _required("hook"),
+    _required("task", AnyText),
+    Column("tree", BigInteger),
+    Column("message", BigInteger),
+    _required("at", Instant),
+    _required("facts", Text),
+    Column("data", Text),
+    _required("attempts", Integer),
+    Column("error", Text),
+    *_outbox_columns(),
+)
+_index(hook_calls, "of_tree", "tree", where="tree IS NOT NULL")
+_index(hook_calls, "of_message", "message", where="message IS NOT NULL")
 
 # Access
 
@@ -475,7 +499,7 @@ pulses = _table("pulses", _key("name", Text), _required("at", Instant))
 # The workers that run, each with the names of its tasks as a JSON list.
 workers = _table("workers", _key("id", Text), _required("job_types", Text), _required("seen_at", Instant))
 
-OUTBOX_TABLES = (instances, messages, signals, waiters, start_events, batches)
+OUTBOX_TABLES = (instances, messages, signals, waiters, start_events, batches, hook_calls)
 for _outbox_table in OUTBOX_TABLES:
     _index(_outbox_table, "to_wake", "wake_at", where="wake_at IS NOT NULL")
     _index(_outbox_table, "enqueued", "enqueued_at", where="enqueued_at IS NOT NULL")

@@ -136,6 +136,7 @@ class AsyncClient(_WithClientsCalls):
         # Only for type checkers. To them, a call that has no line here is awaitable and takes any arguments.
         def __getattr__(self, name: str) -> Callable[..., Any]: ...
 
+        add_hook = _awaited(Client.add_hook)
         assign = _awaited(Client.assign)
         audit = _iterated(Client.audit)
         batch = _awaited(Client.batch)
@@ -152,10 +153,13 @@ class AsyncClient(_WithClientsCalls):
         create_token = _awaited(Client.create_token)
         deploy = _awaited(Client.deploy)
         durations = _awaited(Client.durations)
+        erase = _awaited(Client.erase)
+        erase_all = _awaited(Client.erase_all)
         explain = _awaited(Client.explain)
         explain_instance = _awaited(Client.explain_instance)
         fail = _awaited(Client.fail)
         history = _iterated(Client.history)
+        hooks = _awaited(Client.hooks)
         incidents = _iterated(Client.incidents)
         instance = _awaited(Client.instance)
         instances = _iterated(Client.instances)
@@ -170,6 +174,7 @@ class AsyncClient(_WithClientsCalls):
         rekey = _awaited(Client.rekey)
         rekey_all = _awaited(Client.rekey_all)
         release = _awaited(Client.release)
+        remove_hook = _awaited(Client.remove_hook)
         replay = _awaited(Client.replay)
         replay_all = _awaited(Client.replay_all)
         reschedule = _awaited(Client.reschedule)

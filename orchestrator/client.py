@@ -8,6 +8,7 @@ from orchestrator import apps, arguments, projects
 from orchestrator.client_broker import ClientBroker
 from orchestrator.commands.batches import BatchOperations
 from orchestrator.commands.declaration import Command, Operation
+from orchestrator.commands.hooks import HookOperations
 from orchestrator.commands.tokens import TokenOperations
 from orchestrator.commands.user_tasks import UserTaskOperations
 from orchestrator.errors import InvalidInput
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 C = TypeVar("C", bound="BaseClient")
 
 
-class BaseClient(BatchOperations, UserTaskOperations, TokenOperations, Queries):
+class BaseClient(BatchOperations, UserTaskOperations, HookOperations, TokenOperations, Queries):
     """A client on a given store and publisher. `Client` makes both from URLs, and the sandbox brings its own."""
 
     _reason: str | None = None

@@ -31,6 +31,7 @@ from orchestrator.models.scheduling.wakeups import (
     Prune,
     RecheckHeld,
     RunBatch,
+    RunHook,
     RunJob,
     StartByTimer,
     Sweep,
@@ -53,6 +54,7 @@ TASK_NAMES: dict[type[Wakeup], str] = {
     Sweep: "orchestrator.sweep",
     Prune: "orchestrator.prune_batch",
     RunBatch: "orchestrator.run_batch",
+    RunHook: "orchestrator.run_hook",
 }
 
 INTERNAL_HEADER = "orchestrator_internal"  # Tells a later release's task from a name that a producer has misspelt.
@@ -68,6 +70,8 @@ _retry_once = Retrying(stop=stop_after_attempt(2) | stop_after_delay(BROKER_TIME
 
 def job_type_of(wakeup: Wakeup) -> str | None:
     """The job type whose queue a wakeup goes to. None if it goes to the engine's queue."""
+    if isinstance(wakeup, RunHook):
+        return wakeup.task
     return wakeup.type if isinstance(wakeup, RunJob) else wakeup.job_type if isinstance(wakeup, Sweep) else None
 
 

@@ -20,6 +20,7 @@ from orchestrator.models.queries.filters import WaiterFilter
 from orchestrator.models.queries.listings import Counting, Listing
 from orchestrator.models.queries.stopped_tracks import TrackFilter
 from orchestrator.models.queries.user_tasks import CURSOR_DIGITS, TaskFilter
+from orchestrator.models.scheduling import hook_calls
 from orchestrator.models.store import Store
 from orchestrator.models.transaction import Transaction
 from orchestrator.service.batches import starting
@@ -261,6 +262,10 @@ class Queries:
         """Who has changed what: the entries that match every filter given."""
         filters = self._filters(instance_id=instance_id, actor=actor, action=action, target=target)
         return self._results(Listing.audit, **filters)
+
+    def hooks(self) -> list[records.Hook]:
+        """The hooks, each with the calls that are still owed to it."""
+        return self._store.read(hook_calls.listed)
 
     def tokens(self) -> Results[records.Token]:
         """The named tokens that are not revoked, without their secrets."""

@@ -8,7 +8,10 @@ from orchestrator.errors import Problem
 
 InstanceState = Literal["active", "completed", "cancelled"]
 WaiterKind = Literal["message", "signal", "timer", "condition", "job", "user_task", "join", "cancelled_job"]
-MessageState = Literal["pending", "held", "delivered", "ambiguous", "expired", "rejected", "failed", "replayed"]
+MessageState = Literal[
+    "pending", "held", "delivered", "ambiguous", "expired", "rejected", "failed", "replayed", "erased"
+]
+HookEvent = Literal["incident_opened", "instance_ended", "message_expired"]
 BatchState = Literal["running", "done", "stopped"]
 BatchItemState = Literal["pending", "succeeded", "failed"]
 IncidentCode = Literal[
@@ -104,7 +107,7 @@ class Waiter:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Message:
-    """An accepted envelope. `state` is pending, held, delivered, ambiguous, expired, rejected, failed or replayed."""
+    """An accepted envelope. `state` is its fate."""
 
     id: str
     name: str
@@ -378,3 +381,16 @@ class AuditEntry:
     element_id: str | None
     batch_id: str | None  # The batch whose item this is.
     reason: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Hook:
+    """A task that runs after each event, with the calls that are still owed to it."""
+
+    event: HookEvent
+    task: str
+    process_id: str | None
+    pending: int
+    failing: int  # How many of those have failed.
+    oldest: datetime | None  # When the oldest one's event happened.
+    error: str | None  # Of one that has failed.

@@ -11,11 +11,12 @@ from celery import Celery, Task
 from orchestrator.compat.celery_requests import UntracedTask
 from orchestrator.errors import Unavailable
 from orchestrator.logs import described
-from orchestrator.models.scheduling.wakeups import Advance, RunBatch, RunJob, Wakeup
+from orchestrator.models.scheduling.wakeups import Advance, RunBatch, RunHook, RunJob, Wakeup
 from orchestrator.models.schema import ReleaseTooOld
 from orchestrator.publishing import TASK_NAMES, job_type_of
-from orchestrator.routes import options_in
+from orchestrator.routes import options_in, task_of
 from orchestrator.service.batches.running import run_batch
+from orchestrator.service.hooks import run_hook
 from orchestrator.service.jobs import interruptions, routing
 from orchestrator.service.jobs.attempts import AttemptId
 from orchestrator.service.jobs.run_job import run_job
@@ -55,7 +56,7 @@ def register(app: Celery) -> None:
 def _task_for(kind: type[Wakeup]) -> Callable[..., None]:
     known = {field.name for field in fields(kind)}
 
-    def perform(task: "Task[Any, Any]", forwarded: bool = False, lost: Lost | None = None, **arguments: Any) -> None:
+    def perform(task: "Task[Any, Any]", /, forwarded: bool = False, lost: Lost | None = None, **arguments: Any) -> None:
         unknown = {name: arguments.pop(name) for name in arguments.keys() - known}  # From a later release.
         runtime, wakeup = runtime_of(task.app), kind(**arguments)
         placement = None if forwarded or lost or job_type_of(wakeup) is None else runtime.publisher.placement(wakeup)
@@ -71,6 +72,8 @@ def _task_for(kind: type[Wakeup]) -> Callable[..., None]:
                     advance_and_run(dispatcher, wakeup, jobs.at_once)
                 elif isinstance(wakeup, RunBatch):
                     run_batch(dispatcher, wakeup)
+                elif isinstance(wakeup, RunHook):
+                    run_hook(dispatcher, wakeup, task_of(task.app, wakeup.task))
                 elif not isinstance(wakeup, RunJob):
                     dispatcher.perform(wakeup, may_linger=True)
                 elif to_route:

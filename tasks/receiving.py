@@ -11,7 +11,7 @@ from celery.bootsteps import StartStopStep
 from orchestrator.compat import celery_requests
 from orchestrator.compat.celery_tracing import HIDDEN_ARGS, HIDDEN_KWARGS
 from orchestrator.compat.celery_worker import PoolWithReservedThread
-from orchestrator.models.scheduling.wakeups import RunJob
+from orchestrator.models.scheduling.wakeups import RunHook, RunJob
 from orchestrator.publishing import TASK_NAMES
 from orchestrator.routes import task_of, time_limits_in, time_limits_of
 from orchestrator.tasks.presence import Presence
@@ -60,6 +60,8 @@ class Receiver:
                 put_off = self._turns_for(own.name, bucket).put_off_for(repr([job.get("tree"), job.get("waiter")]))
             else:
                 bucket = None
+        elif task.name == TASK_NAMES[RunHook] and (own := task_of(self._runtime.app, _hook_in(message))):
+            headers = {"shadow": own.name, "timelimit": time_limits_of(own, None)}
         at_once, limited = self._at_once()
         # A job must not inherit another task's time limit, nor take the thread that is reserved for the engine.
         is_limited = (headers["shadow"] if headers else task.name) in limited or any(time_limits_in(job.get("route")))
@@ -107,6 +109,13 @@ def _job_in(message: Any) -> dict[str, Any]:
         case [_, {"type": str()} as arguments, _]:
             return dict(arguments)
     return {}
+
+
+def _hook_in(message: Any) -> str:
+    match message.payload:
+        case [_, {"task": str() as name}, _]:
+            return name
+    return ""
 
 
 def strategy(task: Any, app: Any, consumer: Any, **options: object) -> Callable[..., None]:

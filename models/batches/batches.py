@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, Row, bindparam, insert, literal, select
+from sqlalchemy import BigInteger, Row, bindparam, insert, literal, select, update
 
 from orchestrator.models.access import audit
 from orchestrator.models.batches.findings import Findings, Note
@@ -18,6 +18,10 @@ from orchestrator.models.scheduling.wakeups import RunBatch
 from orchestrator.models.tables import batch_items, batches
 from orchestrator.models.transaction import Transaction
 from orchestrator.values import Document, decode, encode
+
+ERASED = "(erased)"
+KEY_FILTERS = ("business_key", "key", "where")  # Those that hold users' data. So do these arguments:
+_DATA_ARGUMENTS = ("variables", "changes")
 
 
 class BatchState(StrEnum):
@@ -147,6 +151,8 @@ def count(tx: Transaction, batch: StoredBatch, results: Sequence[Result]) -> Non
     unchanged = {name: getattr(row, name) for name in ("state", *_OUTBOX)}
     progress = _ended(tx, BatchState.DONE) if sum(counts.values()) == row.total else unchanged
     tx.changes.add(_COUNT, {"seq": batch.seq, "causes": causes.text, "changes": changes.text} | counts | progress)
+    if progress is not unchanged:
+        _finish_erasure(tx, batch)
 
 
 def record(tx: Transaction, batch: StoredBatch, results: Sequence[Result]) -> None:
@@ -170,6 +176,21 @@ def next_turn(tx: Transaction, batch: StoredBatch, cursor: int, not_before: date
 
 def stop(tx: Transaction, batch: StoredBatch) -> None:
     tx.changes.add(_STOP, {"seq": batch.seq} | _ended(tx, BatchState.STOPPED))
+    _finish_erasure(tx, batch)
+
+
+def keys_in(filters: Document) -> list[str]:
+    given = [filters[name] for name in KEY_FILTERS if name in filters]
+    return [key for each in given for key in (each.values() if isinstance(each, dict) else [each])]
+
+
+def without_data(arguments: Document) -> str:
+    return encode({name: ERASED if each and name in _DATA_ARGUMENTS else each for name, each in arguments.items()})
+
+
+def _finish_erasure(tx: Transaction, batch: StoredBatch) -> None:
+    if batch.row.erased:
+        tx.change(update(batches).where(_b.seq == batch.seq).values(arguments=without_data(batch.arguments)))
 
 
 def _ended(tx: Transaction, state: BatchState) -> Values:

@@ -1,6 +1,6 @@
 """A batch's failures by cause, or its changes by kind. They are kept on its row, so reading them counts no items."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from orchestrator.records import BatchFinding
 from orchestrator.values import decode, encode
@@ -30,6 +30,13 @@ class Findings:
                 counted.add(note)
                 count, example = self._found.get(note, (0, item_id))
                 self._found[note] = (count + 1, example)
+
+    def reword(self, examples: Container[str], message: str) -> None:
+        """A message that quotes an item's data is first met in that item, which so becomes its example."""
+        for note, (count, example) in list(self._found.items()):
+            if example in examples:
+                del self._found[note]
+                self._found[note[0], message] = (count + self._found.get((note[0], message), (0,))[0], example)
 
     @property
     def text(self) -> str:

@@ -4,6 +4,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, Table, Text, cast, func, null, select
 
+from orchestrator.engine.state.entities import ROOT
 from orchestrator.models import tables
 from orchestrator.models.messages.messages import IN_ORDER, State
 from orchestrator.models.queries import filters
@@ -21,6 +22,14 @@ _i, _m = tables.instances.c, tables.messages.c
 def active_instances(tx: Transaction, *, but_definition: int = 0, **only: Any) -> Selection:
     matching = filters.searched_instances(tx, state="active", **only)
     return _items([_i.seq], _i.id, _i.id, _i.tree, _i.number).where(*matching, _i.definition != but_definition)
+
+
+def trees(tx: Transaction, **only: Any) -> Selection:
+    """Instances in any state. A called one is left out if its root matches too, and so takes it along."""
+    matching = filters.searched_instances(tx, **only)
+    roots = select(_i.seq).where(*matching, _i.number == ROOT).correlate(None)
+    alone = (_i.number == ROOT) | ((_i.number > ROOT) & _i.tree.not_in(roots))
+    return _items([_i.seq], _i.id, _i.id, _i.tree, _i.number).where(*matching, alone)
 
 
 def incidents(tx: Transaction, **only: Any) -> Selection:

@@ -54,12 +54,13 @@ def _among_json(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
     return f"{column} IN (SELECT value FROM json_each({numbers}))"
 
 
-def among(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
+def among(column: ColumnElement[Any], parameter: str, numbers: Iterable[int] | None = None) -> ColumnElement[bool]:
     """`column IN (…)` with one parameter for any number of integers, so that the statement is prepared once.
 
     Use it only for the first column of an index. For a composite key, use `lookups`.
     """
-    return _Among(column, bindparam(parameter, type_=_Numbers())).as_comparison(1, 2)
+    given = bindparam(parameter, numbers, type_=_Numbers(), required=numbers is None, unique=numbers is not None)
+    return _Among(column, given).as_comparison(1, 2)
 
 
 class _AmongSelected(FunctionElement[bool]):

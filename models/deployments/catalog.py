@@ -10,7 +10,7 @@ from threading import Lock
 from typing import Any, Protocol, TypeVar
 
 from cachetools import LRUCache, cached
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, Row, Text, cast, func, select
 
 from orchestrator.bpmn.definitions import BUILDER_NAMESPACE, FormReference, MessageKeys
 from orchestrator.dmn.definitions import Decision
@@ -23,13 +23,16 @@ from orchestrator.models.columns import digest
 from orchestrator.models.deployments import definition_codec
 from orchestrator.models.deployments.groups import Group, Groups
 from orchestrator.models.messages.addresses import name_hash
-from orchestrator.models.tables import catalog, catches, definitions, resources, start_events
+from orchestrator.models.tables import catalog, catches, definitions, hooks, resources, start_events
 
 T = TypeVar("T")
 
 _START_NAMES = select(start_events.c.name_hash).distinct()
+_HOOK = cast(hooks.c.seq, Text) + hooks.c.event + hooks.c.task + func.coalesce(hooks.c.process_id, "")
 _LAST_DEPLOYMENT = select(
-    catalog.c.version, select(resources.c.tick).order_by(resources.c.seq.desc()).limit(1).scalar_subquery()
+    catalog.c.version,
+    select(resources.c.tick).order_by(resources.c.seq.desc()).limit(1).scalar_subquery(),
+    select(func.aggregate_strings(_HOOK, " ")).scalar_subquery(),
 )
 _ALL_RESOURCES = 2**62
 
@@ -74,7 +77,8 @@ class CatalogCache:
 class CallersCaches:
     """A caller's transaction may see a deployment that is then rolled back, and another may get the same numbers.
 
-    So it has a cache for just the deployments that it sees, which the time of the last one tells apart.
+    So it has a cache for just the deployments that it sees, which the time of the last one tells apart. The same
+    goes for hooks.
     """
 
     def __init__(self) -> None:
@@ -203,6 +207,10 @@ class Catalog:
             return [StartPoint(self.process(row.definition), row.element_id, row.event) for row in rows]
 
         return self._answer((kind, name, last), find)
+
+    def hooks(self, event: str) -> Sequence[Row[Any]]:
+        every = self._answer("hooks", lambda: self._connection.execute(select(hooks).order_by(hooks.c.seq)).all())
+        return [each for each in every if each.event == event]
 
     def group_of(self, deployed: DeployedProcess) -> Group:
         if (group := self._groups.of_definition(deployed.key)) is None:  # Deployed since the version was read.

@@ -44,6 +44,7 @@ from orchestrator.models.instances.tree_tracks import TreeTracks
 from orchestrator.models.instances.tree_waiters import TreeWaiters
 from orchestrator.models.messages import addresses, keeping, messages, signals
 from orchestrator.models.messages.addresses import Address
+from orchestrator.models.scheduling import hook_calls
 from orchestrator.models.scheduling.wakeups import Advance
 from orchestrator.models.transaction import Transaction
 from orchestrator.values import Document, decode, encode
@@ -448,6 +449,7 @@ class StoredTree:
         self._records.flush(self._pack)
         self.blobs.flush()
         self._flush_events()
+        self._flush_hook_calls()
         self._flush_instances()
 
     def _fill_job_window(self, written: list[Waiter]) -> None:
@@ -479,6 +481,17 @@ class StoredTree:
             text = encode([[*entry] for entry in entries])
             row = {"tree": self.id, "instance": instance, "id": self.next_id(), "at": self.tx.now, "entries": text}
             changes.add(_INSERT_HISTORY, row | {"batch_id": self.tx.batch_id})
+
+    def _flush_hook_calls(self) -> None:
+        for incident in self._new_incidents.values():
+            facts: Document = {"incident_id": addresses.public_id(self.id, incident.id), "code": incident.code.value}
+            facts["element_id"], instance = incident.element_id, self.instance(incident.instance)
+            hook_calls.add_for_instance(
+                self.tx, "incident_opened", self.id, instance, facts, {"message": incident.message}
+            )
+        for instance in self.ended_instances:
+            facts = {"state": instance.state.value, "outcome": instance.outcome}
+            hook_calls.add_for_instance(self.tx, "instance_ended", self.id, instance, facts, {})
 
     def _flush_instances(self) -> None:
         changes = self.tx.changes

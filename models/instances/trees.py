@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Executable, Row, bindparam, select, update
 
 from orchestrator.engine.moments import Moment
-from orchestrator.engine.state.entities import ROOT, Instance
+from orchestrator.engine.state.entities import ERASED, ROOT, Instance
 from orchestrator.models import hooks
 from orchestrator.models.columns import digest
 from orchestrator.models.db.sql import among, insert_if_new
@@ -40,7 +40,7 @@ def _locking(*, wait: bool) -> Executable:
 
 _LOCK, _LOCK_FREE = _locking(wait=True), _locking(wait=False)
 _ALL_WAITERS = select(waiters).where(IN_TREE, among(waiters.c.tree, "trees"))
-_LOCATE = select(_i.tree, _i.number).where(_i.id_digest == bindparam("digest"))
+_LOCATE = select(_i.tree, _i.number).where(_i.id_digest == bindparam("digest"), _i.number != ERASED)
 _SLOT = select(_i.seq).where(_i.start_slot == bindparam("slot"))
 
 
@@ -128,6 +128,7 @@ def locate(tx: Transaction, instance_id: str) -> tuple[int, int] | None:
 
 
 def instance(tx: Transaction, instance_id: str) -> Instance | None:
+    """It may be `ERASED`."""
     row = tx.first(select(instances).where(_i.id_digest == digest(instance_id)))
     return rows.instance_from(row, tx.catalog) if row else None
 

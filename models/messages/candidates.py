@@ -13,7 +13,7 @@ from sqlalchemy import BigInteger, Executable, Row, bindparam, exists, select, t
 
 from orchestrator.engine.events.routing import Candidate
 from orchestrator.engine.moments import Moment
-from orchestrator.engine.state.entities import ROOT
+from orchestrator.engine.state.entities import ERASED, ROOT
 from orchestrator.models.columns import Instant, digest, short_hash
 from orchestrator.models.db.sql import among
 from orchestrator.models.instances import rows
@@ -74,7 +74,7 @@ def _in_tree(*, one_instance: bool) -> Executable:
     return query.order_by(_w.rank.desc(), _w.id).limit(PAGE).offset(bindparam("skip"))
 
 
-_BY_ID = select(_i.tree, _i.number).where(_i.id_digest == bindparam("digest"))
+_BY_ID = select(_i.tree, _i.number).where(_i.id_digest == bindparam("digest"), _i.number != ERASED)
 _with_business_key = select(_i.tree, _i.number).where(_i.business_hash == bindparam("hash"))
 _BY_BUSINESS_KEY = _with_business_key.where(_i.state == "active")
 _EVER_BY_BUSINESS_KEY = _with_business_key.order_by(_i.seq.desc()).limit(PAGE)

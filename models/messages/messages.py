@@ -21,6 +21,7 @@ from orchestrator.models.db.sql import among, among_rows, insert_if_new
 from orchestrator.models.messages import addresses, message_keys
 from orchestrator.models.messages.addresses import Address
 from orchestrator.models.newer_data import member
+from orchestrator.models.scheduling import hook_calls
 from orchestrator.models.scheduling.wakeups import Deliver
 from orchestrator.models.tables import BY_LINE, messages, routes
 from orchestrator.models.transaction import Transaction
@@ -41,6 +42,7 @@ class State(StrEnum):
     REJECTED = "rejected"
     FAILED = "failed"
     REPLAYED = "replayed"
+    ERASED = "erased"
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
@@ -274,6 +276,9 @@ def settle(
         tx.changes.add(_DELETE_ROUTES, {"message": message.seq})
         message.state = state
         tx.settled.append(message)
+        if state is State.EXPIRED:
+            data = {"key": message.key, "business_key": message.business_key, "instance_id": message.instance_id}
+            hook_calls.add_for_message(tx, message.seq, {"message_id": message.id, "name": message.name}, data)
     return settled
 
 

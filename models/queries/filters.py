@@ -12,7 +12,7 @@ from orchestrator.models import tables
 from orchestrator.models.columns import digest, short_hash
 from orchestrator.models.db.sql import among_selected
 from orchestrator.models.instances import suspensions, trees
-from orchestrator.models.messages import addresses
+from orchestrator.models.messages import addresses, message_keys
 from orchestrator.models.queries import search
 from orchestrator.models.transaction import Transaction
 
@@ -83,11 +83,16 @@ def messages(
     instance_id: str | None = None,
 ) -> list[Any]:
     id_digest = None if message_id is None else digest(message_id)
-    conditions = equal(tables.messages, id_digest=id_digest, name=name, state=None if key else state)
-    if key is not None:  # The index of states must not lead the search.
-        conditions += [search.messages_with(key), *([tables.messages.c.state + "" == state] if state else [])]
+    conditions = equal(tables.messages, id_digest=id_digest, name=name)
+    if state is not None:  # The index of states must not lead a search by key.
+        conditions.append((_m.state + "" if key or business_key or instance_id else _m.state) == state)
+    if key is not None:
+        conditions.append(search.messages_with(key))
     if business_key is not None:
         ids = select(_i.id).where(*instances(business_key=business_key))
+        named = tx.all(ids.add_columns(_i.tree))
+        hashes = [message_keys.of_business_key(business_key), *(message_keys.of_instance(row.id) for row in named)]
+        conditions.append(search.messages_near(hashes, [row.tree for row in named]))
         conditions.append((_m.business_key == business_key) | _m.instance_id.in_(ids) | _m.receiver.in_(ids))
     if instance_id is not None:
         conditions.append(_is_for(tx, instance_id))
@@ -97,13 +102,18 @@ def messages(
 def _is_for(tx: Transaction, instance_id: str) -> ColumnElement[bool]:
     """A message that an instance has received, or that names it by id, business key or conversation key."""
     named = (_m.instance_id == instance_id) | (_m.receiver == instance_id)
-    if (instance := trees.instance(tx, instance_id)) is None:
-        return named
+    place, instance = trees.locate(tx, instance_id), trees.instance(tx, instance_id)
+    hashes = [message_keys.of_instance(instance_id)]
+    if place is None or instance is None:
+        return named & search.messages_near(hashes, [])
+    hashes += map(message_keys.of_key, instance.conversation.values())
+    hashes += [message_keys.of_business_key(instance.business_key)] if instance.business_key else []
     pins = [addresses.pin_hash(Pin(*pair)) for pair in instance.conversation.items()]
     routes = tables.routes.c
     by_key = _m.business_key.is_(None) & exists().where(routes.message == _m.seq, routes.pin.in_(pins))
     ways = [*([by_key] if pins else []), *equal(tables.messages, business_key=instance.business_key)]
-    return named | (_m.instance_id.is_(None) & _m.receiver.is_(None) & or_(false(), *ways))
+    undelivered = _m.instance_id.is_(None) & _m.receiver.is_(None) & or_(false(), *ways)
+    return (named | undelivered) & search.messages_near(hashes, place[:1])
 
 
 def with_business_key(table: Table, business_key: str | None) -> list[Any]:

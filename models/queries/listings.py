@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Row, Select, bindparam, func, select
 from orchestrator import records
 from orchestrator.bpmn.definitions import SIDE_PATH, UserTask
 from orchestrator.engine.operations.jobs import job_of
-from orchestrator.engine.state.entities import Frame, Incident, Kind, Value, Waiter
+from orchestrator.engine.state.entities import ERASED, Frame, Incident, Kind, Value, Waiter
 from orchestrator.engine.state.frames import Variables
 from orchestrator.identity import Identity
 from orchestrator.models import tables
@@ -102,7 +102,11 @@ class Listing:
             )
             groups.append(named.c.value)
         query = select(*groups, func.count().label("instances"), func.min(_i.started_at).label("oldest"))
-        query = query.select_from(counted).where(*filters.searched_instances(self._tx, **only)).group_by(*groups)
+        query = (
+            query.select_from(counted)
+            .where(_i.number != ERASED, *filters.searched_instances(self._tx, **only))
+            .group_by(*groups)
+        )
         found = (
             records.InstanceCount(
                 process_id=row.id,

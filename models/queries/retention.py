@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Row, Table, delete, exists, func, select, text, true, tuple_
 
-from orchestrator.engine.state.entities import ROOT
+from orchestrator.engine.state.entities import ERASED, ROOT
 from orchestrator.models import tables
 from orchestrator.models.db.sql import among
 from orchestrator.models.instances.suspensions import FIRST_SUSPENDED_AT
@@ -17,22 +17,19 @@ BATCH = 500
 ROWS_AT_ONCE = 5000
 
 _i, _m, _s, _b = tables.instances.c, tables.messages.c, tables.signals.c, tables.batches.c
+# Any table whose key begins with the tree, so that a later one is pruned and erased too.
 _OF_A_TREE = (
-    tables.history,
-    tables.closed_subscriptions,
-    tables.records,
+    *(table for table in tables.metadata.tables.values() if table.primary_key.columns.keys()[0] == "tree"),
     tables.waiters,
-    tables.tracks,
-    tables.blobs,
-    tables.search_entries,
+    tables.incidents,
 )
 # Ambiguous and failed messages wait for an operator, however old they are.
-_DONE = [state.value for state in (State.DELIVERED, State.EXPIRED, State.REJECTED, State.REPLAYED)]
+_DONE = [state.value for state in (State.DELIVERED, State.EXPIRED, State.REJECTED, State.REPLAYED, State.ERASED)]
 
 
 def old_trees(tx: Transaction, before: datetime, after: int) -> Sequence[Row[Any]]:
     """A batch of `seq`s from a cursor on, each with whether it is `prunable` and whether it is too `recent` to be."""
-    prunable = (_i.number == ROOT) & _i.ended_at.is_not(None) & (_i.ended_at <= before)
+    prunable = _i.number.in_([ROOT, ERASED]) & _i.ended_at.is_not(None) & (_i.ended_at <= before)
     query = select(_i.seq, prunable.label("prunable"), (_i.started_at > before).label("recent"))
     return tx.all(query.where(_i.seq > after).order_by(_i.seq).limit(BATCH))
 
@@ -65,12 +62,13 @@ def old_batches(tx: Transaction, before: datetime, after: int) -> Sequence[Row[A
 
 def delete_trees(tx: Transaction, trees: list[int]) -> bool:
     """False if they have more rows than one transaction should take. Their roots go last, so pruning can resume."""
+    return delete_all_but_roots(tx, trees) and _delete_some(tx, tables.instances, among(_i.seq, "owners"), trees)
+
+
+def delete_all_but_roots(tx: Transaction, trees: list[int]) -> bool:
     if not all(_delete_some(tx, table, among(table.c.tree, "owners"), trees) for table in _OF_A_TREE):
         return False
-    called = among(_i.tree, "owners") & (_i.number != ROOT)
-    return _delete_some(tx, tables.instances, called, trees) and _delete_some(
-        tx, tables.instances, among(_i.seq, "owners"), trees
-    )
+    return _delete_some(tx, tables.instances, among(_i.tree, "owners") & (_i.number > ROOT), trees)
 
 
 def delete_messages(tx: Transaction, seqs: list[int]) -> bool:

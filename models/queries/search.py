@@ -3,7 +3,7 @@
 Each search begins at an index entry for the value, so its cost follows the matches and not the size of the store.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, ColumnElement, Select, and_, column, func, literal, select, text, tuple_, union
@@ -13,7 +13,7 @@ from orchestrator.models import tables
 from orchestrator.models.columns import short_hash
 from orchestrator.models.db import lookups
 from orchestrator.models.db.changes import as_json
-from orchestrator.models.db.sql import among_selected
+from orchestrator.models.db.sql import among, among_selected
 from orchestrator.models.messages import message_keys
 from orchestrator.models.transaction import Transaction
 
@@ -127,6 +127,16 @@ def at(tx: Transaction, found: Sequence[Place]) -> ColumnElement[bool]:
 
 
 # Messages
+
+
+def messages_near(key_hashes: Collection[int], trees: Collection[int]) -> ColumnElement[bool]:
+    """Narrows a search to those that have one of these `message_keys`, or whose one receiver is in such a tree."""
+    keys, received = tables.message_keys.c, tables.messages.alias().c
+    keyed = select(keys.message).where(among(keys.key_hash, "near_keys", key_hashes))
+    delivered = select(received.seq).where(
+        among(received.receiver_tree, "near_trees", trees), received.receiver_tree.is_not(None)
+    )
+    return among_selected(_m.seq, select(union(keyed, delivered).subquery()))
 
 
 def messages_with(key: str, paging: Paging = lambda query, order: query) -> ColumnElement[bool]:

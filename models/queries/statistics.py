@@ -67,13 +67,14 @@ def last_beat_failure(tx: Transaction) -> datetime | None:
 
 def engine_backlog(tx: Transaction) -> Pile:
     """Steps, deliveries, broadcasts and firings that are due and not done."""
-    piles = (_due(tx, table, *([~_IS_JOB] if table is tables.waiters else [])) for table in tables.OUTBOX_TABLES)
+    own = (table for table in tables.OUTBOX_TABLES if table is not tables.hook_calls)
+    piles = (_due(tx, table, *([~_IS_JOB] if table is tables.waiters else [])) for table in own)
     return sum(piles, Pile())
 
 
 def job_backlog(tx: Transaction) -> Pile:
-    """Jobs that are due and that no worker has taken from their queue."""
-    return _due(tx, tables.waiters, _IS_JOB)
+    """Jobs and calls of hooks that are due, and that no worker has taken from their queue."""
+    return _due(tx, tables.waiters, _IS_JOB) + _due(tx, tables.hook_calls)
 
 
 def overdue_timers(tx: Transaction) -> Pile:

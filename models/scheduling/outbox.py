@@ -4,7 +4,21 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Row, Table, and_, bindparam, exists, func, literal_column, select, text, update
+from sqlalchemy import (
+    ColumnElement,
+    Row,
+    Table,
+    and_,
+    bindparam,
+    exists,
+    func,
+    literal_column,
+    null,
+    select,
+    text,
+    union,
+    update,
+)
 
 from orchestrator.engine.state.entities import Kind
 from orchestrator.models.columns import Instant
@@ -19,6 +33,7 @@ from orchestrator.models.scheduling.wakeups import (
     Fire,
     RecheckHeld,
     RunBatch,
+    RunHook,
     RunJob,
     StartByTimer,
     Wakeup,
@@ -29,6 +44,7 @@ from orchestrator.models.tables import (
     BY_ROUTE,
     OUTBOX_TABLES,
     batches,
+    hook_calls,
     instances,
     messages,
     signals,
@@ -77,6 +93,7 @@ _SOURCES = {
     ),
     start_events: _Source((), _each(lambda row, again: StartByTimer(row.seq))),
     batches: _Source((batches.c.turn,), _each(lambda row, again: RunBatch(row.seq, row.turn, again))),
+    hook_calls: _Source((hook_calls.c.task,), _each(lambda row, again: RunHook(row.seq, row.task))),
 }
 _NEXT_WAKES = select(
     *(
@@ -85,9 +102,15 @@ _NEXT_WAKES = select(
     )
 )
 _BEFORE = bindparam("before", type_=Instant)
-_ENGINE_WORK: dict[Table, list[ColumnElement[bool]]] = {table: [] for table in OUTBOX_TABLES} | {waiters: [_IS_TIMER]}
+_ENGINE_WORK: dict[Table, list[ColumnElement[bool]]] = {
+    table: [_IS_TIMER] if table is waiters else [] for table in OUTBOX_TABLES if table is not hook_calls
+}
 _ANY_UNDONE = select(*(exists().where(table.c.enqueued_at <= _BEFORE, *only) for table, only in _ENGINE_WORK.items()))
-_UNDONE_JOB_TYPES = select(_w.name, _w.route).where(_w.enqueued_at <= _BEFORE, ~_IS_TIMER).distinct()
+# A hook's call goes through its task's queue, as a job does.
+_UNDONE_JOB_TYPES = union(
+    select(_w.name, _w.route).where(_w.enqueued_at <= _BEFORE, ~_IS_TIMER),
+    select(hook_calls.c.task, null()).where(hook_calls.c.enqueued_at <= _BEFORE),
+)
 
 
 def next_wakes(tx: Transaction) -> dict[Table, datetime]:
@@ -108,6 +131,8 @@ def undone(tx: Transaction, before: datetime) -> tuple[bool, list[tuple[str, str
 def enqueue_again(tx: Transaction, before: datetime, job_type: str | None, route: str | None = None) -> bool:
     """True if there may be more."""
     work = _ENGINE_WORK if job_type is None else {waiters: [~_IS_TIMER, _w.name == job_type, _w.route == route]}
+    if job_type is not None and route is None:
+        work[hook_calls] = [hook_calls.c.task == job_type]
     counts = [_enqueue(tx, table, table.c.enqueued_at, before, *only, again=True) for table, only in work.items()]
     return BATCH in counts
 

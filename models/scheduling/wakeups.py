@@ -110,6 +110,12 @@ class RunBatch:
     again: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class RunHook:
+    call: int
+    task: str
+
+
 Wakeup = (
     Advance
     | Deliver
@@ -123,4 +129,5 @@ Wakeup = (
     | Sweep
     | Prune
     | RunBatch
+    | RunHook
 )

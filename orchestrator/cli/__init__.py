@@ -61,6 +61,7 @@ def build() -> click.Group:
         queries.durations,
         batches.batches,
         batches.batch,
+        queries.hooks,
     )
     group.add_section(Section.REPAIR, explanations.why, *_operations_in(Section.REPAIR))
     group.add_section(Section.ACCESS, access.tokens, access.audit)

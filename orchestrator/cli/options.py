@@ -120,6 +120,7 @@ FILTERS: dict[str, Decorator] = {
     "version": click.option("--version", metavar="NUMBER", help="Only of this version of the process."),
     "instance_id": click.option("--instance-id", help="Only of this instance."),
     "business_key": click.option("--business-key", help="Only with this business key."),
+    "state": click.option("--state", help="Only active, completed or cancelled ones."),
     "outcome": click.option("--outcome", metavar="ELEMENT_ID", help="Only those that have ended at this end event."),
     "where": click.option(
         "--where",

@@ -58,8 +58,7 @@ COLUMNS = {  # By the name of the client's query.
 
 @click.command()
 @options.filters("process_id", "version")
-@click.option("--state", help="Only active, completed or cancelled ones.")
-@options.filters("outcome", "business_key", "key", "where")
+@options.filters("state", "outcome", "business_key", "key", "where")
 @click.option("--suspended/--not-suspended", default=None, help="Only those that are suspended, or are not.")
 @click.option("--count", is_flag=True, help="Count them by process, state and outcome.")
 @click.option("--by", metavar="NAME", help="Count them by this conversation key or searchable variable too.")
@@ -157,7 +156,9 @@ def tasks(client: "Client", as_json: bool, **filters: Any) -> None:
 
 @click.command()
 @options.filters("name")
-@click.option("--state", help="Only pending, held, delivered, ambiguous, expired, rejected, failed or replayed ones.")
+@click.option(
+    "--state", help="Only pending, held, delivered, ambiguous, expired, rejected, failed, replayed or erased."
+)
 @options.filters("key", "business_key", "instance_id")
 @options.as_json
 @options.with_client
@@ -182,3 +183,12 @@ def incidents(client: "Client", as_json: bool, **filters: Any) -> None:
 def history(client: "Client", instance_id: str, as_json: bool) -> None:
     """List what has happened in an instance."""
     write_records(client.history(instance_id), HISTORY_COLUMNS, "Nothing yet. Is a worker running?", as_json)
+
+
+@click.command()
+@options.as_json
+@options.with_client
+def hooks(client: "Client", as_json: bool) -> None:
+    """List the hooks, with the calls that are still owed to each."""
+    columns = ("event", "task", "process_id", "pending", "failing", "oldest", "error")
+    write_records(client.hooks(), columns, "No hooks.", as_json)

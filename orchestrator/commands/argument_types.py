@@ -6,7 +6,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 from uuid import uuid4
 
 from orchestrator import values
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class Text(ArgumentType):
     """A name, id or key. A number, date or UUID stands for its text."""
 
-    json_type = str | float
+    json_type: ClassVar[Any] = str | float
 
     def check(self, value: object, label: str, settings: Settings) -> str:
         from orchestrator import arguments
@@ -105,14 +105,25 @@ class Choice(ArgumentType):
         return self.words[0] if value is None else self.words[self.words.index(value)]
 
 
-@dataclass(frozen=True)
-class RoleName(Choice):
+class RequiredChoice(Choice):
     """It has no default."""
-
-    words: tuple[str, ...] = field(default=tuple(each.value for each in Role), kw_only=True)
 
     def check(self, value: object, label: str, settings: Settings) -> str:
         return super().check(value or "", label, settings)
+
+
+@dataclass(frozen=True)
+class RoleName(RequiredChoice):
+    words: tuple[str, ...] = field(default=tuple(each.value for each in Role), kw_only=True)
+
+
+class TaskName(Text):
+    """A Celery task, or its name."""
+
+    json_type = str
+
+    def check(self, value: object, label: str, settings: Settings) -> str:
+        return super().check(getattr(value, "name", value), label, settings).strip()
 
 
 class JsonObject(ArgumentType):

@@ -26,6 +26,7 @@ from orchestrator.commands.argument_types import (
 from orchestrator.commands.declaration import Cli, Http, Method, Section, operation, operation_of
 from orchestrator.commands.operations import Json, Key, Operations, Span, Where
 from orchestrator.identity import Role
+from orchestrator.records import InstanceState
 
 Undelivered = Literal["held", "ambiguous", "expired", "failed", "rejected"]
 
@@ -189,6 +190,22 @@ class BatchOperations(Operations):
         batch_id: BatchId = None,
     ) -> str:
         """Start a batch that replays the undelivered messages that match, oldest first, and return its id."""
+
+    @_batch_of("erase")
+    def erase_all(
+        self,
+        process_id: OfProcess = None,
+        *,
+        version: OfVersion = None,
+        state: Annotated[InstanceState | None, Choice("Only in this state", words=get_args(InstanceState))] = None,
+        outcome: Annotated[Key | None, Text("Only those that have ended at this end event")] = None,
+        business_key: WithBusinessKey = None,
+        key: FoundBy = None,
+        where: WithValues = None,
+        everything: Everything = False,
+        batch_id: BatchId = None,
+    ) -> str:
+        """Start a batch that erases the instances that match, ended or not, and return its id."""
 
     @operation(
         "orchestrator.service.batches.starting:stop_batch",

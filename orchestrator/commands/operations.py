@@ -51,6 +51,7 @@ INCIDENTS = Bulk("incident", "incidents", ("instance_id", "process_id", "element
 ACTIVE_INSTANCES = Bulk(
     "instance", "instances", ("process_id", "version", "business_key", "key", "where"), {"state": "active"}
 )
+ANY_INSTANCES = Bulk("instance", "instances", (*ACTIVE_INSTANCES.filters, "state", "outcome"))
 UNSUSPENDED = Bulk("instance", "instances", ACTIVE_INSTANCES.filters, {"state": "active", "suspended": False})
 SUSPENDED = Bulk("instance", "instances", ACTIVE_INSTANCES.filters, {"suspended": True})
 
@@ -396,3 +397,13 @@ class Operations:
         dry_run: Annotated[bool, Flag("Count them, and delete nothing")] = False,
     ) -> records.Pruned:
         """Delete the trees and batches that ended longer ago, and the messages and signals that are done with."""
+
+    @operation(
+        "orchestrator.service.erasure.erase:erase",
+        Section.MAINTAIN,
+        Http("POST", "/instances/{instance_id}/erase"),
+        Cli("Erased", bulk=ANY_INSTANCES),
+        role=Role.ADMIN,
+    )
+    def erase(self, instance_id: Annotated[Key, Text()]) -> None:
+        """Remove an instance for good, ended or not, with all that it has called and its messages' payloads."""

@@ -146,6 +146,10 @@ class InstanceAdmin(RecordAdmin):
             instance = client.instance(unquote(object_id))
         except (NotFound, InvalidInput) as error:
             raise Http404(str(error)) from None
+        may_erase = admin.ModelAdmin.has_delete_permission(self, request)  # Django's own deletion stays off.
+        if request.method == "POST":
+            self._require(may_erase)
+            return self._erase(request, instance.id)
         return self._page(
             request,
             "instance.html",
@@ -158,7 +162,17 @@ class InstanceAdmin(RecordAdmin):
                 if self.admin_site.is_registered(model) and self._may_view(request, model)
             ],
             instance_id=instance.id,
+            may_erase=may_erase and not instance.caller_id,
         )
+
+    def _erase(self, request: HttpRequest, instance_id: str) -> HttpResponse:
+        try:
+            client.acting_as(request.user.get_username()).erase(instance_id)
+        except OrchestratorError as error:
+            messages.error(request, str(error))
+            return HttpResponseRedirect(request.get_full_path())
+        messages.success(request, "Erased 1 instance.")
+        return HttpResponseRedirect(self._reverse(self.model, "changelist"))
 
     def _change(self, acting: Client, record_id: str) -> None:
         if (state := client.instance(record_id).state) != "active":

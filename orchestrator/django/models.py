@@ -28,7 +28,10 @@ class _Record(models.Model):
 
 
 class Instance(_Record):
-    """`change_instance` allows cancelling."""
+    """`change_instance` allows cancelling, and `delete_instance` erasing."""
+
+    class Meta(_Record.Meta):
+        default_permissions = ("view", "change", "delete")
 
 
 class Waiter(_Record):

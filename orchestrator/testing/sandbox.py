@@ -14,9 +14,10 @@ from orchestrator.commands.operations import Key, Span
 from orchestrator.engine.moments import TICKS_PER_REQUEST, Moment, moment_at
 from orchestrator.errors import InvalidInput, OrchestratorError
 from orchestrator.models.scheduling import outbox
-from orchestrator.models.scheduling.wakeups import Advance, RunBatch, RunJob, Wakeup
+from orchestrator.models.scheduling.wakeups import Advance, RunBatch, RunHook, RunJob, Wakeup
 from orchestrator.models.store import Store
 from orchestrator.service.batches.running import run_batch
+from orchestrator.service.hooks import run_hook
 from orchestrator.service.jobs import run_job
 from orchestrator.service.runtime import sweep
 from orchestrator.service.runtime.dispatcher import Dispatcher
@@ -30,8 +31,9 @@ MAX_ROUNDS = 20_000  # Tasks in a row, each caused by the one before, while the 
 class Sandbox(Client):
     """A `Client` whose every call runs until nothing is left to do, on a private SQLite database.
 
-    `handlers` maps job types to functions or Celery tasks. A job without one stays open for `complete`, `fail` or
-    `throw`. `database_url` names another database to use, which nothing else may be using.
+    `handlers` maps job types, and the tasks of hooks, to functions or Celery tasks. A job without one stays open for
+    `complete`, `fail` or `throw`. `database_url` names another database to use,
+    which nothing else may be using.
 
     In the tests of a Django project, the default is Django's test database, with the project's tasks and processes.
     """
@@ -53,7 +55,7 @@ class Sandbox(Client):
         self._tick = 0
         self.handlers = dict(handlers or {})
         self._queue: deque[tuple[Wakeup, int]] = deque()
-        self._unhandled: list[RunJob] = []
+        self._unhandled: list[tuple[str, RunJob | RunHook]] = []
         self._round = 0
         self._lock = RLock()
         self._paused = 0  # Above 0 during an outage, and while a call is already working through the queue.
@@ -157,8 +159,8 @@ class Sandbox(Client):
                 return
             self._paused += 1
             try:
-                self._queue += ((job, 0) for job in self._unhandled if job.type in self.handlers)
-                self._unhandled = [job for job in self._unhandled if job.type not in self.handlers]
+                self._queue += ((wakeup, 0) for name, wakeup in self._unhandled if name in self.handlers)
+                self._unhandled = [each for each in self._unhandled if each[0] not in self.handlers]
                 while self._queue or self._beat():
                     wakeup, self._round = self._queue.popleft()
                     self._perform(wakeup)
@@ -184,6 +186,10 @@ class Sandbox(Client):
         with Dispatcher(self._database, self._enqueue) as dispatcher:
             if isinstance(wakeup, RunJob):
                 self._run_job(dispatcher, wakeup)
+            elif isinstance(wakeup, RunHook) and wakeup.task not in self.handlers:
+                self._unhandled.append((wakeup.task, wakeup))
+            elif isinstance(wakeup, RunHook):
+                run_hook(dispatcher, wakeup, self.handlers[wakeup.task])
             elif isinstance(wakeup, RunBatch):
                 run_batch(dispatcher, wakeup, timed=False)
             else:
@@ -195,7 +201,7 @@ class Sandbox(Client):
 
     def _run_job(self, dispatcher: Dispatcher, job: RunJob) -> None:
         if job.type not in self.handlers:
-            self._unhandled.append(job)
+            self._unhandled.append((job.type, job))
             return
         handler = handler_for(self.handlers[job.type], decimals=self._handlers_get_decimals)
         if self._link:

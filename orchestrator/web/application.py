@@ -28,6 +28,7 @@ from orchestrator.web.console import (
     access,
     batches,
     bulk,
+    hooks,
     instance,
     kept_forms,
     lists,
@@ -80,7 +81,7 @@ def application(client: Client, credentials: Credentials) -> FastAPI:
     for router in (operations.router(), queries.router):
         checks = [Depends(reject_unknown_parameters)]
         app.include_router(router, prefix="/api", dependencies=checks, responses=_ERROR_RESPONSES)
-    console = (overview, lists, instance, message, processes, migration, bulk, batches, access, tasks, starting)
+    console = (hooks, overview, lists, instance, message, processes, migration, bulk, batches, access, tasks, starting)
     for part in (monitoring, sign_in, *console):
         app.include_router(part.router, include_in_schema=False)
     app.add_middleware(_Middleware, backend=backend)

@@ -3,8 +3,9 @@
 from contextlib import contextmanager
 
 from orchestrator.models import hooks
-from orchestrator.models.scheduling.wakeups import Advance, RunBatch, RunJob
+from orchestrator.models.scheduling.wakeups import Advance, RunBatch, RunHook, RunJob
 from orchestrator.service.batches.running import run_batch
+from orchestrator.service.hooks import run_hook
 from orchestrator.service.jobs import run_job, starts
 from orchestrator.service.runtime import sweep
 from orchestrator.service.runtime.dispatcher import Dispatcher
@@ -60,6 +61,8 @@ class ManualSandbox(Sandbox):
             run_job.run_job(dispatcher, wakeup, function and handler_for(function), self._handler_at_once)
         elif isinstance(wakeup, Advance):
             starts.advance_and_run(dispatcher, wakeup, self._handler_at_once)
+        elif isinstance(wakeup, RunHook):
+            run_hook(dispatcher, wakeup, self.handlers.get(wakeup.task))
         elif isinstance(wakeup, RunBatch):
             run_batch(dispatcher, wakeup, timed=False)
         else:

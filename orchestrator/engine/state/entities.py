@@ -48,6 +48,7 @@ class InstanceState(StrEnum):
 
 
 ROOT = 1  # The number of a tree's first instance.
+ERASED = 0  # In place of that, in what is left of an erased tree.
 OPERATOR = "an operator"  # In place of an element, as what has cancelled a track or closed a waiter.
 
 

@@ -67,6 +67,7 @@ KINDS = {  # By the name of the operation.
     "retry": Kind("incident", selections.incidents, _retry),
     "rekey": Kind("subscription", partial(selections.waiters, kind="message")),
     "reschedule": Kind("timer", partial(selections.waiters, kind="timer")),
+    "erase": Kind("instance", selections.trees),
     "replay": Kind("message", selections.undelivered_messages, in_order=True),
 }
 

@@ -12,6 +12,7 @@ from orchestrator.models.access.audit import Subject
 from orchestrator.models.batches import batches, selections
 from orchestrator.models.batches.batches import BatchState, StoredBatch
 from orchestrator.models.batches.selections import Selection
+from orchestrator.models.columns import digest
 from orchestrator.models.messages.messages import State
 from orchestrator.models.transaction import Transaction
 from orchestrator.service.batches import migrating
@@ -30,6 +31,8 @@ def start(operation: str, dispatcher: Dispatcher, /, batch_id: str, everything: 
 
     def store(work: UnitOfWork) -> None:
         stored_filters, stored_arguments, items = _resolved(work.tx, operation, filters, arguments)
+        if operation == "erase":
+            stored_filters = _hashed(stored_filters, batch_id)
         is_new = batches.add(work.tx, batch_id, operation, stored_filters, stored_arguments, items, work.request)
         work.changed([Subject(batch_id)] if is_new and not arguments.get("dry_run") else [])
         if not (is_new or _is_repeated(find(work.tx, batch_id), operation, stored_filters, arguments)):
@@ -47,6 +50,7 @@ set_variables_all = partial(start, "set_variables")
 retry_all = partial(start, "retry")
 rekey_all = partial(start, "rekey")
 reschedule_all = partial(start, "reschedule")
+erase_all = partial(start, "erase")
 replay_all = partial(start, "replay")
 
 
@@ -123,8 +127,15 @@ def _resolved(
     return shown, arguments, KINDS[operation].select(tx, **only)
 
 
+def _hashed(filters: Document, batch_id: str) -> Document:
+    """The keys are among what is to be erased. Their hash still tells a repeated request from another."""
+    hashes = {name: digest(batch_id, values.encode(each)).hex()[:8] for name, each in filters.items()}
+    return filters | {name: f"{batches.ERASED} {hashes[name]}" for name in batches.KEY_FILTERS if name in filters}
+
+
 def _is_repeated(known: StoredBatch, operation: str, filters: Document, arguments: Document) -> bool:
     """The same request may be resolved to a later time or version by now."""
-    one, other = ({name: name == "since_before" or each[name] for name in each} for each in (known.filters, filters))
-    same_arguments = all(known.arguments.get(name) == value for name, value in arguments.items())
+    open_ended = {"since_before", *(name for name, each in known.filters.items() if each == batches.ERASED)}
+    one, other = ({name: name in open_ended or each[name] for name in each} for each in (known.filters, filters))
+    same_arguments = all(known.arguments.get(name) in (value, batches.ERASED) for name, value in arguments.items())
     return known.operation == operation and one == other and same_arguments

@@ -12,7 +12,7 @@ from orchestrator.engine.deployed import DeployedProcess
 from orchestrator.engine.events.envelope import Envelope
 from orchestrator.engine.moments import Moment
 from orchestrator.engine.state import instances
-from orchestrator.engine.state.entities import ROOT, Frame, Instance, frame_of
+from orchestrator.engine.state.entities import ERASED, ROOT, Frame, Instance, frame_of
 from orchestrator.errors import InvalidInput, NotFound
 from orchestrator.models.access.audit import Subject
 from orchestrator.models.instances import quick_start, trees
@@ -44,7 +44,10 @@ def send(work: UnitOfWork, requests: Sequence[envelopes.Request]) -> None:
 
 def _refuse_reused_ids(tx: Transaction, sent: Sequence[Envelope]) -> None:
     """A repeat has the name, keys and address of the first. Anything else is another message, which would be lost."""
-    known = {each.id: _identity(tx, each) for each in messages.find_all(tx, [each.id for each in sent])}
+    known, erased = {}, set()
+    for stored in messages.find_all(tx, [each.id for each in sent]):
+        known[stored.id] = _identity(tx, stored)
+        erased |= {stored.id} if stored.state is messages.State.ERASED else set()
     for envelope in sent:
         ours = _identity(tx, envelope)
         theirs = known.setdefault(envelope.id, ours)
@@ -52,6 +55,8 @@ def _refuse_reused_ids(tx: Transaction, sent: Sequence[Envelope]) -> None:
             raise InvalidInput(
                 f'message_id "{envelope.id}" belongs to a message named "{theirs["name"]}", not "{envelope.name}".'
             )
+        if envelope.id in erased:  # Only its name is left to compare.
+            continue
         if differing := [what for what in theirs | ours if theirs.get(what) != ours.get(what)]:
             raise InvalidInput(
                 f'message_id "{envelope.id}" belongs to a "{envelope.name}" message with another {differing[0]}. '
@@ -113,7 +118,7 @@ def start_version(
         taken = f'instance_id "{instance_id}" belongs to an instance'
         if first.deployed.process.id != process.id:
             raise InvalidInput(f'{taken} of process "{first.deployed.process.id}", not "{process.id}".')
-        if first.business_key != business_key:
+        if first.business_key != business_key and first.number != ERASED:
             raise InvalidInput(f"{taken} with another business_key. Give each instance an id of its own.")
         work.changed([])
 

@@ -4,6 +4,7 @@ from orchestrator.engine.events import signals as waking
 from orchestrator.engine.moments import MICROSECOND
 from orchestrator.engine.state import instances
 from orchestrator.engine.state.entities import Kind, frame_of
+from orchestrator.models.erasure import signals as erased_signals
 from orchestrator.models.messages import signals
 from orchestrator.models.messages.candidates import Unsettled
 from orchestrator.models.scheduling.earlier import Source, Trigger
@@ -51,6 +52,8 @@ def broadcast(work: UnitOfWork, wakeup: Broadcast) -> Outcome:
         watched, soonest = tx.now - signal.accepted_at < signals.WATCHED_FOR, signals.FIRST_WATCH.total_seconds()
         wake_at = next_recheck(signal.accepted_at, tx.now, soonest, 600, factor=4) if watched else None
         signals.schedule(tx, signal.seq, pending=False, wake_at=wake_at, enqueued_at=None)
+        if signal.erased:
+            erased_signals.empty_if_done(tx, group, [signal.seq])
     return None
 
 

@@ -47,6 +47,8 @@ def _send_copy(work: UnitOfWork, message_id: str, changes: Mapping[str, object])
     original = find(tx, message_id)
     if original.state in (State.DELIVERED, State.REPLAYED):
         raise _counts_twice(original, original.state)
+    if original.state is State.ERASED:
+        raise InvalidInput(f'Message "{message_id}" was erased, so there is nothing to replay.')
     if original.kind != "message":
         raise InvalidInput(f'"{message_id}" is a rejected {original.kind}, not a message. Request it again, corrected.')
     if original.state is State.REJECTED and not changes:

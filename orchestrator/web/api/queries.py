@@ -281,6 +281,13 @@ def audit(
     return JsonResponse(paging.of(client.audit(instance_id, actor, action=action, target=target)))
 
 
+@router.get("/hooks", response_model=Page[records.Hook])
+@needs(Role.VIEWER)
+def hooks(client: ClientDep) -> Response:
+    """The hooks, each with the calls that are still owed to it."""
+    return JsonResponse(Page(client.hooks(), None))
+
+
 @router.get("/tokens", response_model=Page[records.Token])
 @needs(Role.ADMIN)
 def tokens(client: ClientDep, paging: Paging) -> Response:

@@ -62,6 +62,13 @@ REPAIRS = {
         Repair(
             "rekey", "Rekey", "Each evaluates its key again, and takes a held message.", "/waiters", {"kind": "message"}
         ),
+        Repair(
+            "erase",
+            "Erase",
+            "Each is removed with all its data, ended or not. That cannot be undone.",
+            "/instances",
+            {},
+        ),
         Repair("reschedule", "Reschedule", "Each fires at the new time.", "/waiters", {"kind": "timer"}),
         Repair("replay", "Replay", "A copy of each undelivered one is sent, oldest first.", "/messages", {}),
         Repair("retry", "Retry", "Each stopped track tries its step again.", "/incidents", {}),
@@ -73,6 +80,8 @@ def offered(view: View, filters: Mapping[str, str | None]) -> list[tuple[str, st
     """The labels and addresses of the repairs that can honour every filter of this list."""
     found = []
     for repair in (each for each in REPAIRS.values() if each.list_path == view.request.scope["path"]):
+        if not view.may(repair.operation.role):
+            continue
         own = {name: value for name, value in filters.items() if value not in (None, repair.implied.get(name))}
         try:
             _checked(view, repair, own)

@@ -16,6 +16,7 @@ from orchestrator.identity import Role
 from orchestrator.instance_diagram import diagram_of
 from orchestrator.web.access.roles import needs
 from orchestrator.web.console import notices
+from orchestrator.web.console.formatting import link
 from orchestrator.web.console.overview import PREVIEW_SIZE, newest_messages
 from orchestrator.web.console.pages import View, ViewDep
 
@@ -73,6 +74,7 @@ def repair(view: ViewDep) -> Response:
             "fire": lambda _: client.reschedule(target, view.backend.now()),
             "reschedule": lambda _: client.reschedule(target, view.time_field("due_at")),
             "set_variables": _set_variables,
+            "erase": _erase,
         },
         page,
     )
@@ -105,6 +107,11 @@ def _switch(view: View, operation: str, change: Callable[[str], None]) -> str | 
         change(view.id)
     reason = no_effect.reason(operation, before, client.instance(view.id))
     return reason and view.url(done=notices.key_of(reason))
+
+
+def _erase(view: View) -> str:
+    view.backend.client.erase(view.id)
+    return link("/instances", done="erase")
 
 
 def _set_variables(view: View) -> None:

@@ -24,12 +24,8 @@ def instances(view: ViewDep) -> Response:
     suspended = {"yes": True, "no": False}.get(given["suspended"], given["suspended"])
     page = view.page_of(lambda: client.instances(**filters, suspended=suspended), newest_first=True)
     repairs = bulk.offered(view, filters | given)
-    if (
-        repairs
-        and suspended is None
-        and not (filters["key"] or filters["where"])
-        and (process_id := filters["process_id"])
-    ):
+    narrowed = any(filters[name] for name in ("outcome", "key", "where")) or filters["state"] not in (None, "active")
+    if repairs and suspended is None and not narrowed and (process_id := filters["process_id"]):
         versions = {"from": filters["version"] or min((each.version for each in page.items), default=None)}
         migration = link("/migration", id=process_id, **versions, business_key=filters["business_key"])
         repairs.insert(0, ("Migrate instances", migration))

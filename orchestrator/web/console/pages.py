@@ -44,6 +44,9 @@ STYLE_SOURCE, SCRIPT_SOURCE = (
 )
 
 _NOTICES = {
+    "erase": "The instance was erased.",
+    "add_hook": "The hook was added.",
+    "remove_hook": "The hook was removed.",
     "replay": "The message was replayed. This is its copy.",
     "retry": "The track was resumed.",
     "cancel": "The instance was cancelled.",

@@ -9,7 +9,7 @@ from orchestrator.builder import Process
 from orchestrator.cli import main
 from orchestrator.testing import Sandbox
 from tests.conftest import NOW
-from tests.e2e.web.pages import parsed, text_of
+from tests.e2e.web.pages import parsed, submit, text_of
 
 
 @pytest.fixture
@@ -75,3 +75,24 @@ def test_why_takes_a_key_and_never_guesses_between_several(shop):
     assert json.loads(command("why", "o-Z", "--json").stdout)["message_id"] == "stray"
     assert 'Several instances have the key "bob"' in command("why", "bob").stderr
     assert "none has that key" in command("why", "eve").stderr
+
+
+def test_each_way_in_erases(shop, http):
+    assert submit(http, parsed(http.get("/instance?id=A")), "Erase it").url.path == "/instances"
+    assert http.post("/api/instances/B/erase").status_code == 204
+    assert command("erase", "--where", "order_id=o-C").stdout == "Erased 1 instance.\n"
+    [address] = parsed(http.get("/instances?where=customer=bob")).xpath("//a[starts-with(., 'Erase')]/@href")
+    assert "bob" not in text_of(parsed(submit(http, parsed(http.get(address)), "Erase 1 instance")))
+    assert list(shop.instances()) == []
+    erased = next(shop.messages(state="erased"))
+    assert "were erased" in text_of(parsed(http.get("/message", params={"id": erased.id})))
+
+
+def test_each_way_in_manages_hooks(shop, http):
+    command("add-hook", "instance_ended", "shop.ended", "--process-id", "order")
+    assert http.post("/api/hooks", json={"event": "message_expired", "task": "shop.expired"}).status_code == 204
+    submit(http, parsed(http.get("/hooks")), "Add", task=" shop.alert ")
+    shop.cancel("B")
+    assert command("hooks").stdout.splitlines()[1].split()[:4] == ["instance_ended", "shop.ended", "order", "1"]
+    submit(http, parsed(http.get("/hooks")), "Remove it")
+    assert [each["task"] for each in http.get("/api/hooks").json()["items"]] == ["shop.expired", "shop.alert"]

@@ -72,7 +72,8 @@ def test_a_list_offers_only_the_repairs_that_honour_all_its_filters(shop, http):
     shop.send("confirm", key="a")
     place(shop, "A-3", "c")
     assert "Cancel instances" in offers(http, "/instances", state="active")
-    assert offers(http, "/instances", state="cancelled") == offers(http, "/instances", version=1) == []
+    assert offers(http, "/instances", state="cancelled") == ["Erase instances"]
+    assert offers(http, "/instances", version=1) == []
     assert offers(http, "/waiters", older_than=0) == ["Rekey subscriptions", "Reschedule timers"]
     assert offers(http, "/waiters", key="c") == ["Rekey subscriptions"]
     assert offers(http, "/instances", process_id="order", suspended="no") == ["Suspend instances"]

@@ -20,7 +20,7 @@ EVERYBODY = set(Role)
 # The first that matches counts. A new route that a sender or a worker may call has to be added here.
 ALLOWED = {
     r"GET (/api/openapi.json|/session)": EVERYBODY,
-    r"\w+ (/api)?/tokens.*|POST /api/(deployments|prune|.*/migrate)|POST /migration": ADMINS,
+    r"\w+ (/api)?/tokens.*|POST /api/(deployments|prune|hooks.*|.*/migrate|.*/erase)|POST /(migration|hooks)": ADMINS,
     r"POST /api/(processes/x/instances|messages|messages/x|signals/x)": {"sender", *OPERATORS},
     r"\w+ /start": {"sender", *OPERATORS},
     r"GET (/api/user-tasks|/api/tasks|/task)": {"viewer", "worker", *OPERATORS},

@@ -33,6 +33,7 @@ SEARCHES = {
     "a page of a common value": (lambda box: box.instances(key="main").page(None, 5, newest_first=True).items, 5),
     "a message's key": (lambda box: list(box.messages(key="o-3")), 1),
     "a customer's messages": (lambda box: list(box.messages(state="delivered", key="c-3")), 1),
+    "an order's messages": (lambda box: [*box.messages(business_key=3), *box.messages(instance_id=3)], 2),
     "nothing": (lambda box: [*box.instances(key="none"), *box.messages(key="none")], 0),
 }
 
@@ -60,7 +61,12 @@ def test_a_search_does_not_read_more_in_a_large_store(postgres_url):
     with Sandbox(database_url=postgres_url) as box, box._store.engine.connect() as connection:
         box.deploy(ORDER)
         for number in range(1, 7):
-            box.start("order", {"id": f"o-{number}", "customer": f"c-{number}", "shop": "main"})
+            box.start(
+                "order",
+                {"id": f"o-{number}", "customer": f"c-{number}", "shop": "main"},
+                business_key=number,
+                instance_id=number,
+            )
             box.send("paid", {"order": f"o-{number}"})
         few = rows_read(box)
         copy_rows(connection, 6, COPIES)

@@ -202,6 +202,15 @@ class Admin(TestCase):
         assert self.act(self.INCIDENTS, "retry", self.incident).status_code == 403
         assert (client.instance(self.review).state, len(list(client.incidents()))) == ("active", 1)
 
+    def test_erasing_needs_its_own_permission(self):
+        address = f"{self.INSTANCES}stuck/change/"
+        self.sign_in("change_instance")
+        assert self.client.post(address).status_code == 403
+        self.sign_in("view_instance", "delete_instance")
+        self.assertContains(self.client.get(address), "Erase it")
+        self.assertContains(self.client.post(address, follow=True), "Erased 1 instance.")
+        assert "stuck" not in [each.id for each in client.instances()]
+
     def test_cancel_and_retry_go_on_after_a_refusal_and_are_logged(self):
         self.sign_in("change_instance", "change_incident")
         page = self.act(self.INSTANCES, "cancel", "nobody", self.review, self.review)

@@ -1,0 +1,1 @@
+"""Erasure: removing a tree with all its data."""

@@ -229,6 +229,7 @@ REQUIRED_FIELDS = {
     "orchestrator.run_job": ["tree", "waiter", "type"],
     "orchestrator.sweep": ["before"],
     "orchestrator.prune_batch": ["before"],
+    "orchestrator.run_hook": ["call", "task"],
 }
 
 

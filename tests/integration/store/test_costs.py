@@ -235,7 +235,7 @@ def test_what_a_job_costs(postgres_url, monkeypatch, case):
     ran = []
     with ManualSandbox(postgres_url) as stack:
         stack.deploy(MODEL)
-        stack.started(process_id, {"items": [0]})  # Fills the caches.
+        stack.cancel(stack.started(process_id, {"items": [0]}))  # Fills the caches. Its end loads the hooks.
         stack.handlers["pack"], stack.at_once = lambda: ran.append(1), {"pack"} if batch else set()
         started = [stack.start(process_id, {"items": list(range(140))}) for _ in range(instances)]
         with Meter(stack) as meter:

@@ -91,7 +91,7 @@ def _write_message(explanation: records.Explanation, as_json: bool) -> None:
         write_line("  There are more, which are not listed.")
     if explanation.repair:
         write_line()
-        write_heading("To repair it")
+        write_heading("If the first of them is meant" if explanation.state == "ambiguous" else "To repair it")
         write_line(f"  {' '.join(map(_shell_word, shlex.split(explanation.repair)))}")
 
 

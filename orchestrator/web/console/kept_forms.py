@@ -34,6 +34,10 @@ def keep(request: Request, body: bytes) -> None:
     form = parse_fields(body)
     if "form_token" not in form and "wanted" in form:  # It is the sign-in form.
         form = parse_fields(form.get("kept", "").encode(errors="replace"))
+    keep_fields(request, form)
+
+
+def keep_fields(request: Request, form: dict[str, str]) -> None:
     request.scope["kept_form"] = {name: value for name, value in form.items() if name != "form_token"}
 
 

@@ -176,7 +176,11 @@ class View:
                 typed_values.in_form_words(error),
                 403 if isinstance(error, Forbidden) else 400,
             )
-        return page(self)
+        response = page(self)
+        if b" data-returned>" not in response.body:  # The page has lost the form, as when its instance has ended.
+            kept_forms.keep_fields(self.request, self.form)
+            return page(self)
+        return response
 
     def show(self, template: str, **context: object) -> Response:
         return self.render(

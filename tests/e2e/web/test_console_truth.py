@@ -90,6 +90,17 @@ def test_a_form_says_what_it_has_done_and_takes_a_reason(page, shop, visit, sku)
     assert page.get_by_role("status").count() == 0
 
 
+def test_a_refused_form_that_the_page_has_lost_keeps_its_text(page, shop, visit, sku):
+    visit(f"/instance?id={place(shop, 'A-6', sku)}")
+    page.get_by_text("Set variables", exact=True).click()
+    page.get_by_label("Variables, as JSON").fill('{"note": "late"}')
+    shop.send("confirm", key=sku)
+    expect(page.get_by_text("Things have moved on")).to_be_visible()
+    press(page, "Set")
+    expect(page.get_by_role("alert")).to_contain_text("is completed")
+    expect(page.get_by_label("What you typed")).to_contain_text('{"note": "late"}')
+
+
 def test_a_message_page_is_current_everywhere_even_with_the_focus_in_it(page, shop, visit, sku):
     place(shop, "A-3", sku.lower())
     visit(f"/message?id={shop.send('confirm', key=sku)}")

@@ -5,10 +5,10 @@ PROCESSES ?= 3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: help demo install test test-quick lint format chaos bench compatibility constraints .env
+.PHONY: help demo install test test-long test-quick lint format chaos bench compatibility constraints .env
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z.]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z.-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
 
 demo: .venv/has-product ## Run the order example through a real worker and beat
 	@$(BIN)/orchestrator demo
@@ -16,7 +16,10 @@ demo: .venv/has-product ## Run the order example through a real worker and beat
 install: .venv/has-dev ## Set up .venv for development
 
 test: .venv/has-dev ## Run the tests, which start their own servers
-	$(BIN)/python -m pytest --numprocesses $(PROCESSES) $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(PROCESSES) -m "not long" $(ARGS)
+
+test-long: .venv/has-dev ## Run the other tests: faults, restarts, other brokers and most of the browser's
+	$(BIN)/python -m pytest --numprocesses $(PROCESSES) -m long $(ARGS)
 
 test-quick: .venv/has-dev ## Run the unit tests and the engine's rules on SQLite, without any server
 	$(BIN)/python -m pytest --numprocesses auto tests/unit tests/behaviour/engine -m "not server" -k "not chunked" $(ARGS)

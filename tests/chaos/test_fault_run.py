@@ -13,6 +13,8 @@ from tests.chaos.site import open_site
 from tests.conftest import available
 from tests.support.servers import Postgres, Redis
 
+pytestmark = pytest.mark.long
+
 QUICK = {"sweep_interval": 0.5, "job_lease": 1.5}
 
 

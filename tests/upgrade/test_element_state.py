@@ -59,6 +59,8 @@ OF_TRACK = {
     "rejoining": True,
     "outlives": True,
     "outliving": 0,
+    "corrected": ["amount"],
+    "corrected_tracks": [3],
     "undoable": True,
     "!listening": "start",
     "!listened": ["start"],

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from threading import Event
 
+import pytest
+
 from orchestrator.models.store import Store
 from orchestrator.publishing import INTERNAL_HEADER
 from orchestrator.routes import ENGINE_QUEUE
@@ -15,6 +17,8 @@ from tests.support.servers import Redis
 from tests.support.waiting import eventually
 from tests.support.workers import Stack
 from tests.upgrade.next_release import AFTER_NEXT, NEW_COLUMNS, NEXT, become, write_migration
+
+pytestmark = pytest.mark.long
 
 ORDER = d.bpmn(
     d.process("order", d.row(d.job("note"), d.receive("wait", "paid"), d.catch("nap", d.timer("PT0.05S")))),

@@ -61,7 +61,9 @@ def test_the_current_schema_has_its_fixture():
     assert schema.HEAD in REVISIONS
 
 
-@pytest.mark.parametrize("revision", REVISIONS)
+@pytest.mark.parametrize(
+    "revision", [REVISIONS[0], *(pytest.param(each, marks=pytest.mark.long) for each in REVISIONS[1:-1]), REVISIONS[-1]]
+)
 def test_all_that_waits_resumes(stack, revision):
     kinds = {"message", "signal", "timer", "condition", "job", "user_task", "join", "cancelled_job"}
     assert {each.kind for each in stack.waiters()} == kinds

@@ -16,7 +16,7 @@ from orchestrator.expressions import Expression, variable
 _ITERATION_TRIGGERS = ("message", "signal", "error", "escalation")
 # Showing the outputs so far takes time in proportion to their number, at each iteration. A larger loop shows them only
 # if its model reads them.
-_SHOWN_TO_JOBS = 1000
+_SHOWN_TO_JOBS = 100
 _ANY_NUMBER = 2**62
 
 

@@ -117,6 +117,7 @@ def test_outages_change_no_outcome(seed):
 
 
 @seeds(6)
+@pytest.mark.long
 def test_nor_does_the_order_in_which_a_backlog_is_taken_up(seed):
     scenario = Scenario(1000 + seed, ties=False)
     assert outcome(Shuffling(seed), scenario, outages(seed)) == outcome(Sandbox(NOW), scenario)
@@ -129,6 +130,7 @@ def test_on_postgresql_with_its_batches_and_drains(seed, postgres_url):
 
 
 @seeds(6)
+@pytest.mark.long
 def test_on_postgresql_where_workers_take_tasks_side_by_side(seed, postgres_url, monkeypatch):
     scenario = Scenario(3000 + seed, ties=False)
     expected = outcome(Sandbox(NOW), scenario)
@@ -149,6 +151,7 @@ def test_nor_do_they_on_postgresql_or_between_outages(seed, postgres_url):
     assert outcome(suspending, scenario, outages(2 * seed + 1)) == outcome(Sandbox(NOW), scenario)
 
 
+@pytest.mark.long
 def test_the_scenarios_meet_every_fate_and_would_show_a_wrong_order(monkeypatch):
     scenarios = [Scenario(seed) for seed in range(6)]
     expected = [outcome(Sandbox(NOW), each) for each in scenarios]

@@ -14,6 +14,8 @@ from tests.e2e.cli.programs import fetch, run, running
 from tests.support.drawing import bpmn, catch, job, process, row, timer
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.long
+
 READY = "Ctrl-C stops"
 
 THEIR_APP = """

@@ -79,6 +79,7 @@ def test_transactions_on_sqlite(tmp_path):
     run(f"sqlite:///{tmp_path}/real.db", *PYTEST, "cases/in_production.py")
 
 
+@pytest.mark.long
 def test_transactions_on_postgresql_with_options(postgres):
     url, path = postgres.new_database(migrated=False), "-csearch_path=shelf"
     with psycopg.connect(url) as connection:

@@ -35,6 +35,7 @@ def without_times(text):
     return re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d", "", text)
 
 
+@pytest.mark.long
 class TestTheTutorial:
     @pytest.fixture
     def terminal(self, tmp_path):

@@ -22,6 +22,8 @@ from tests.e2e.cli.programs import fetch
 from tests.support.servers import Redis, find_program, free_port
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.long
+
 ROOT = Path(__file__).parents[3]
 
 

@@ -11,6 +11,8 @@ from tests.e2e.web.shop import ORDER, RENAMED, place
 from tests.support.tls_proxy import tls_proxy
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.long
+
 
 def test_an_operator_finds_a_stuck_order_learns_why_and_replays_its_message(page, dev):
     client, url = dev

@@ -16,6 +16,8 @@ from tests.support.servers import Redis
 from tests.support.waiting import eventually
 from tests.support.workers import Stack
 
+pytestmark = pytest.mark.long
+
 PICKING = bpmn(
     process("picking", row(call("each", "pick", for_each("line", "=lines")))),
     process("pick", row(job("take", retries=1))),

@@ -13,6 +13,8 @@ from tests.support.servers import Redis, free_port
 from tests.support.waiting import eventually
 from tests.support.workers import Stack
 
+pytestmark = pytest.mark.long
+
 CHECKS = ["database", "schema", "broker", "workers", "beat", "backlog", "jobs"]
 PRINTING = bpmn(process("p", row(job("print_label"))))
 

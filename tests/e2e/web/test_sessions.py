@@ -12,6 +12,8 @@ from tests.e2e.web.conftest import TOKEN, served
 from tests.e2e.web.pages import bearer, parsed, signed_in, submit, text_of
 from tests.e2e.web.shop import place
 
+pytestmark = pytest.mark.long
+
 
 def test_a_session_holds_on_every_server_until_it_ends(box):
     token = box.create_token("ann", "viewer").token

@@ -27,7 +27,7 @@ from tests.support.drawing import (
 )
 from tests.support.manual_sandbox import Death
 
-pytestmark = pytest.mark.usefixtures("crashes")
+pytestmark = [pytest.mark.usefixtures("crashes"), pytest.mark.long]
 either_crash = pytest.mark.parametrize("crash", [RuntimeError, Death], ids=["exception", "kill"])
 
 PAID = message("paid", "=id")

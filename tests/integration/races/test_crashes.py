@@ -30,6 +30,8 @@ from tests.support.drawing import (
 )
 from tests.support.manual_sandbox import Death, ManualSandbox, die
 
+pytestmark = pytest.mark.long
+
 STRIDE = 11
 MODEL = bpmn(
     message("early", "=id"),

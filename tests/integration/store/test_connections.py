@@ -19,6 +19,8 @@ from tests.support.drawing import bpmn, catch, correlation_key, learns, message,
 from tests.support.manual_sandbox import ManualSandbox
 from tests.support.servers import Postgres, free_port
 
+pytestmark = pytest.mark.long
+
 MODEL = bpmn(
     message("paid", "=id"),
     process("payment", row(receive("wait", "paid"))),

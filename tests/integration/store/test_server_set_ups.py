@@ -17,6 +17,8 @@ from tests.support.manual_sandbox import ManualSandbox
 from tests.support.servers import PgBouncer, Postgres, Standby
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.long
+
 TEXT = "Zoë's \\ 5 € 🎁"
 STEPS = receive("wait", "paid"), catch("pause", timer("PT5S")), catch("ready", on("signal", "go")), job("ship")
 MODEL = bpmn(message("paid", "=id"), process("order", row(*STEPS)))

@@ -1,7 +1,11 @@
 """Two real workers take up a backlog side by side, and it ends as if they had never been away."""
 
+import pytest
+
 from tests.support import drawing as d
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.long
 
 NAMES = ("withdrawn", "paid")
 MODEL = d.bpmn(

@@ -4,12 +4,15 @@ import json
 from base64 import b64decode
 
 import psycopg
+import pytest
 
 from orchestrator import Client
 from orchestrator.tasks import doctor
 from tests.integration.workers.apps import write_app
 from tests.integration.workers.orders import NAP
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.long
 
 # Each task carries the number of the half second in which it was sent, so one that two beats send shows twice.
 EVERY_HALF_SECOND = """

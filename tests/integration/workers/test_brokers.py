@@ -15,6 +15,8 @@ from tests.support.servers import Redis, free_port
 from tests.support.waiting import eventually
 from tests.support.workers import Stack
 
+pytestmark = pytest.mark.long
+
 
 class Sentinel(Redis):
     def __init__(self, master):

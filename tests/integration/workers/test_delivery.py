@@ -2,6 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from threading import Barrier
 
+import pytest
+
 from tests.integration.workers.orders import NAP, PAYMENT, run_the_trace
 from tests.support.waiting import eventually
 
@@ -12,6 +14,7 @@ def test_items_are_confirmed_out_of_order_by_a_bare_producer_across_a_killed_wor
     run_the_trace(stack, celery_setup.worker)
 
 
+@pytest.mark.long
 def test_messages_that_race_the_opening_of_their_subscriptions_are_never_left_held(stack):
     # There is no beat, so nothing looks at a held message again: the two workers alone must make each pair meet.
     stack.start(stack.worker(), stack.worker())

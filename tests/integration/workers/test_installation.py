@@ -17,6 +17,8 @@ from tests.support.servers import Redis
 from tests.support.waiting import eventually
 from tests.support.workers import Stack
 
+pytestmark = pytest.mark.long
+
 
 @contextmanager
 def shop_in(folder, database_url, broker_url):

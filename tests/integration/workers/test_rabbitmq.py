@@ -17,6 +17,8 @@ from tests.support.servers import free_port
 from tests.support.waiting import eventually
 from tests.support.workers import Stack
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def server(certificates):

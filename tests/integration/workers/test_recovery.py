@@ -7,6 +7,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
+import pytest
 
 from tests.conftest import available
 from tests.integration.workers.conftest import QUICK
@@ -15,6 +16,8 @@ from tests.support import drawing as d
 from tests.support.servers import Postgres
 from tests.support.waiting import eventually
 from tests.support.workers import Stack
+
+pytestmark = pytest.mark.long
 
 FAULTY = "tests.integration.workers.faulty"
 SLOW = d.bpmn(d.process("slow", d.row(d.job("gated"), d.receive("after", "done"))))

@@ -10,6 +10,8 @@ from tests.integration.workers.apps import write_app
 from tests.support import drawing as d
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.long
+
 SECRET = "4111-secret-1111"
 SIGNING = """
 app.conf.update(task_serializer="auth", event_serializer="auth", accept_content=["auth"])

@@ -6,6 +6,8 @@ from tests.support import drawing as d
 from tests.support.waiting import eventually
 from tests.support.workers import Stack
 
+pytestmark = pytest.mark.long
+
 PASSWORD = "hunter2-password"
 
 

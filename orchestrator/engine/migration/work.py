@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from orchestrator.bpmn.definitions import DecisionTask, JobDefinition, JobTask, Node, ThrowEvent, UserTask
+from orchestrator.bpmn.definitions import JobDefinition, Node, UserTask
 from orchestrator.engine import evaluation
 from orchestrator.engine.elements import tasks
 from orchestrator.engine.migration.context import Context
@@ -27,7 +27,7 @@ def carry_over(run: Run, context: Context, track: Track, waiter: Waiter, old: No
             context.then(track, new, partial(_update_user_task, waiter_id=waiter.id, node=new, fields=fields))
             context.change(new, f"gets a new {', '.join(sorted(fields)).replace('_', ' ')}.")
         return
-    before, after = _job(old), _job(new)
+    before, after = jobs.job_at(old), jobs.job_at(new)
     if before and after and (new_inputs or (before.type, *_limits(before)) != (after.type, *_limits(after))):
         update = partial(_update_job, context=context, waiter_id=waiter.id, before=before, after=after)
         context.then(track, new, partial(update, new_inputs=new_inputs))
@@ -36,10 +36,6 @@ def carry_over(run: Run, context: Context, track: Track, waiter: Waiter, old: No
 def _named_form(node: Node) -> object:
     reference = getattr(node, "form_reference", None)
     return reference and vars(reference)
-
-
-def _job(node: Node) -> JobDefinition | None:
-    return node.job if isinstance(node, JobTask | DecisionTask | ThrowEvent) else None
 
 
 def _limits(job: JobDefinition) -> tuple[object, ...]:
